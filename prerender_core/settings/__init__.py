@@ -1,0 +1,9 @@
+"""Settings: checked once, here, so that no code downstream needs a fallback.
+
+schema    the whole tree, and the checks that span sections
+values    durations, sizes and addresses as operators write them
+sites, serving, proxy, pages, rendering, schedule, negative, probe, services
+          one file for each group of sections
+loading   file, then environment, then flags
+live      the settings in force in a process
+"""

@@ -1,0 +1,127 @@
+"""Read settings from a file, the environment and flags, each overriding the one before."""
+
+import difflib
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, get_args
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+from ruamel.yaml import YAML
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+
+from prerender_core.errors import OperatorError
+from prerender_core.settings.schema import Settings
+
+ENVIRONMENT_PREFIX = "PRERENDER_"
+MAX_FILE_BYTES = 1 << 20
+
+type Tree = dict[str, Any]
+
+
+def load_settings(
+    file: Path | None = None,
+    flags: Mapping[str, object] | None = None,
+    environment: Mapping[str, str] = os.environ,
+) -> Settings:
+    """`flags` maps dotted keys, such as `proxy.listen`, to values; None means not given."""
+    tree = _read_file(file) if file else {}
+    for variable, path, text in _variables(environment):
+        _assign(tree, path, _read_variable(variable, text))
+    for key, value in (flags or {}).items():
+        if value is not None:
+            _assign(tree, key.split("."), value)
+    return check_settings(tree)
+
+
+def check_settings(tree: Mapping[str, object]) -> Settings:
+    try:
+        return Settings.model_validate(dict(tree))
+    except ValidationError as error:
+        # A misspelt key is also reported as a missing one; the spelling is the cause.
+        cause = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
+        raise OperatorError(f"bad setting {_describe(cause)}") from None
+
+
+def _read_file(file: Path) -> Tree:
+    try:
+        with file.open("rb") as stream:
+            content = stream.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise OperatorError(f"cannot read {file}: {error.strerror}; check --config") from None
+    if len(content) > MAX_FILE_BYTES:
+        raise OperatorError(f"{file} is larger than 1 MB; check that --config names the right file")
+    tree = _parse_yaml(str(file), content)
+    if not isinstance(tree, dict | None):
+        raise OperatorError(f"{file} must hold `key: value` settings, like `origin: http://…`")
+    return tree or {}
+
+
+def _parse_yaml(source: str, content: bytes) -> Any:
+    """Bytes, so that the parser honours a byte order mark."""
+    try:
+        return YAML(typ="safe", pure=True).load(content)
+    except MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        # The complaint about a repeated key goes on to quote its values, which may be secret.
+        problem = str(error.problem).split(" with value")[0]
+        hint = "indent with spaces, not tabs" if "\\t" in problem else "fix the YAML there"
+        raise OperatorError(f"{source}{line}: {problem}; {hint}") from None
+    except YAMLError:
+        raise OperatorError(f"{source} is not UTF-8 text; save it as UTF-8") from None
+    except (ValueError, TypeError, RecursionError) as error:
+        raise OperatorError(f"{source} cannot be read as YAML: {error}") from None
+
+
+def _variables(environment: Mapping[str, str]) -> Iterator[tuple[str, list[str], str]]:
+    for variable, text in sorted(environment.items()):
+        path = variable.removeprefix(ENVIRONMENT_PREFIX).lower().split("__")
+        # Other PRERENDER_ names belong to the token, and to middleware on the same machine.
+        is_setting = len(path) > 1 or path[0] in Settings.model_fields
+        if variable.startswith(ENVIRONMENT_PREFIX) and is_setting:
+            yield variable, path, text
+
+
+def _read_variable(variable: str, text: str) -> object:
+    is_structured = text.startswith(("[", "{")) and text.endswith(("]", "}"))
+    return _parse_yaml(variable, text.encode()) if is_structured or text in ("", "null") else text
+
+
+def _assign(tree: Tree, path: list[str], value: object) -> None:
+    *sections, key = path
+    for section in sections:
+        if not isinstance(tree.get(section), dict):
+            tree[section] = {}
+        tree = tree[section]
+    tree[key] = value
+
+
+def _describe(error: ErrorDetails) -> str:
+    """Never quotes the input, which may be a secret."""
+    path = error["loc"]
+    key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in path)[1:]
+    if error["type"] == "extra_forbidden":
+        known = _keys_under(path[:-1])
+        close = difflib.get_close_matches(str(path[-1]), known, n=1)
+        hint = f"did you mean {close[0]}?" if close else f"the keys here are {', '.join(known)}"
+        return f"{key}: no such key; {hint}"
+    if error["type"] == "model_type":
+        return f"{key}: must hold `key: value` settings ({', '.join(_keys_under(path))})"
+    message = error["msg"].removeprefix("Value error, ").replace("Input should", "should")
+    return f"{key}: {message}" if key else message
+
+
+def _keys_under(path: tuple[int | str, ...]) -> list[str]:
+    model: type[BaseModel] = Settings
+    for part in path:
+        if field := model.model_fields.get(str(part)):
+            model = next(_models_in(field.annotation), model)
+    return list(model.model_fields)
+
+
+def _models_in(annotation: object) -> Iterator[type[BaseModel]]:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        yield annotation
+    for argument in get_args(annotation):
+        yield from _models_in(argument)

@@ -1,0 +1,114 @@
+from collections import Counter
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import model_validator
+
+from prerender_core.settings.negative import NegativeSettings, RedisSettings
+from prerender_core.settings.probe import ProbeSettings
+from prerender_core.settings.proxy import ProxySettings
+from prerender_core.settings.rendering import RendererSettings
+from prerender_core.settings.schedule import (
+    DiscoverySettings,
+    GuardSettings,
+    RenderSettings,
+    RetentionSettings,
+    ScheduleSettings,
+    SitemapSettings,
+)
+from prerender_core.settings.services import (
+    ConsoleSettings,
+    ControlSettings,
+    LogSettings,
+    ServiceSettings,
+    StoreSettings,
+)
+from prerender_core.settings.serving import DeviceSettings, ServeSettings
+from prerender_core.settings.sites import DEFAULT_ROUTE, Route, Site, UrlSettings
+from prerender_core.settings.values import Many, Section, UrlSetting
+from prerender_core.sites import Sites
+
+
+class Settings(Section):
+    origin: UrlSetting | None = None
+    """The address that serves the site, when there is one site."""
+    site: UrlSetting | None = None
+    """That site's public URL. Without one this is a trial, and the origin's URL stands in."""
+    sites: Many[Site] = ()
+    """The sites, when there are several or one needs more than a URL and an origin."""
+    routes: Many[Route] = ()
+    """The first that matches a URL applies. Pages that match none are on the route `default`."""
+    data: Path = Path("prerender-data")
+    """The folder for the token and, on one machine, the store."""
+
+    urls: UrlSettings = UrlSettings()
+    devices: DeviceSettings = DeviceSettings()
+    serve: ServeSettings = ServeSettings()
+    proxy: ProxySettings = ProxySettings()
+    negative: NegativeSettings = NegativeSettings()
+    render: RenderSettings = RenderSettings()
+    renderer: RendererSettings = RendererSettings()
+    guard: GuardSettings = GuardSettings()
+    schedule: ScheduleSettings = ScheduleSettings()
+    sitemaps: SitemapSettings = SitemapSettings()
+    discovery: DiscoverySettings = DiscoverySettings()
+    retention: RetentionSettings = RetentionSettings()
+    probe: ProbeSettings = ProbeSettings()
+    control: ControlSettings = ControlSettings()
+    store: StoreSettings = StoreSettings()
+    redis: RedisSettings = RedisSettings()
+    console: ConsoleSettings = ConsoleSettings()
+    service: ServiceSettings = ServiceSettings()
+    log: LogSettings = LogSettings()
+
+    @cached_property
+    def served(self) -> Sites:
+        """The sites and routes, ready to locate URLs."""
+        sites = self.sites
+        if self.origin and (self.site or not sites):
+            sites = (Site(url=self.site or self.origin, origin=self.origin), *sites)
+        trial = bool(self.origin and not self.site and not self.sites)
+        return Sites(sites, self.routes, self.urls, trial=trial)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _skip_empty_sections(cls, value: Any) -> Any:
+        # A section whose keys are all commented out reads as null.
+        if isinstance(value, dict):
+            return {k: v for k, v in value.items() if v is not None or k not in cls.model_fields}
+        return value
+
+    @model_validator(mode="after")
+    def _check_sites_and_routes(self) -> Self:
+        if self.site and not self.origin:
+            raise ValueError("site: needs an origin to fetch it from; pass --origin URL")
+        if self.origin and not self.site and self.sites:
+            self._check_origin_is_listed()
+        _refuse_repeats("sites", (site.url.authority for site in self.served.all))
+        _refuse_repeats("routes", (route.name for route in self.routes))
+        for route in self.routes:
+            if route.name == DEFAULT_ROUTE.name and not _is_catch_all(route, self.routes):
+                raise ValueError(
+                    "routes: 'default' must come last, with no host, prefix or pattern"
+                )
+            if route.host and not any(route.host in s.url.host_headers for s in self.served.all):
+                raise ValueError(f"routes: {route.name!r} names {route.host}, which is not a site")
+        return self
+
+    def _check_origin_is_listed(self) -> None:
+        if all(site.origin != self.origin for site in self.sites):
+            raise ValueError(
+                f"origin: no entry of sites uses {self.origin}; drop it, or add --site URL"
+            )
+
+
+def _is_catch_all(route: Route, routes: tuple[Route, ...]) -> bool:
+    return route is routes[-1] and (route.host, route.prefix, route.pattern) == (None, "/", None)
+
+
+def _refuse_repeats(section: str, names: Iterable[str]) -> None:
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise ValueError(f"{section}: {name!r} appears {count} times; keep one")

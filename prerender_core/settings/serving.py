@@ -1,0 +1,34 @@
+"""What crawlers are given."""
+
+from typing import Literal
+
+from pydantic import field_validator
+
+from prerender_core.settings.values import Duration, Many, Section, seconds
+
+Device = Literal["desktop", "mobile", "tablet"]
+
+
+class DeviceSettings(Section):
+    default: Many[Device] = ("desktop", "mobile")
+    """The devices that every URL is rendered for."""
+
+    @field_validator("default")
+    @classmethod
+    def _at_least_one(cls, devices: tuple[Device, ...]) -> tuple[Device, ...]:
+        if not devices:
+            raise ValueError("needs at least one of desktop, mobile and tablet")
+        return tuple(dict.fromkeys(devices))
+
+    def serving(self, device: Device) -> Device:
+        """The device whose snapshot a crawler on `device` gets."""
+        return device if device in self.default else self.default[0]
+
+
+class ServeSettings(Section):
+    miss_wait: Duration = seconds("8s")
+    """How long a crawler may wait for its render. `0s` never waits."""
+    stale_for: Duration = seconds("7d")
+    """How long past its freshness a page is still served."""
+    on_miss: Literal["origin", "retry_later"] = "origin"
+    """What a crawler gets while there is no render: the origin's shell, or 503 with Retry-After."""

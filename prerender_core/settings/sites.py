@@ -1,0 +1,117 @@
+"""Sites, their hosts, and the routes that divide their pages."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, FilePath, SecretStr, model_validator
+
+from prerender_core.settings.pages import PageSettings
+from prerender_core.settings.values import BaseUrl, Many, Period, Section, UrlSetting
+from prerender_core.urls import fold_escapes
+
+ALL_ROUTES = "all"
+
+
+def _header_name(name: str) -> str:
+    if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII):
+        raise ValueError("is not a valid header name")
+    return name
+
+
+def _header_value(value: SecretStr) -> SecretStr:
+    text = value.get_secret_value().strip()
+    if not (text.isascii() and text.isprintable()):
+        raise ValueError("a header's value must be one line of ASCII")
+    return SecretStr(text)
+
+
+def _route_name(name: str) -> str:
+    if not re.fullmatch(r"[\w.-]{1,64}", name, re.ASCII):
+        raise ValueError("may hold only letters, digits, dots, dashes and underscores")
+    if name == ALL_ROUTES:
+        raise ValueError(f"{ALL_ROUTES!r} stands for every route; choose another name")
+    return name
+
+
+def _path_prefix(prefix: str) -> str:
+    if not prefix.startswith("/"):
+        raise ValueError(f"must start with /, like /{prefix}")
+    return fold_escapes(prefix)
+
+
+SecretHeaders = dict[
+    Annotated[str, AfterValidator(_header_name)],
+    Annotated[SecretStr, AfterValidator(_header_value)],
+]
+ParameterName = Annotated[str, AfterValidator(fold_escapes)]
+
+
+class Host(Section):
+    """A first-party host: its public URL, and where its bytes come from."""
+
+    url: UrlSetting
+    """The URL that the public uses."""
+    origin: UrlSetting | None = None
+    """The address that serves it, behind any CDN. Without one, the public URL is dialled."""
+    headers: SecretHeaders = {}  # noqa: RUF012
+    """Secret headers for our own requests to this host, such as a firewall's bypass key."""
+    ca_file: FilePath | None = None
+    """Certificates to trust for an https origin, in place of the usual authorities."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _accept_bare_url(cls, value: Any) -> Any:
+        return {"url": value} if isinstance(value, str) else value
+
+    @property
+    def upstream(self) -> BaseUrl:
+        return self.origin or self.url
+
+
+class Site(Host):
+    origin: UrlSetting
+    """The address that serves the site, behind this proxy."""
+    hosts: Many[Host] = ()
+    """Further first-party hosts that its pages call, such as its API and its asset CDN."""
+    page: PageSettings = PageSettings()
+    """How the browser visits this site's pages."""
+
+
+class Route(Section):
+    """Pages that are treated alike. Every condition that is given must match."""
+
+    name: Annotated[str, AfterValidator(_route_name)]
+    """Its name in logs, metrics and commands."""
+    host: Annotated[str, AfterValidator(str.lower)] | None = None
+    """Match only the site with this public host."""
+    prefix: Annotated[str, AfterValidator(_path_prefix)] = "/"
+    """Match paths that start with this."""
+    pattern: re.Pattern[str] | None = None
+    """Match paths in which this regular expression is found."""
+    mode: Literal["prerender", "pass"] = "prerender"
+    """`pass` sends crawlers to the origin like everyone else."""
+    interval: Period | None = None
+    """How often a page is rendered. Without one, the sitemap's changefreq decides."""
+    max_age: Period | None = None
+    """Skip sitemap entries whose lastmod is older than this."""
+    params: Many[ParameterName] | None = None
+    """The only query parameters that tell this route's pages apart."""
+    negative: bool = True
+    """Remember the origin's 404s and 410s."""
+    page: PageSettings = PageSettings()
+    """How the browser visits this route's pages, on top of the site's settings."""
+
+    def matches(self, site: Site, path: str) -> bool:
+        return (
+            path.startswith(self.prefix)
+            and (self.host is None or self.host in site.url.host_headers)
+            and (self.pattern is None or self.pattern.search(path) is not None)
+        )
+
+
+DEFAULT_ROUTE = Route(name="default")
+
+
+class UrlSettings(Section):
+    drop_params: Many[ParameterName] = ()
+    """Query parameters that never change a page, besides the well-known tracking ones."""

@@ -1,0 +1,98 @@
+"""Which site and route a URL belongs to, and the key it is known by everywhere."""
+
+from typing import NamedTuple
+
+from prerender_core.settings.sites import DEFAULT_ROUTE, Host, Route, Site, UrlSettings
+from prerender_core.urls import (
+    MAX_KEY_LENGTH,
+    InvalidUrlError,
+    Url,
+    is_asset,
+    is_tracking,
+    parse_target,
+    parse_url,
+)
+
+
+class ForeignUrlError(InvalidUrlError):
+    """A URL of a host that is not one of our sites."""
+
+
+class Location(NamedTuple):
+    key: str
+    """The page's public URL in its one spelling. It is also the URL that is rendered."""
+    path: str
+    site: Site
+    route: Route
+    dropped_parameters: bool
+
+    @property
+    def is_page(self) -> bool:
+        """Whether this is something that we prerender."""
+        return self.route.mode == "prerender" and not is_asset(self.path)
+
+
+class Sites:
+    """The configured sites. In a trial there is one, and it answers to any host name."""
+
+    def __init__(
+        self, sites: tuple[Site, ...], routes: tuple[Route, ...], urls: UrlSettings, *, trial: bool
+    ) -> None:
+        self.all = sites
+        self.trial = trial
+        self.routes = {route.name: route for route in routes}
+        self.routes.setdefault(DEFAULT_ROUTE.name, DEFAULT_ROUTE)
+        self._dropped = frozenset(urls.drop_params)
+        self._sites = {name: site for site in sites for name in site.url.host_headers}
+        self._hosts: dict[str, Host] = {
+            host.url.authority: host for site in sites for host in site.hosts
+        } | {site.url.authority: site for site in sites}
+
+    def for_host(self, host_header: str) -> Site | None:
+        """The site that serves a request with this Host header."""
+        return self.all[0] if self.trial else self._sites.get(host_header.lower())
+
+    def first_party(self, authority: str) -> Host | None:
+        """The site, or a site's further host, whose public URL has this authority."""
+        return self._hosts.get(authority)
+
+    def route_named(self, name: str) -> Route:
+        """A stored row may name a route that the settings have since lost."""
+        return self.routes.get(name) or self.routes[DEFAULT_ROUTE.name]
+
+    def locate_target(self, site: Site, target: str) -> Location:
+        """Locate a request's path and query."""
+        return self._locate(site, parse_target(site.url.scheme, site.url.authority, target))
+
+    def locate(self, url: str) -> Location:
+        """Locate an absolute URL, which must name one of our hosts even in a trial."""
+        parsed = parse_url(url)
+        return self._locate(self._sites.get(parsed.authority), parsed)
+
+    def locate_claimed(self, url: str) -> Location:
+        """Locate what a sitemap, a canonical or an operator calls a page of ours.
+
+        A bare path belongs to the first site, and in a trial so does any host.
+        """
+        if url.startswith("/") and not url.startswith("//") and self.all:
+            return self.locate_target(self.all[0], url)
+        parsed = parse_url(url)
+        return self._locate(self.for_host(parsed.authority), parsed)
+
+    def _locate(self, site: Site | None, url: Url) -> Location:
+        if site is None:
+            known = ", ".join(str(site.url) for site in self.all) or "none"
+            raise ForeignUrlError(f"{url.authority} is not one of the configured sites ({known})")
+        for route in self.routes.values():
+            if route.matches(site, url.path):
+                break
+        kept = url.keeping(lambda name: self._keeps(route, name)) if url.parameters else url
+        key = site.url.text + kept.target
+        if len(key) > MAX_KEY_LENGTH:
+            raise InvalidUrlError(f"the URL is longer than {MAX_KEY_LENGTH} characters")
+        return Location(key, url.path, site, route, kept.parameters != url.parameters)
+
+    def _keeps(self, route: Route, parameter: str) -> bool:
+        if route.params is not None:
+            return parameter in route.params
+        return not (is_tracking(parameter) or parameter in self._dropped)

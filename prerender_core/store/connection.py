@@ -1,0 +1,144 @@
+"""Plain SQL on SQLite or PostgreSQL.
+
+Statements are written once, in the dialect that the two share, with `:name` parameters. Only two
+things are translated: `IN :name` takes a list, and SQLite, whose one writer needs no row locks,
+never sees `FOR UPDATE`.
+"""
+
+import re
+import sqlite3
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from prerender_core.settings.schema import Settings
+
+type Row = tuple[Any, ...]
+type Parameters = Mapping[str, object]
+
+LIST_PARAMETER = re.compile(r"\bIN :(\w+)")
+_ROW_LOCK = re.compile(r"\bFOR UPDATE( SKIP LOCKED)?")
+
+
+class StoreError(Exception):
+    """The database failed or refused, whichever one it is."""
+
+
+class ConflictError(StoreError):
+    """The transaction lost a race, and can be run again."""
+
+
+class Connection(ABC):
+    """One thread's connection. Results are read whole: an open cursor would pin SQLite's log."""
+
+    @abstractmethod
+    def rows(self, sql: str, /, **parameters: object) -> list[Row]: ...
+
+    @abstractmethod
+    def run(self, sql: str, /, **parameters: object) -> int:
+        """Returns how many rows changed."""
+
+    @abstractmethod
+    def run_many(self, sql: str, batch: Sequence[Parameters], /) -> None: ...
+
+    @abstractmethod
+    @contextmanager
+    def transaction(self, *, writes: bool) -> Iterator[None]:
+        """A reading transaction sees one snapshot. Driver errors leave it as StoreError."""
+
+    @abstractmethod
+    def bytes_used(self) -> int: ...
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def row(self, sql: str, /, **parameters: object) -> Row | None:
+        return next(iter(self.rows(sql, **parameters)), None)
+
+    def value(self, sql: str, /, **parameters: object) -> Any:
+        row = self.row(sql, **parameters)
+        return row[0] if row else None
+
+    def column(self, sql: str, /, **parameters: object) -> list[Any]:
+        return [row[0] for row in self.rows(sql, **parameters)]
+
+
+def sqlite_file(settings: Settings) -> Path:
+    return settings.data / "store.sqlite"
+
+
+def connect(settings: Settings) -> Connection:
+    if settings.store.url is None:
+        return SqliteConnection(sqlite_file(settings))
+    # Imported late, so that one machine does not pay for the driver in every process.
+    from prerender_core.store.postgres import PostgresConnection
+
+    return PostgresConnection(settings.store.url.get_secret_value())
+
+
+class SqliteConnection(Connection):
+    _PRAGMAS = """
+        PRAGMA journal_mode = WAL;
+        PRAGMA synchronous = NORMAL;
+        PRAGMA foreign_keys = ON;
+        PRAGMA secure_delete = OFF;
+        PRAGMA cache_size = -64000;
+        PRAGMA wal_autocheckpoint = 8000;
+        PRAGMA journal_size_limit = 67108864;
+    """
+
+    def __init__(self, file: Path) -> None:
+        try:
+            self._db = sqlite3.connect(
+                file, timeout=30, autocommit=True, check_same_thread=False, cached_statements=256
+            )
+            self._db.executescript(self._PRAGMAS)
+        except sqlite3.Error as error:
+            raise StoreError(f"{file}: {error}") from error
+
+    def rows(self, sql: str, /, **parameters: object) -> list[Row]:
+        return self._execute(sql, parameters).fetchall()
+
+    def run(self, sql: str, /, **parameters: object) -> int:
+        return self._execute(sql, parameters).rowcount
+
+    def run_many(self, sql: str, batch: Sequence[Parameters], /) -> None:
+        if batch:
+            self._db.executemany(sql, batch)
+
+    @contextmanager
+    def transaction(self, *, writes: bool) -> Iterator[None]:
+        try:
+            self._db.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
+            try:
+                yield
+                self._db.execute("COMMIT")
+            finally:
+                if self._db.in_transaction:
+                    self._db.execute("ROLLBACK")
+        except sqlite3.Error as error:
+            raise StoreError(str(error)) from error
+
+    def bytes_used(self) -> int:
+        pages = self.value("PRAGMA page_count") - self.value("PRAGMA freelist_count")
+        return int(pages * self.value("PRAGMA page_size"))
+
+    def close(self) -> None:
+        self._db.close()
+
+    def _execute(self, sql: str, parameters: dict[str, object]) -> sqlite3.Cursor:
+        translated, lists = _for_sqlite(sql)
+        for name in lists:
+            parameters[name] = orjson.dumps(parameters[name]).decode()
+        return self._db.execute(translated, parameters)
+
+
+@cache
+def _for_sqlite(sql: str) -> tuple[str, frozenset[str]]:
+    translated = LIST_PARAMETER.sub(r"IN (SELECT value FROM json_each(:\1))", sql)
+    return _ROW_LOCK.sub("", translated), frozenset(LIST_PARAMETER.findall(sql))

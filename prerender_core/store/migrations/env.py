@@ -1,0 +1,6 @@
+"""Alembic's entry point. The runner supplies the connection and the transaction."""
+
+from alembic import context
+
+context.configure(connection=context.config.attributes["connection"], transactional_ddl=True)
+context.run_migrations()

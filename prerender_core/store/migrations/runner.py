@@ -1,0 +1,42 @@
+from pathlib import Path
+
+import sqlalchemy as sa
+from alembic import command
+from alembic.config import Config
+
+from prerender_core.errors import OperatorError
+from prerender_core.settings.schema import Settings
+from prerender_core.store.connection import sqlite_file
+
+_MIGRATION_LOCK = 0x70726572
+
+
+def run_steps(settings: Settings) -> None:
+    config = Config()
+    config.set_main_option("script_location", str(Path(__file__).parent).replace("%", "%%"))
+    try:
+        with _engine(settings).begin() as connection:
+            # Control planes that start together take turns.
+            if connection.dialect.name == "sqlite":
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            else:
+                connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
+            config.attributes["connection"] = connection
+            command.upgrade(config, "head")
+    except sa.exc.DBAPIError as error:
+        cause = str(error.orig).partition("\n")[0]
+        raise OperatorError(
+            f"cannot create the store's tables: {cause}; check its permissions and free space"
+        ) from None
+
+
+def _engine(settings: Settings) -> sa.Engine:
+    if settings.store.url is None:
+        url = sa.URL.create("sqlite", database=str(sqlite_file(settings)))
+        return sa.create_engine(url, poolclass=sa.NullPool, connect_args={"timeout": 30})
+    import psycopg
+
+    address = settings.store.url.get_secret_value()
+    return sa.create_engine(
+        "postgresql+psycopg://", creator=lambda: psycopg.connect(address), poolclass=sa.NullPool
+    )

@@ -1,0 +1,91 @@
+"""The proxy's one read. It goes straight to the store, so serving outlives the control plane."""
+
+import sqlite3
+from pathlib import Path
+from typing import Protocol
+
+from prerender_core.freshness import Page, Reading, Standing, Verdict
+from prerender_core.settings.schema import Settings
+from prerender_core.store.connection import Row, StoreError, sqlite_file
+
+# One statement is one snapshot, and it yields a row even for an unknown URL.
+READ_PAGE = """
+    SELECT asked.invalidated_at, EXISTS (SELECT 1 FROM holds WHERE route = :route),
+           t.standing, t.listed, t.generation, t.strikes, t.purged_at,
+           b.gzip, p.digest, p.size, p.headers, p.modified_at, p.rendered_at, p.fresh_until,
+           p.generation, p.verified_at,
+           v.status, v.headers, v.generation, v.verified_at
+    FROM (SELECT max(at) AS invalidated_at FROM invalidations WHERE scope = 'all' OR scope = :route)
+         AS asked
+    LEFT JOIN targets t ON t.key = :key
+    LEFT JOIN pages p ON p.target_id = t.id AND p.device = :device
+    LEFT JOIN bodies b ON b.digest = p.digest
+    LEFT JOIN verdicts v ON v.target_id = t.id AND v.device = :device
+"""
+
+
+class PageReader(Protocol):
+    """Both reads raise StoreError, and nothing else, when the store cannot answer."""
+
+    def read_now(self, key: str, device: str, route: str) -> Reading | None:
+        """The reading, if it can be had without waiting."""
+
+    async def read(self, key: str, device: str, route: str, *, timeout: float) -> Reading: ...
+
+    async def close(self) -> None: ...
+
+
+def open_page_reader(settings: Settings) -> PageReader:
+    """Connects on first use, so a proxy can start before its store exists."""
+    if settings.store.url is None:
+        return SqlitePageReader(sqlite_file(settings))
+    from prerender_core.store.postgres import PostgresPageReader
+
+    return PostgresPageReader(settings.store.url.get_secret_value())
+
+
+def reading_from(row: Row | None) -> Reading:
+    assert row is not None
+    invalidated_at, held, standing, listed, generation, strikes, purged_at = row[:7]
+    if standing is None:
+        return Reading(held=bool(held), invalidated_at=invalidated_at or 0.0)
+    return Reading(
+        Standing(standing),
+        bool(listed),
+        generation,
+        strikes > 0,
+        bool(held),
+        purged_at or 0.0,
+        invalidated_at or 0.0,
+        None if row[7] is None else Page._make(row[7:16]),
+        None if row[16] is None else Verdict._make(row[16:]),
+    )
+
+
+class SqlitePageReader:
+    """Reads on the event loop: a WAL reader never waits for the writer."""
+
+    def __init__(self, file: Path) -> None:
+        self._uri = f"{file.absolute().as_uri()}?mode=ro"
+        self._db: sqlite3.Connection | None = None
+
+    def read_now(self, key: str, device: str, route: str) -> Reading:
+        try:
+            if self._db is None:
+                self._db = sqlite3.connect(self._uri, uri=True, timeout=0.02, autocommit=True)
+            asked = {"key": key, "device": device, "route": route}
+            return reading_from(self._db.execute(READ_PAGE, asked).fetchall()[0])
+        except sqlite3.Error as error:
+            self._disconnect()
+            raise StoreError(str(error)) from error
+
+    async def read(self, key: str, device: str, route: str, *, timeout: float) -> Reading:
+        return self.read_now(key, device, route)
+
+    async def close(self) -> None:
+        self._disconnect()
+
+    def _disconnect(self) -> None:
+        if self._db is not None:
+            self._db.close()
+            self._db = None

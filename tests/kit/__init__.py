@@ -1,0 +1,9 @@
+"""Real parts on loopback, with just enough scripting that a scenario is ten lines.
+
+clock      time that moves when told
+origin     a site that answers as scripted and remembers what it was asked
+services   throwaway PostgreSQL and Redis servers
+control    a real control plane, with its admin and edge stubs
+renderer   a scripted renderer on the real stream
+waiting    waiting on a condition
+"""
