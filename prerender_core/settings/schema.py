@@ -97,6 +97,12 @@ class Settings(Section):
                 raise ValueError(f"routes: {route.name!r} names {route.host}, which is not a site")
         return self
 
+    @model_validator(mode="after")
+    def _check_redis_is_named(self) -> Self:
+        if self.negative.replicate and self.redis.url is None:
+            raise ValueError("negative.replicate: needs a Redis; set redis.url")
+        return self
+
     def _check_origin_is_listed(self) -> None:
         if all(site.origin != self.origin for site in self.sites):
             raise ValueError(
