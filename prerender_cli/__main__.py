@@ -1,0 +1,3 @@
+from prerender_cli.main import main
+
+main()

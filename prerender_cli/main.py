@@ -1,0 +1,81 @@
+"""The `prerender` command: a registry of subcommands, each imported only when it is needed."""
+
+import pkgutil
+import sys
+from collections.abc import Iterable
+from typing import Annotated
+
+import typer
+
+from prerender_cli.text import plain
+from prerender_core.errors import OperatorError
+
+# Help panel, then command, then its function (or Typer group) under `prerender_cli`.
+# `--help` imports every module named here, so a role or a browser is imported inside the function.
+PANELS = {
+    "Run": {
+        "demo": "demo.command:demo",
+        "up": "serving:up",
+        "proxy": "serving:proxy",
+        "control": "serving:control",
+        "renderer": "serving:renderer",
+    },
+    "Look": {
+        "status": "admin.status:status",
+        "explain": "admin.explain:explain",
+        "snapshot": "admin.snapshots:snapshot",
+        "diff": "admin.snapshots:diff",
+    },
+    "Act": {
+        "render": "admin.actions:render",
+        "revalidate": "admin.actions:revalidate",
+        "purge": "admin.actions:purge",
+        "pause": "admin.actions:pause",
+        "resume": "admin.actions:resume",
+        "sitemap": "admin.sitemaps:sitemap",
+        "backfill": "admin.actions:backfill",
+        "release": "admin.actions:release",
+        "rollback": "admin.actions:rollback",
+    },
+    "Without a running system": {
+    },
+}  # fmt: skip
+
+
+def main() -> None:
+    every_command = [name for commands in PANELS.values() for name in commands]
+    asked_for = [name for name in sys.argv[1:2] if name in every_command]
+    try:
+        build_app(asked_for or every_command)(prog_name="prerender")
+    except OperatorError as error:
+        sys.exit(f"prerender: {plain(str(error))}")
+
+
+def build_app(names: Iterable[str]) -> typer.Typer:
+    # Pretty exceptions are off because they print local variables, secrets among them.
+    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+    app.callback()(_prerender)
+    for name in names:
+        panel = next(title for title, commands in PANELS.items() if name in commands)
+        command = pkgutil.resolve_name(f"prerender_cli.{PANELS[panel][name]}")
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name, rich_help_panel=panel)
+        else:
+            app.command(name, rich_help_panel=panel)(command)
+    return app
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"prerender {version('prerender-proxy')}")
+        raise typer.Exit
+
+
+def _prerender(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Give crawlers rendered pages of a JavaScript site, and keep them true."""
