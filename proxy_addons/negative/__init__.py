@@ -5,10 +5,12 @@ exchange     the plain values that pass between the two
 admission    which answers may be kept, as pure rules
 expiry       how long one is good for, as pure rules
 bodies       from the origin's encoding to ours
-store        the contract of a store, and the lease that makes late news lose
-node_store   a SQLite file shared by one node's workers
-redis_store  one copy for the cluster; redis_client dials it
+keeper       one store as requests may use it, made of the next three
 breaker      stops asking a store that is slow or dead, and finds out when it is back
-sightings    batches the drops that sights of live URLs cause
+sightings    the drops that sights of live URLs cause, batched
+store        the contract of a store, and the lease that makes late news lose
+node_store   a SQLite file shared by one node's workers; node_sql has its statements
+redis_store  one copy for the cluster; redis_client dials it
 rechecks     asks the origin in the background about an ageing entry
+tasks        background work with an owner
 """
