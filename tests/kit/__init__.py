@@ -3,6 +3,7 @@
 clock      time that moves when told
 origin     a site that answers as scripted and remembers what it was asked
 services   throwaway PostgreSQL and Redis servers
+redis_topologies   a Redis Cluster, and a sentinel
 control    a real control plane, with its admin and edge stubs
 renderer   a scripted renderer on the real stream
 waiting    waiting on a condition
