@@ -10,7 +10,7 @@ breaker      stops asking a store that is slow or dead, and finds out when it is
 sightings    the drops that sights of live URLs cause, batched
 store        the contract of a store, and the lease that makes late news lose
 node_store   a SQLite file shared by one node's workers; node_sql has its statements
-redis_store  one copy for the cluster; redis_client dials it
+redis_store  one copy for the cluster; redis_client talks to it
 rechecks     asks the origin in the background about an ageing entry
 tasks        background work with an owner
 """

@@ -28,6 +28,7 @@ class Breaker:
         self._timeout = timeout
         self._count = count
         self._failures = 0
+        self._failed_at = 0.0
         self._tasks = Tasks()
 
     def attempt[T](self, work: Work[T], timeout: float) -> asyncio.Future[T | None]:
@@ -38,13 +39,14 @@ class Breaker:
             outcome.set_result(None)
             return outcome
 
+        started = time.monotonic()
+
         def fail(cause: str) -> None:
             if not outcome.done():
                 outcome.set_result(None)
-                self._failed(cause)
+                self._failed(cause, started)
 
         async def run() -> None:
-            started = time.monotonic()
             try:
                 result = await work()
             except Exception as error:  # whatever it is, the request must pass through
@@ -66,8 +68,11 @@ class Breaker:
         self.is_open = True
         await self._tasks.cancel()
 
-    def _failed(self, cause: str) -> None:
+    def _failed(self, cause: str, started: float) -> None:
         self._count("store_errors")
+        if started < self._failed_at:
+            return  # one stall, perhaps of this process, fails everything that is in flight
+        self._failed_at = time.monotonic()
         self._failures += 1
         if self._failures >= FAILURES_TO_OPEN and not self.is_open:
             self.is_open = True

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from functools import partial
 
 from prerender_core.clock import Clock
 from prerender_core.settings.live import LiveSettings
@@ -47,7 +48,7 @@ class Keeper:
     def find(self, key: str, device: str, timeout: float) -> asyncio.Future[Found | None]:
         async def find() -> Found:
             if self._sightings.owes(key):
-                await self._drop(key)
+                await self._drop({key})
             return await self._store.find(key, device)
 
         return self._breaker.attempt(find, timeout)
@@ -67,7 +68,7 @@ class Keeper:
             reclaim_at = expiry.reclaim_at(key, started_at, policy)
             stored = not self._sightings.owes(key) and await self._store.put(
                 Deposit(key, lease, audience, answer, reclaim_at),
-                Bounds(policy.max_entries, policy.max_bytes),
+                Bounds(policy.max_entries, int(policy.max_bytes)),
             )
             self._count("stores" if stored else f"refused_{Refusal.LATE}")
             return stored
@@ -82,7 +83,7 @@ class Keeper:
     def drop(self, key: str, timeout: float) -> asyncio.Future[None]:
         """Drop at once, or failing that when the store is back."""
         self._sightings.add_key(key)
-        dropped = self._breaker.attempt(lambda: self._drop(key), timeout)
+        dropped = self._breaker.attempt(partial(self._drop, {key}), timeout)
         self._start_dropping()
         return dropped
 
@@ -93,26 +94,28 @@ class Keeper:
     async def close(self) -> None:
         if not self._breaker.is_open:
             await self._tasks.wait(BACKGROUND_SECONDS)
+        self._is_dropping = True  # so that a late caller starts nothing
         await self._tasks.cancel()
         await self._breaker.close()
         await self._store.close()
 
-    async def _drop(self, key: str) -> None:
+    async def _drop(self, keys: set[str]) -> None:
         try:
-            await self._sightings.drop(key)
+            await self._sightings.drop(keys)
         except Exception:
             self._start_dropping()
             raise
 
     def _start_dropping(self) -> None:
-        if not self._is_dropping:
+        if self._sightings and not self._is_dropping:
             self._is_dropping = True
             self._tasks.start(self._keep_dropping())
 
     async def _keep_dropping(self) -> None:
         """The first sight after a lull is dropped at once. Those that follow go in batches."""
-        while self._sightings.remaining():
-            await self._breaker.attempt(self._sightings.drop_some, BACKGROUND_SECONDS)
+        while self._sightings:
+            if batch := self._sightings.next_batch():
+                await self._breaker.attempt(partial(self._drop, batch), BACKGROUND_SECONDS)
             hurry = self._sightings.has_backlog() and not self._breaker.is_open
             await asyncio.sleep(0 if hurry else _DROP_EVERY_SECONDS)
         self._is_dropping = False

@@ -27,6 +27,7 @@ _PRAGMAS = """
 """
 _LOCK_WAIT_SECONDS = 2
 _TIDY_SECONDS = 1
+_LONG_LOG_PAGES = 4096
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
@@ -126,7 +127,7 @@ class NodeStore:
             with suppress(sqlite3.Error, OSError):
                 while await self._in_thread(self._reclaim_some):  # noqa: ASYNC110
                     await asyncio.sleep(0.01)  # lets other workers take the lock
-                await self._in_thread(lambda db: db.execute("PRAGMA wal_checkpoint").fetchall())
+                await self._in_thread(_checkpoint)
 
     def _reclaim_some(self, db: sqlite3.Connection) -> bool:
         now = self._clock.now()
@@ -140,6 +141,13 @@ class NodeStore:
         for db in (self._loop_db, self._thread_db):
             if db is not None:
                 db.close()
+
+
+def _checkpoint(db: sqlite3.Connection) -> None:
+    [(_, pages, _)] = db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+    if pages > _LONG_LOG_PAGES:
+        # Under constant writes the log starts afresh only if writers are held off for its tail.
+        db.execute("PRAGMA wal_checkpoint(RESTART)").fetchall()
 
 
 def _write[T, *Ts](

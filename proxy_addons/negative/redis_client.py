@@ -1,5 +1,6 @@
-"""Dial Redis: one server, a master that sentinels name, or a cluster."""
+"""Talk to Redis: one server, a master that sentinels name, or a cluster."""
 
+import asyncio
 from contextlib import AsyncExitStack
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -10,14 +11,73 @@ from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 
 from prerender_core.settings.negative import RedisSettings
+from proxy_addons.negative.tasks import Tasks
+
+type Command = tuple[str | bytes | float, ...]
 
 # A request stops waiting much sooner. Its command runs on, so that a connection that was merely
 # slow to open is there for the next request.
 _SOCKET_SECONDS = 2
 
 
-def connect(settings: RedisSettings, closing: AsyncExitStack) -> Redis | RedisCluster:
-    """A client that connects on first use, and that `closing` closes."""
+class RedisClient:
+    """Sends whatever commands are waiting as one pipeline, and connects on first use.
+
+    A burst of requests then costs a round trip or two, not a new connection each.
+    """
+
+    def __init__(self, settings: RedisSettings) -> None:
+        self._closing = AsyncExitStack()
+        self._redis = _connect(settings, self._closing)
+        self._waiting: list[tuple[Command, asyncio.Future[Any]]] = []
+        self._is_sending = False
+        self._tasks = Tasks()
+
+    def send(self, *command: str | bytes | float) -> asyncio.Future[Any]:
+        reply = asyncio.get_running_loop().create_future()
+        self._waiting.append((command, reply))
+        if not self._is_sending:
+            self._is_sending = True
+            self._tasks.start(self._keep_sending())
+        return reply
+
+    async def run(self, script: str, keys: list[str], *arguments: str | bytes | float) -> Any:
+        return await self.send("EVAL", script, len(keys), *keys, *arguments)
+
+    async def unlink(self, keys: list[str]) -> None:
+        if isinstance(self._redis, RedisCluster):
+            # The keys of one command must share a slot.
+            await asyncio.gather(*(self.send("UNLINK", key) for key in keys))
+        else:
+            await self.send("UNLINK", *keys)
+
+    async def close(self) -> None:
+        await self._tasks.cancel()
+        await self._closing.aclose()
+
+    async def _keep_sending(self) -> None:
+        while self._waiting:
+            batch, self._waiting = self._waiting, []
+            results = await self._execute([command for command, _ in batch])
+            for (_, reply), result in zip(batch, results, strict=True):
+                if not reply.cancelled():
+                    settle = (
+                        reply.set_exception if isinstance(result, Exception) else reply.set_result
+                    )
+                    settle(result)
+        self._is_sending = False
+
+    async def _execute(self, commands: list[Command]) -> list[Any]:
+        try:
+            pipeline = self._redis.pipeline(transaction=False)
+            for command in commands:
+                pipeline.execute_command(*command)
+            return await pipeline.execute(raise_on_error=False)
+        except Exception as error:  # the driver's errors have no common base
+            return [error] * len(commands)
+
+
+def _connect(settings: RedisSettings, closing: AsyncExitStack) -> Redis | RedisCluster:
     assert settings.url is not None
     url = urlsplit(settings.url.get_secret_value())
     host, port, database = url.hostname or "", url.port or 6379, int(url.path.strip("/") or 0)

@@ -10,7 +10,6 @@ one script keeps the bounds.
 """
 
 from collections.abc import Collection
-from contextlib import AsyncExitStack
 from math import ceil
 
 import orjson
@@ -19,7 +18,7 @@ from prerender_core.clock import Clock
 from prerender_core.settings.negative import RedisSettings
 from proxy_addons.negative.admission import EVERY_DEVICE
 from proxy_addons.negative.exchange import Answer
-from proxy_addons.negative.redis_client import connect
+from proxy_addons.negative.redis_client import RedisClient
 from proxy_addons.negative.store import (
     LEASE_SECONDS,
     Bounds,
@@ -42,7 +41,7 @@ if redis.call('EXISTS', KEYS[1]) == 0 then
 end
 return redis.call('HMGET', KEYS[1], 'lease', shared, own)
 """
-_PUT_ENTRY = """
+_PUT_ENTRY = f"""{_KEEP}
 local lease, audience, entry, seconds = unpack(ARGV)
 local held, old = unpack(redis.call('HMGET', KEYS[1], 'lease', audience))
 if held ~= lease or (old and cjson.decode(old)[1] > cjson.decode(entry)[1]) then return 0 end
@@ -50,7 +49,7 @@ redis.call('HSET', KEYS[1], audience, entry, 'claimed_until', 0)
 keep(KEYS[1], seconds)
 return 1
 """
-_PUT_BODY = """
+_PUT_BODY = f"""{_KEEP}
 local urls, bodies, bytes, body = unpack(KEYS)
 local url, gzip, now, seconds, max_urls, max_bytes = unpack(ARGV)
 local reclaim_at, evictions = now + seconds, 64
@@ -72,7 +71,7 @@ redis.call('ZADD', urls, 'GT', reclaim_at, url)
 redis.call('ZREMRANGEBYSCORE', urls, '-inf', now)
 for _, key in ipairs(KEYS) do keep(key, seconds) end
 local excess = math.min(redis.call('ZCARD', urls) - max_urls, evictions)
-return excess > 0 and redis.call('ZPOPMIN', urls, excess) or {}
+return excess > 0 and redis.call('ZPOPMIN', urls, excess) or {{}}
 """
 _CLAIM = """
 local now, claim = unpack(ARGV)
@@ -86,27 +85,23 @@ return 1
 class RedisStore:
     def __init__(self, settings: RedisSettings, clock: Clock) -> None:
         self._clock = clock
-        self._closing = AsyncExitStack()
-        self._redis = connect(settings, self._closing)
+        self._redis = RedisClient(settings)
         self._urls = f"{settings.prefix}:negative:url:"
         self._tag = f"{{{settings.prefix}:negative}}"
-        self._find = self._redis.register_script(_FIND)
-        self._put_entry = self._redis.register_script(_KEEP + _PUT_ENTRY)
-        self._put_body = self._redis.register_script(_KEEP + _PUT_BODY)
-        self._claim = self._redis.register_script(_CLAIM)
+        self._last_body = ("", b"")
 
     def find_now(self, key: str, device: str) -> None:
         return None
 
     async def find(self, key: str, device: str) -> Found:
-        lease, *entries = await self._find(
-            [self._url(key)], [new_lease(), LEASE_SECONDS, EVERY_DEVICE, device]
+        lease, *entries = await self._redis.run(
+            _FIND, [self._url(key)], new_lease(), LEASE_SECONDS, EVERY_DEVICE, device
         )
         if not any(entries):
             return Found(lease.decode(), None)
         confirmed_at, status, headers, digest, size = max(map(orjson.loads, filter(None, entries)))
-        gzip = await self._redis.get(f"{self._tag}:body:{digest}")
-        if not isinstance(gzip, bytes):
+        gzip = await self._body(digest)
+        if gzip is None:
             return Found(lease.decode(), None)
         return Found(lease.decode(), Answer(status, headers, gzip, size, confirmed_at))
 
@@ -116,23 +111,36 @@ class RedisStore:
         entry = orjson.dumps(
             [answer.confirmed_at, answer.status, answer.headers, digest, answer.size]
         )
-        if not await self._put_entry([url], [deposit.lease, deposit.audience, entry, seconds]):
+        if not await self._redis.run(
+            _PUT_ENTRY, [url], deposit.lease, deposit.audience, entry, seconds
+        ):
             return False
         ledger = [f"{self._tag}:{name}" for name in ("urls", "bodies", "bytes", f"body:{digest}")]
-        evicted_and_scores = await self._put_body(ledger, [url, answer.gzip, now, seconds, *bounds])
+        evicted_and_scores = await self._redis.run(
+            _PUT_BODY, ledger, url, answer.gzip, now, seconds, *bounds
+        )
         if evicted_and_scores:
-            await self._redis.unlink(*evicted_and_scores[::2])
+            await self._redis.unlink(evicted_and_scores[::2])
         return True
 
     async def claim_recheck(self, key: str, seconds: float) -> bool:
         now = self._clock.now()
-        return bool(await self._claim([self._url(key)], [now, now + seconds]))
+        return bool(await self._redis.run(_CLAIM, [self._url(key)], now, now + seconds))
 
     async def drop(self, keys: Collection[str]) -> None:
-        await self._redis.unlink(*map(self._url, keys))
+        await self._redis.unlink([self._url(key) for key in keys])
 
     async def close(self) -> None:
-        await self._closing.aclose()
+        await self._redis.close()
+
+    async def _body(self, digest: str) -> bytes | None:
+        # Most sites have one 404 page, so this spares most answers a round trip.
+        if digest == self._last_body[0]:
+            return self._last_body[1]
+        gzip: bytes | None = await self._redis.send("GET", f"{self._tag}:body:{digest}")
+        if gzip is not None:
+            self._last_body = (digest, gzip)
+        return gzip
 
     def _url(self, key: str) -> str:
         return self._urls + fingerprint(key.encode())

@@ -25,9 +25,8 @@ class Sightings:
         self._keys: set[str] = set()
         self._dropping: set[str] = set()
 
-    def remaining(self) -> bool:
-        self._locate_targets()
-        return bool(self._keys)
+    def __bool__(self) -> bool:
+        return bool(self._targets or self._keys)
 
     def has_backlog(self) -> bool:
         return len(self._keys) >= _BATCH
@@ -48,23 +47,11 @@ class Sightings:
         self._locate_targets()
         return key in self._keys or key in self._dropping
 
-    async def drop(self, key: str) -> None:
-        await self._drop({key})
+    def next_batch(self) -> set[str]:
+        self._locate_targets()
+        return set(islice(self._keys, _BATCH))
 
-    async def drop_some(self) -> None:
-        await self._drop(set(islice(self._keys, _BATCH)))
-
-    def _locate_targets(self) -> None:
-        sites = self._settings.current.served
-        while self._targets:
-            host, target = self._targets.pop()
-            if site := sites.for_host(host):
-                with suppress(InvalidUrlError):
-                    location = sites.locate_target(site, target)
-                    if location.is_page and location.route.negative:
-                        self.add_key(location.key)
-
-    async def _drop(self, keys: set[str]) -> None:
+    async def drop(self, keys: set[str]) -> None:
         # Taken out first, so that a sight during the drop is owed again.
         self._keys -= keys
         self._dropping |= keys
@@ -75,3 +62,13 @@ class Sightings:
             raise
         finally:
             self._dropping -= keys
+
+    def _locate_targets(self) -> None:
+        sites = self._settings.current.served
+        while self._targets:
+            host, target = self._targets.pop()
+            if site := sites.for_host(host):
+                with suppress(InvalidUrlError):
+                    location = sites.locate_target(site, target)
+                    if location.is_page and location.route.negative:
+                        self.add_key(location.key)

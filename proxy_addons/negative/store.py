@@ -36,7 +36,7 @@ class Bounds(NamedTuple):
 
 
 class NegativeStore(Protocol):
-    """A body that was evicted before its entry reads as no entry."""
+    """A body that was evicted before its entry may read as no entry."""
 
     def find_now(self, key: str, device: str) -> Found | None:
         """`find`, if it can be done without waiting. This alone never raises."""

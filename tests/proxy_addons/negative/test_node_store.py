@@ -1,3 +1,4 @@
+import asyncio
 import sqlite3
 from contextlib import closing
 
@@ -44,6 +45,20 @@ async def test_entries_and_their_one_body_are_deleted_once_their_time_has_come(
     assert rows(file)[2] == 1
     clock.advance("12h")
     await eventually(lambda: rows(file) == [0, 0, 0])
+
+
+async def test_the_log_starts_afresh_under_constant_writes(start_worker, file):
+    def restarts():
+        with file.with_name(f"{file.name}-wal").open("rb") as log:
+            return int.from_bytes(log.read(16)[12:])
+
+    worker = await start_worker()
+    before = restarts()
+    async with asyncio.timeout(30):
+        while restarts() == before:
+            await worker.crawl(f"/{worker.counts['stores']}")
+            await asyncio.sleep(0)
+    assert await worker.remembers("/0")
 
 
 async def test_a_damaged_file_is_emptied_and_used_again(start_worker, file):

@@ -1,5 +1,6 @@
 """Redis as operators run it, and as it fails."""
 
+import asyncio
 import signal
 
 import pytest
@@ -27,6 +28,14 @@ async def test_each_mode_reads_only_its_own_store_and_they_switch_live(start_wor
     worker.change(replicate=False)
     assert await worker.remembers("/node")
     assert not await worker.remembers("/cluster")
+
+
+async def test_a_burst_of_requests_shares_one_connection(start_worker, server):
+    worker = await start_worker(redis={"url": server.url})
+    for expected in ("origin", "cache"):
+        assert set(await asyncio.gather(*(worker.crawl(f"/{n}") for n in range(300)))) == {expected}
+    with client_of(server) as client:
+        assert len(client.client_list()) == 2
 
 
 async def test_a_frozen_redis_costs_a_few_requests_the_timeout_and_the_rest_nothing(
