@@ -1,0 +1,11 @@
+"""The control plane: the store's only writer.
+
+plane       builds the parts below and runs them
+schedule/   one row per URL, the order they are claimed in, and the renderers that take them
+results/    what a render's result does to a URL and its pages
+sitemaps/   where most URLs come from
+ledger/     what is known, what is owed, and what has been retired
+rpc/        the gRPC server and its thin servicers
+store       transactions, off the event loop
+batching, pacing, metrics
+"""

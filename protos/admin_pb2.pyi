@@ -133,7 +133,7 @@ class Status(_message.Message):
 
     @_builtins.property
     def oldest_unserved_at(self) -> _timestamp_pb2.Timestamp:
-        """When the oldest of those was first seen."""
+        """Since when the oldest of those has had none."""
 
     @_builtins.property
     def oldest_changed_at(self) -> _timestamp_pb2.Timestamp: ...
@@ -280,6 +280,7 @@ class Explanation(_message.Message):
     LAST_VISIT_AT_FIELD_NUMBER: _builtins.int
     LASTMOD_FIELD_NUMBER: _builtins.int
     VERDICTS_FIELD_NUMBER: _builtins.int
+    RETIRES_AT_FIELD_NUMBER: _builtins.int
     key: _builtins.str
     state: _builtins.str
     """A state of the ledger; or "unknown", "retired" or "bypassed" for a URL that is not in it."""
@@ -308,6 +309,10 @@ class Explanation(_message.Message):
     def lastmod(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
     def verdicts(self) -> _containers.RepeatedCompositeFieldContainer[Global___VerdictSummary]: ...
+    @_builtins.property
+    def retires_at(self) -> _timestamp_pb2.Timestamp:
+        """When retention will retire it, as things stand."""
+
     def __init__(
         self,
         *,
@@ -328,10 +333,11 @@ class Explanation(_message.Message):
         last_visit_at: _timestamp_pb2.Timestamp | None = ...,
         lastmod: _timestamp_pb2.Timestamp | None = ...,
         verdicts: _abc.Iterable[Global___VerdictSummary] | None = ...,
+        retires_at: _timestamp_pb2.Timestamp | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["changed_at", b"changed_at", "due_at", b"due_at", "first_seen_at", b"first_seen_at", "last_visit_at", b"last_visit_at", "lastmod", b"lastmod"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["changed_at", b"changed_at", "due_at", b"due_at", "first_seen_at", b"first_seen_at", "last_visit_at", b"last_visit_at", "lastmod", b"lastmod", "retires_at", b"retires_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cadence_seconds", b"cadence_seconds", "changed", b"changed", "changed_at", b"changed_at", "due_at", b"due_at", "first_seen_at", b"first_seen_at", "generation", b"generation", "key", b"key", "last_visit_at", b"last_visit_at", "lastmod", b"lastmod", "listed", b"listed", "outcome", b"outcome", "pages", b"pages", "reason", b"reason", "route", b"route", "state", b"state", "strikes", b"strikes", "verdicts", b"verdicts"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cadence_seconds", b"cadence_seconds", "changed", b"changed", "changed_at", b"changed_at", "due_at", b"due_at", "first_seen_at", b"first_seen_at", "generation", b"generation", "key", b"key", "last_visit_at", b"last_visit_at", "lastmod", b"lastmod", "listed", b"listed", "outcome", b"outcome", "pages", b"pages", "reason", b"reason", "retires_at", b"retires_at", "route", b"route", "state", b"state", "strikes", b"strikes", "verdicts", b"verdicts"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -2,7 +2,7 @@
 
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from prerender_core.settings.values import Duration, Many, Period, Section, Size, seconds
+from prerender_core.settings.values import Many, Period, Section, Size, seconds
 
 
 class RenderSettings(Section):
@@ -45,7 +45,5 @@ class RetentionSettings(Section):
 
 
 class GuardSettings(Section):
-    confirm_after: Duration = seconds("30s")
-    """How soon a second render checks a good page that shrank or that a script declared gone."""
     hold_routes: bool = True
     """Whether a route is held when most of its recent renders are bad."""

@@ -6,5 +6,6 @@ services   throwaway PostgreSQL and Redis servers
 redis_topologies   a Redis Cluster, and a sentinel
 control    a real control plane, with its admin and edge stubs
 renderer   a scripted renderer on the real stream
+sitemaps   sitemaps for that origin to serve
 waiting    waiting on a condition
 """

@@ -39,12 +39,14 @@ def _schedule() -> None:
         optional("changed_at", TIME),
         optional("purged_at", TIME),
         optional("wanted_until", TIME),
+        required("wanted_unlisted", sa.Boolean),
         optional("lease_token", sa.BigInteger),
         optional("lease_until", TIME),
         required("refiled", sa.Boolean),
         required("strikes", sa.Integer),
         required("lost_leases", sa.Integer),
         required("rechecks", sa.Integer),
+        required("cause", sa.Text),
         required("outcome", sa.Text),
         required("reason", sa.Text),
         required("suspicion", sa.Text),
@@ -53,11 +55,11 @@ def _schedule() -> None:
         optional("verified_at", TIME),
         optional("unserved_since", TIME),
     )
-    index("targets", "claim", "lane", "due_at")
+    index("targets", "claim", "lane", "due_at", "id")
     for column in ("changed_at", "gate_at", "wanted_until", "unserved_since"):
         index("targets", column, column, where=f"{column} IS NOT NULL")
     index("targets", "served", "fresh_until", "verified_at", "route", where="fresh_until > 0")
-    index("targets", "killers", "lost_leases", where="lost_leases > 1")
+    index("targets", "killers", "lost_leases", where="lost_leases > 2")
 
     op.create_table(
         "one_offs",
@@ -170,3 +172,5 @@ def _ledger() -> None:
     op.create_table(
         "counters", required("name", NAME, primary_key=True), required("value", sa.BigInteger)
     )
+    # Small facts that outlive a restart, such as the routes that the rows were last sorted by.
+    op.create_table("notes", required("name", NAME, primary_key=True), required("value", sa.Text))

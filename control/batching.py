@@ -1,0 +1,57 @@
+"""Group commit: whatever arrives during one transaction shares the next."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+
+from control.store import Store, Transaction
+
+type Waiting[Item, Outcome] = tuple[Item, asyncio.Future[Outcome]]
+
+
+class Batcher[Item, Outcome]:
+    """`work` takes a batch of items and returns one outcome for each, in order.
+
+    Callers bound what waits here, by awaiting their outcomes or by holding a slot for each.
+    """
+
+    def __init__(
+        self,
+        store: Store,
+        work: Callable[[Transaction, list[Item]], Sequence[Outcome]],
+        most: int,
+    ) -> None:
+        self._store = store
+        self._work = work
+        self._most = most
+        self._waiting: list[Waiting[Item, Outcome]] = []
+        self._committing: asyncio.Task[None] | None = None
+
+    def submit(self, item: Item) -> asyncio.Future[Outcome]:
+        outcome: asyncio.Future[Outcome] = asyncio.get_running_loop().create_future()
+        self._waiting.append((item, outcome))
+        if self._committing is None or self._committing.done():
+            self._committing = asyncio.create_task(self._commit_all())
+        return outcome
+
+    async def drain(self) -> None:
+        if self._committing:
+            await asyncio.wait([self._committing])
+
+    async def _commit_all(self) -> None:
+        while self._waiting:
+            batch, self._waiting = self._waiting[: self._most], self._waiting[self._most :]
+            await self._commit(batch)
+
+    async def _commit(self, batch: list[Waiting[Item, Outcome]]) -> None:
+        try:
+            outcomes = await self._store.write(self._work, [item for item, _ in batch])
+        except Exception as error:
+            if len(batch) > 1:  # one bad item must not take its neighbours with it
+                for single in batch:
+                    await self._commit([single])
+            elif not batch[0][1].done():
+                batch[0][1].set_exception(error)
+            return
+        for (_, future), outcome in zip(batch, outcomes, strict=True):
+            if not future.done():
+                future.set_result(outcome)

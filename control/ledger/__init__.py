@@ -1,0 +1,10 @@
+"""What is known, what is owed, and what has been retired.
+
+status        every URL by state, and the backlog
+explanation   one URL
+admissions    lets in what a gate or a cap held back
+retention     retires URLs, and keeps the record of them
+disk          the store's size limit
+housekeeping  runs those when they are due
+counters, notes
+"""

@@ -1,0 +1,62 @@
+"""The store's size limit: previous snapshots go first, then admissions. A page is never evicted."""
+
+import shutil
+
+import structlog
+
+from control.ledger import counters
+from control.results import pages
+from control.store import BATCH_ROWS, Store, Transaction
+from prerender_core.store.connection import sqlite_file
+
+log = structlog.get_logger()
+
+# With less than this free, the embedded store is at its limit whatever the settings say.
+RESERVE_BYTES = 100 << 20
+# Previous snapshots are kept again below this share of the limit, so that they do not flap.
+ROOMY_SHARE = 0.9
+TYPICAL_PAGE_BYTES = 20_000
+ROW_BYTES = 1_000
+
+
+class Disk:
+    def __init__(self, store: Store) -> None:
+        self.tight = False
+        """No previous snapshots are kept."""
+        self.full = False
+        """New URLs are deferred."""
+        self._store = store
+
+    async def check(self) -> None:
+        store = self._store
+        share = await store.read(_share_used)
+        self.tight = share >= (ROOMY_SHARE if self.tight else 1)
+        while share >= 1 and await store.write(_drop_previous_snapshots) > 0:
+            share = await store.read(_share_used)
+        if self.full != (share >= 1):
+            self.full = share >= 1
+            if self.full:
+                log.warning("disk_full", reason="new URLs are deferred; raise retention.disk_limit")
+            else:
+                log.info("disk_has_room")
+
+
+def mean_page_bytes(tx: Transaction) -> float:
+    sample = "SELECT avg(length(gzip)) FROM (SELECT gzip FROM bodies LIMIT 1000) AS sample"
+    return float(tx.db.value(sample) or TYPICAL_PAGE_BYTES) + ROW_BYTES
+
+
+def _share_used(tx: Transaction) -> float:
+    used, settings = tx.db.bytes_used(), tx.settings
+    limits = [] if settings.retention.disk_limit is None else [int(settings.retention.disk_limit)]
+    if settings.store.url is None:
+        on_disk = sqlite_file(settings).stat().st_size
+        limits.append(max(used, on_disk) + shutil.disk_usage(settings.data).free - RESERVE_BYTES)
+    return used / max(1, min(limits)) if limits else 0.0
+
+
+def _drop_previous_snapshots(tx: Transaction) -> int:
+    ids = tx.db.column("SELECT target_id FROM previous_pages LIMIT :most", most=BATCH_ROWS)
+    dropped = pages.delete(tx, ids, pages.PREVIOUS)
+    counters.add(tx, {"previous_snapshots_dropped": dropped})
+    return dropped

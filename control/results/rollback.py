@@ -1,0 +1,52 @@
+"""Puts previous snapshots back."""
+
+from functools import partial
+
+from control.results import pages
+from control.schedule import filing, targets
+from control.schedule.target import Target
+from control.store import Store, Transaction
+
+
+def roll_back(tx: Transaction, rows: list[Target], since: float) -> int:
+    """Restore the pages whose content changed at or after `since`. Returns how many.
+
+    A restored page keeps its own generation, so one that was known to be wrong still is.
+    """
+    ids = [row.id for row in rows]
+    current, previous = pages.load(tx, ids), pages.load(tx, ids, pages.PREVIOUS)
+    restored, dropped, edits = [], [], []
+    for row in rows:
+        for device, bad in list(current[row.id].items()):
+            if bad.rendered_at >= since <= bad.modified_at and (
+                old := previous[row.id].get(device)
+            ):
+                page = old._replace(
+                    modified_at=pages.next_modified_at(bad, tx.now), fresh_until=bad.fresh_until
+                )
+                current[row.id][device] = page
+                restored.append(page)
+                dropped.append(bad.digest)
+                tx.log("rolled_back", key=row.key, device=device, reason="operator")
+        new = pages.summarised(tx, row, current[row.id])
+        if new.fresh_until is None and row.fresh_until is not None:
+            new = filing.file_now(new, tx.now)._replace(changed_at=row.changed_at or tx.now)
+        edits.append((row, new))
+    pages.put(tx, restored)
+    tx.db.run_many(
+        "DELETE FROM previous_pages WHERE target_id = :target_id AND device = :device",
+        [page._asdict() for page in restored],
+    )
+    pages.drop_unused_bodies(tx, dropped)
+    targets.save(tx, edits, "rolled back to a page that is known to be wrong")
+    return len(restored)
+
+
+def roll_back_url(tx: Transaction, key: str, since: float) -> int:
+    return roll_back(tx, list(targets.lock_keys(tx, [key]).values()), since)
+
+
+async def roll_back_route(store: Store, route: str, since: float) -> int:
+    work = partial(roll_back, since=since)
+    condition = "route = :route AND rendered_at >= :since AND standing = 'active'"
+    return await targets.walk(store, condition, work, route=route, since=since)

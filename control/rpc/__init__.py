@@ -1,0 +1,6 @@
+"""The gRPC server. Servicers only translate; the work is done in the other subpackages.
+
+server   binds, and adds health and reflection
+guard    authenticates every call, and turns our errors into status codes
+admin, edge, render   one servicer each
+"""

@@ -1,0 +1,46 @@
+import asyncio
+from collections.abc import AsyncIterator
+
+from control.results.findings import one_line
+from control.rpc.guard import Context
+from control.schedule.dispatcher import Dispatcher
+from control.schedule.fleet import Renderer
+from prerender_core.errors import BadRequestError
+from prerender_core.settings.live import LiveSettings
+from protos import render_pb2_grpc
+from protos.render_pb2 import ControlMessage, Job, RendererMessage, Welcome
+
+
+class RenderServicer(render_pb2_grpc.RenderServicer):
+    def __init__(self, dispatcher: Dispatcher, settings: LiveSettings) -> None:
+        self._dispatcher = dispatcher
+        self._settings = settings
+
+    async def Work(
+        self, request_iterator: AsyncIterator[RendererMessage], context: Context
+    ) -> AsyncIterator[ControlMessage]:
+        messages = aiter(request_iterator)
+        first = await anext(messages, None)
+        if first is None or not first.HasField("hello"):
+            raise BadRequestError("the stream must open with a Hello")
+        renderer = self._dispatcher.connect(one_line(first.hello.name, 100) or context.peer())
+        listening = asyncio.create_task(self._listen(renderer, messages))
+        try:
+            yield ControlMessage(welcome=Welcome())
+            while grant := await renderer.outbox.get():
+                lease = self._settings.current.render.lease
+                job = Job(
+                    token=grant.token, url=grant.key, devices=grant.devices, lease_seconds=lease
+                )
+                yield ControlMessage(job=job)
+        finally:
+            listening.cancel()
+            await asyncio.shield(self._dispatcher.disconnect(renderer))
+
+    async def _listen(self, renderer: Renderer, messages: AsyncIterator[RendererMessage]) -> None:
+        try:
+            async for message in messages:
+                await asyncio.shield(self._dispatcher.receive(renderer, message))
+        finally:
+            renderer.offered = 0
+            renderer.outbox.put_nowait(None)

@@ -1,0 +1,63 @@
+import socket
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+import grpc
+from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha import reflection
+
+from control.rpc.admin import AdminServicer
+from control.rpc.edge import EdgeServicer
+from control.rpc.guard import Guard
+from control.rpc.render import RenderServicer
+from prerender_core.errors import OperatorError
+from prerender_core.rpc import KEEPALIVE_MS, SHARED_OPTIONS
+from prerender_core.settings.values import Address
+from protos import admin_pb2_grpc, edge_pb2_grpc, render_pb2_grpc
+
+SERVICES = ("prerender.v1.Admin", "prerender.v1.Edge", "prerender.v1.Render")
+SHUTDOWN_GRACE = 1.0
+
+_OPTIONS = (
+    *SHARED_OPTIONS,
+    ("grpc.so_reuseport", 0),  # or a second control plane would silently share the port
+    ("grpc.http2.min_ping_interval_without_data_ms", KEEPALIVE_MS // 2),
+)
+
+
+@asynccontextmanager
+async def serving(
+    listen: Address, token: str, admin: AdminServicer, edge: EdgeServicer, render: RenderServicer
+) -> AsyncIterator[Address]:
+    """Yields the address that was bound."""
+    server = grpc.aio.server(interceptors=[Guard(token)], options=_OPTIONS)
+    admin_pb2_grpc.add_AdminServicer_to_server(admin, server)
+    edge_pb2_grpc.add_EdgeServicer_to_server(edge, server)
+    render_pb2_grpc.add_RenderServicer_to_server(render, server)
+    checks = health.aio.HealthServicer()
+    health_pb2_grpc.add_HealthServicer_to_server(checks, server)
+    for service in SERVICES:
+        await checks.set(service, health_pb2.HealthCheckResponse.SERVING)
+    listed = [*SERVICES, health.SERVICE_NAME, reflection.SERVICE_NAME]
+    reflection.enable_server_reflection(listed, server)
+
+    _check_bindable(listen)
+    port = server.add_insecure_port(str(listen))
+    await server.start()
+    try:
+        yield Address(listen.host, port)
+    finally:
+        await checks.enter_graceful_shutdown()
+        await server.stop(SHUTDOWN_GRACE)
+
+
+def _check_bindable(listen: Address) -> None:
+    """gRPC reports a failed bind with a page of its own log, and without the cause."""
+    family = socket.AF_INET6 if ":" in listen.host else socket.AF_INET
+    try:
+        socket.create_server((listen.host, listen.port), family=family).close()
+    except OSError as error:
+        cause = str(error.strerror).partition(" (")[0]
+        raise OperatorError(
+            f"cannot listen on {listen}: {cause}; choose another with --control-listen"
+        ) from None

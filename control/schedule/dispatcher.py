@@ -1,0 +1,180 @@
+"""Pushes jobs to renderers as their slots free up, and takes their results back."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
+
+import structlog
+
+from control.batching import Batcher
+from control.ledger import counters
+from control.metrics import ControlMetrics
+from control.pacing import log_fault, repeat
+from control.results.decision import Outcome
+from control.results.recorder import Delivery, Recorded, Recorder
+from control.schedule import leases
+from control.schedule.claims import Grant, claim
+from control.schedule.fleet import Fleet, Renderer
+from control.schedule.target import NEVER
+from control.store import Store
+from prerender_core.store.connection import StoreError
+from protos import render_pb2
+
+log = structlog.get_logger()
+
+# Leases expire and other control planes file work without ringing this one's alarm.
+TICK = 1.0
+RESULTS_PER_COMMIT = 64
+
+
+class Dispatcher:
+    def __init__(self, store: Store, recorder: Recorder, metrics: ControlMetrics) -> None:
+        self.fleet = Fleet()
+        self._store = store
+        self._metrics = metrics
+        self._results = Batcher(store, recorder.record, RESULTS_PER_COMMIT)
+        self._watchers: defaultdict[str, list[asyncio.Queue[Recorded]]] = defaultdict(list)
+        self._next_expiry_check = 0.0
+        self._closing = False
+
+    async def run(self) -> None:
+        if self._store.settings.current.store.url is None:
+            # SQLite has one control plane, so any lease is from a stream that broke with it.
+            await self._store.write(leases.reclaim, NEVER, "control plane restarted", blame=False)
+        await repeat("dispatcher", self._store.work_due, self._dispatch)
+
+    async def close(self) -> None:
+        """End every stream, keeping the results in hand and blaming no URL for the rest."""
+        self._closing = True
+        for renderer in list(self.fleet.renderers):
+            await self.disconnect(renderer)
+        await self._results.drain()
+
+    def connect(self, name: str) -> Renderer:
+        renderer = Renderer(name)
+        self.fleet.renderers.append(renderer)
+        log.info("renderer_connected", renderer=name)
+        return renderer
+
+    async def disconnect(self, renderer: Renderer) -> None:
+        if renderer in self.fleet.renderers:
+            self.fleet.renderers.remove(renderer)
+            renderer.outbox.put_nowait(None)
+            log.info("renderer_disconnected", renderer=renderer.name, jobs=len(renderer.jobs))
+            jobs = _take_jobs(renderer, list(renderer.jobs))
+            await self._give_back(jobs, "its renderer disconnected", blame=not self._closing)
+
+    async def receive(self, renderer: Renderer, message: render_pb2.RendererMessage) -> None:
+        renderer.silent = False
+        match message.WhichOneof("message"):
+            case "offer":
+                renderer.offered = message.offer.slots
+            case "renew":
+                held = [renderer.jobs[t] for t in message.renew.tokens if t in renderer.jobs]
+                await self._renew(held)
+            case "release":
+                jobs = _take_jobs(renderer, message.release.tokens)
+                await self._give_back(jobs, "released by its renderer", blame=False)
+            case "result":
+                await self._accept(renderer, message.result)
+        if renderer.free:
+            self._store.work_due.ring()
+
+    @contextmanager
+    def watching(self, key: str) -> Iterator[asyncio.Queue[Recorded]]:
+        """How each job of one URL ends, from now on."""
+        endings: asyncio.Queue[Recorded] = asyncio.Queue()
+        self._watchers[key].append(endings)
+        try:
+            yield endings
+        finally:
+            self._watchers[key].remove(endings)
+            if not self._watchers[key]:
+                del self._watchers[key]
+
+    def waiting_ahead_of(self, key: str) -> int:
+        """How many other URLs are waited for and not yet being rendered."""
+        return len(self._watchers.keys() - {key} - {grant.key for grant in self.fleet.jobs})
+
+    async def _dispatch(self) -> float:
+        now = self._store.clock.now()
+        if now >= self._next_expiry_check:
+            await self._expire_leases(now)
+            self._next_expiry_check = now + TICK
+        room = self.fleet.room()
+        if not room.slots:
+            return self._next_expiry_check
+        claimed = await self._store.write(claim, room)
+        if claimed.backlog is not None:
+            untaken = self.fleet.assign(claimed.grants, backlog=claimed.backlog)
+            await self._give_back(untaken, "its renderer left first", blame=False)
+        return min(claimed.again_at, self._next_expiry_check)
+
+    async def _expire_leases(self, now: float) -> None:
+        expired = await self._store.write(leases.reclaim, now, "its lease expired", blame=True)
+        for renderer in self.fleet.renderers:
+            for grant in _take_jobs(renderer, expired):
+                renderer.silent = True
+                self._announce(Recorded(grant, Outcome.LOST, "its lease expired"))
+
+    async def _renew(self, grants: list[Grant]) -> None:
+        try:
+            await self._store.write(leases.renew, grants)
+        except StoreError as error:
+            log_fault("leases_not_renewed", error)
+
+    async def _give_back(self, grants: list[Grant], reason: str, *, blame: bool) -> None:
+        if not grants:
+            return
+        try:
+            await self._store.write(leases.give_back, grants, reason, blame=blame)
+        except StoreError as error:  # they will expire instead
+            log_fault("leases_not_returned", error)
+        for grant in grants:
+            self._announce(Recorded(grant, Outcome.LOST, reason))
+
+    async def _accept(self, renderer: Renderer, result: render_pb2.Result) -> None:
+        grant = renderer.jobs.pop(result.token, None)
+        if grant is None:
+            log.info(
+                "result_ignored", job=result.token, reason="not a job that this renderer holds"
+            )
+        elif not any(seen.device in grant.devices for seen in result.devices):
+            log.warning("result_refused", key=grant.key, job=grant.token, reason="names no device")
+            await self._store.write(counters.add, {"results_refused": 1})
+            await self._give_back([grant], "its result named no device", blame=True)
+        else:
+            renderer.recording += 1
+            delivery = Delivery(grant, result)
+            committed = self._results.submit(delivery)
+            committed.add_done_callback(partial(self._on_committed, renderer, delivery))
+
+    def _on_committed(
+        self, renderer: Renderer, delivery: Delivery, committed: asyncio.Future[Recorded]
+    ) -> None:
+        renderer.recording -= 1
+        self._store.work_due.ring()
+        grant = delivery.grant
+        if error := committed.exception():  # its lease will expire, and the job run again
+            log_fault("result_not_recorded", error, key=grant.key, job=grant.token)
+            return
+        recorded = committed.result()
+        self._metrics.results.labels(grant.route, recorded.outcome).inc()
+        for seen in delivery.result.devices:
+            if seen.device in grant.devices:
+                self._metrics.render_seconds.labels(seen.device).observe(seen.seconds)
+        if recorded.changed_for is not None:
+            self._metrics.change_to_live_seconds.observe(recorded.changed_for)
+        if recorded.outcome is Outcome.RENDERED:
+            self.fleet.note_job_time(self._store.clock.now() - grant.granted_at)
+        self._announce(recorded)
+
+    def _announce(self, recorded: Recorded) -> None:
+        for endings in self._watchers.get(recorded.grant.key, ()):
+            endings.put_nowait(recorded)
+
+
+def _take_jobs(renderer: Renderer, tokens: Iterable[int]) -> list[Grant]:
+    return [renderer.jobs.pop(token) for token in tokens if token in renderer.jobs]

@@ -1,0 +1,87 @@
+"""The renderers connected to this control plane, and the jobs they hold."""
+
+import asyncio
+import statistics
+from collections import deque
+from dataclasses import dataclass, field
+
+from control.schedule.claims import Grant, Room
+from control.schedule.shares import UNLISTED_SHARE, WANTED_SHARE, Footing, Share
+
+MOST_SLOTS = 1024
+
+
+@dataclass(eq=False)
+class Renderer:
+    name: str
+    offered: int = 0
+    silent: bool = False
+    """It let a lease expire, and gets no more jobs until it speaks again."""
+    jobs: dict[int, Grant] = field(default_factory=dict)
+    recording: int = 0
+    """Results that keep their slots until they are committed, so a slow store slows the fleet."""
+    outbox: asyncio.Queue[Grant | None] = field(default_factory=asyncio.Queue)
+
+    @property
+    def slots(self) -> int:
+        return 0 if self.silent else min(self.offered, MOST_SLOTS)
+
+    @property
+    def free(self) -> int:
+        return max(0, self.slots - len(self.jobs) - self.recording)
+
+
+class Fleet:
+    def __init__(self) -> None:
+        self.renderers: list[Renderer] = []
+        self._wanted = Share(WANTED_SHARE, Footing.WANTED, Footing.WANTED_UNLISTED)
+        self._wanted_unlisted = Share(UNLISTED_SHARE, Footing.WANTED_UNLISTED)
+        self._job_seconds: deque[float] = deque(maxlen=21)
+        self._backlog = False
+
+    @property
+    def slots(self) -> int:
+        return sum(renderer.slots for renderer in self.renderers)
+
+    @property
+    def jobs(self) -> list[Grant]:
+        return [grant for renderer in self.renderers for grant in renderer.jobs.values()]
+
+    def room(self) -> Room:
+        running = [grant.footing for grant in self.jobs]
+        return Room(
+            sum(renderer.free for renderer in self.renderers),
+            self._wanted.allowance(self.slots, running),
+            self._wanted_unlisted.allowance(self.slots, running),
+        )
+
+    def assign(self, grants: list[Grant], *, backlog: bool) -> list[Grant]:
+        """Send each job to the freest renderer. Returns those that no longer have a taker."""
+        self._backlog = backlog
+        for share in (self._wanted, self._wanted_unlisted):
+            share.charge((grant.footing for grant in grants), others_due=backlog)
+        for position, grant in enumerate(grants):
+            taker = max(self.renderers, key=lambda renderer: renderer.free, default=None)
+            if taker is None or not taker.free:
+                return grants[position:]
+            taker.jobs[grant.token] = grant
+            taker.outbox.put_nowait(grant)
+        return []
+
+    def note_job_time(self, seconds: float) -> None:
+        self._job_seconds.append(seconds)
+
+    def expected_wait(
+        self, queued: int, max_per_second: float, *, unlisted: bool, now: float
+    ) -> float:
+        """Roughly how long until a wanted render is done, behind `queued` others."""
+        typical = statistics.median(self._job_seconds) if self._job_seconds else 0.0
+        share = (UNLISTED_SHARE if unlisted else WANTED_SHARE) if self._backlog else 1.0
+        between_starts = max(typical / self.slots, 1 / max_per_second)
+        wait = typical + queued * between_starts / share
+        if self._backlog:
+            wait += between_starts
+        if not self.room().slots:
+            # When even the newest job is old, the fleet is stuck, whatever is typical.
+            wait += now - max((grant.granted_at for grant in self.jobs), default=now)
+        return wait

@@ -1,0 +1,11 @@
+"""Where most URLs come from.
+
+download    one file from a first-party host, bounded and unzipped
+parser      its entries, whatever its format and encoding
+dates       lastmod and changefreq, as sites write them
+listing     what an entry does to a URL's row
+catalogue   the followed sitemaps, their files, and which URLs each lists
+walk        one pass over a sitemap and its children
+follower    starts walks, on command and when they are due
+robots      what robots.txt allows
+"""

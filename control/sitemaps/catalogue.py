@@ -1,0 +1,180 @@
+"""The followed sitemaps, their files, and which URLs each file lists."""
+
+from typing import NamedTuple
+
+from control.schedule import targets
+from control.store import BATCH_ROWS, Store, Transaction
+from prerender_core.settings.sites import Site
+
+
+class Sitemap(NamedTuple):
+    id: int
+    url: str
+    from_settings: bool
+    next_refresh_at: float
+    refreshed_at: float | None
+    last_walk: bytes | None
+
+
+class File(NamedTuple):
+    """One file of a sitemap: how it stood when last read to its end, and the walk in progress."""
+
+    id: int
+    etag: str
+    last_modified: str
+    children: str
+    """Their URLs, a line each."""
+    entries: int
+    walk: int
+
+
+# A listing is out of date once its file has been read to the end, or has gone, without it.
+_OUTDATED = """
+    FROM sitemap_files f JOIN listings l ON l.file_id = f.id AND l.walk < f.complete_walk
+    WHERE f.sitemap_id = :sitemap
+"""
+
+
+def followed(tx: Transaction) -> list[Sitemap]:
+    columns = ", ".join(Sitemap._fields)
+    return [Sitemap._make(r) for r in tx.db.rows(f"SELECT {columns} FROM sitemaps ORDER BY id")]
+
+
+def follow(tx: Transaction, url: str, *, from_settings: bool) -> int:
+    """One that an operator also added by command outlives its entry in the settings."""
+    return int(
+        tx.db.value(
+            "INSERT INTO sitemaps (url, from_settings, walk, next_refresh_at)"
+            " VALUES (:url, :from_settings, 0, :now) ON CONFLICT (url) DO UPDATE"
+            " SET from_settings = sitemaps.from_settings AND excluded.from_settings RETURNING id",
+            url=url,
+            from_settings=from_settings,
+            now=tx.now,
+        )
+    )
+
+
+def has_sitemap(tx: Transaction, site: Site) -> bool:
+    prefixes = tuple(f"{host.url}/" for host in (site, *site.hosts))
+    return any(url.startswith(prefixes) for url in tx.db.column("SELECT url FROM sitemaps"))
+
+
+def begin_walk(tx: Transaction, sitemap: int) -> int:
+    return int(
+        tx.db.value("UPDATE sitemaps SET walk = walk + 1 WHERE id = :id RETURNING walk", id=sitemap)
+    )
+
+
+def end_walk(tx: Transaction, sitemap: int, summary: bytes, again_after: float) -> None:
+    tx.db.run(
+        "UPDATE sitemaps SET refreshed_at = :now, next_refresh_at = :next, last_walk = :summary"
+        " WHERE id = :id",
+        now=tx.now,
+        next=tx.now + again_after,
+        summary=summary,
+        id=sitemap,
+    )
+
+
+def open_file(tx: Transaction, sitemap: int, url: str, walk: int) -> File:
+    [row] = tx.db.rows(
+        "INSERT INTO sitemap_files (sitemap_id, url, etag, last_modified, children, entries,"
+        " complete_walk) VALUES (:sitemap, :url, '', '', '', 0, 0)"
+        " ON CONFLICT (sitemap_id, url) DO UPDATE SET url = excluded.url"
+        " RETURNING id, etag, last_modified, children, entries",
+        sitemap=sitemap,
+        url=url,
+    )
+    return File._make((*row, walk))
+
+
+def complete_file(tx: Transaction, file: File) -> None:
+    tx.db.run(
+        "UPDATE sitemap_files SET etag = :etag, last_modified = :last_modified,"
+        " children = :children, entries = :entries, complete_walk = :walk WHERE id = :id",
+        **file._asdict(),
+    )
+
+
+def note_listed(tx: Transaction, file: File, keys: list[str]) -> None:
+    tx.db.run(
+        "INSERT INTO listings SELECT id, :file, :walk FROM targets WHERE key IN :keys"
+        " ON CONFLICT (target_id, file_id) DO UPDATE SET walk = excluded.walk",
+        file=file.id,
+        walk=file.walk,
+        keys=keys,
+    )
+
+
+def close_other_files(tx: Transaction, sitemap: int, reached: list[str], walk: int) -> None:
+    """Files that the walk did not reach now list nothing."""
+    tx.db.run(
+        "UPDATE sitemap_files SET complete_walk = :walk, etag = '', last_modified = '', entries = 0"
+        " WHERE sitemap_id = :sitemap AND NOT url IN :reached",
+        sitemap=sitemap,
+        reached=reached,
+        walk=walk,
+    )
+
+
+def count_departures(tx: Transaction, sitemap: int) -> int:
+    """URLs that the sitemap listed and no longer does, in any of its files."""
+    return int(
+        tx.db.value(
+            f"""
+            SELECT count(DISTINCT l.target_id) {_OUTDATED} AND NOT EXISTS (
+                SELECT 1 FROM listings kept JOIN sitemap_files g ON g.id = kept.file_id
+                WHERE kept.target_id = l.target_id AND g.sitemap_id = :sitemap
+                  AND kept.walk >= g.complete_walk
+            )
+            """,
+            sitemap=sitemap,
+        )
+    )
+
+
+def count_listed(tx: Transaction, sitemap: int) -> int:
+    return int(
+        tx.db.value(
+            "SELECT count(DISTINCT l.target_id) FROM sitemap_files f"
+            " JOIN listings l ON l.file_id = f.id AND l.walk >= f.complete_walk"
+            " WHERE f.sitemap_id = :sitemap",
+            sitemap=sitemap,
+        )
+    )
+
+
+async def apply_departures(store: Store, sitemap: int) -> int:
+    """Drop outdated listings. Returns how many URLs that leaves in no sitemap at all."""
+    departed = 0
+    while (unlisted := await store.write(_depart_batch, sitemap)) is not None:
+        departed += unlisted
+    return departed
+
+
+def unfollow(tx: Transaction, sitemap: int) -> None:
+    tx.db.run("DELETE FROM sitemaps WHERE id = :id", id=sitemap)
+
+
+def forget_validators(tx: Transaction) -> None:
+    """Make the next refresh read every file in full."""
+    tx.db.run("UPDATE sitemap_files SET etag = '', last_modified = ''")
+
+
+def _depart_batch(tx: Transaction, sitemap: int) -> int | None:
+    outdated = tx.db.rows(
+        f"SELECT l.target_id, l.file_id {_OUTDATED} LIMIT :most", sitemap=sitemap, most=BATCH_ROWS
+    )
+    if not outdated:
+        return None
+    rows = targets.lock(tx, [target for target, _ in outdated])
+    tx.db.run_many(
+        "DELETE FROM listings WHERE target_id = :target AND file_id = :file",
+        [{"target": target, "file": file} for target, file in outdated],
+    )
+    ids = [row.id for row in rows]
+    listed = set(tx.db.column("SELECT target_id FROM listings WHERE target_id IN :ids", ids=ids))
+    gone = [row for row in rows if row.id not in listed]
+    for row in gone:
+        tx.log("unlisted", key=row.key, reason="no sitemap lists it any more")
+    return targets.save(tx, ((row, row._replace(listed=False)) for row in gone))

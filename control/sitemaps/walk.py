@@ -1,0 +1,217 @@
+"""One pass over a sitemap and its children."""
+
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator
+from urllib.parse import urljoin
+
+import structlog
+
+from control.ledger import admissions
+from control.ledger.disk import Disk, mean_page_bytes
+from control.pacing import YieldBudget
+from control.sitemaps import catalogue, listing
+from control.sitemaps.dates import read_changefreq, read_lastmod
+from control.sitemaps.download import Download, SitemapError, download, first_party_url
+from control.sitemaps.listing import Listing
+from control.sitemaps.parser import Entry, parse
+from control.sitemaps.robots import sitemaps_named_in
+from control.store import BATCH_ROWS, Store
+from prerender_core.origin_client import OriginClient
+from prerender_core.settings.values import HOUR
+from prerender_core.sites import ForeignUrlError
+from prerender_core.urls import InvalidUrlError, parse_url
+from protos.admin_pb2 import SitemapCost, SitemapProgress
+
+log = structlog.get_logger()
+
+MAX_FILES = 50_000
+MAX_DEPTH = 5
+ERRORS_SHOWN = 20
+RETRY_FAILED_AFTER = HOUR
+
+type Trail = tuple[str, ...]
+"""A file's URL, after those of the files that led to it."""
+
+
+class Walk:
+    """With no `sitemap` id it is a dry run, which writes nothing."""
+
+    def __init__(
+        self, store: Store, client: OriginClient, disk: Disk, url: str, sitemap: int | None
+    ) -> None:
+        self.progress = SitemapProgress(url=url, files_found=1)
+        self._store = store
+        self._client = client
+        self._disk = disk
+        self._sitemap = sitemap
+        self._settings = store.settings.current
+        self._budget = YieldBudget(self._settings.control.yield_budget)
+        root = url + "robots.txt" if parse_url(url).target == "/" else url
+        self._found = {root}
+        self._queue: deque[Trail] = deque([(root,)])
+        # A dry run stores no rows, so only this tells it that a URL has come up before.
+        self._counted: set[int] = set()
+
+    async def run(self, *, confirm: bool = False) -> None:
+        store, sitemap, progress = self._store, self._sitemap, self.progress
+        number = await store.write(catalogue.begin_walk, sitemap) if sitemap else 0
+        while self._queue:
+            await self._visit(self._queue.popleft(), number)
+        if sitemap is None:
+            await self._estimate()
+            return
+        await store.write(catalogue.close_other_files, sitemap, list(self._found), number)
+        await self._settle_departures(sitemap, confirm=confirm)
+        if (cap := self._settings.sitemaps.max_admissions) and not self._disk.full:
+            await admissions.admit_deferred(store, cap)
+            progress.deferred = await store.read(admissions.count_deferred)
+        again_after = self._settings.sitemaps.refresh
+        if progress.failed:
+            again_after = min(again_after, RETRY_FAILED_AFTER)
+        await store.write(catalogue.end_walk, sitemap, progress.SerializeToString(), again_after)
+
+    def fail(self, url: str, cause: object) -> None:
+        log.warning("sitemap_failed", url=url, reason=str(cause))
+        self.progress.failed += 1
+        if len(self.progress.errors) < ERRORS_SHOWN:
+            self.progress.errors.append(f"{url}: {cause}")
+
+    async def _visit(self, trail: Trail, number: int) -> None:
+        url, file = trail[-1], catalogue.File(0, "", "", "", 0, number)
+        if self._sitemap:
+            file = await self._store.write(catalogue.open_file, self._sitemap, url, number)
+        # A file that is unchanged, or that fails, keeps the children and the URLs that it had.
+        children = file.children.splitlines()
+        try:
+            served = self._settings.served
+            fetched = await download(self._client, served, url, file.etag, file.last_modified)
+            if fetched is None:
+                self.progress.listed += file.entries
+            else:
+                with fetched.file:
+                    children = await self._read(url, fetched, file)
+        except SitemapError as error:
+            if _is_robots(url) and error.status in (404, 410):
+                children = [urljoin(url, "/sitemap.xml")]
+            else:
+                self.fail(url, error)
+        self.progress.files_read += 1
+        for child in children:
+            self._enqueue((*trail, child))
+            await self._budget.spend()
+
+    async def _read(self, url: str, fetched: Download, file: catalogue.File) -> list[str]:
+        """Returns the file's children."""
+        children: dict[str, None] = {}
+        batch: list[Listing] = []
+        listed_before = self.progress.listed
+        try:
+            for entries in _entries_of(url, fetched):
+                for entry in entries:
+                    batch += self._sort(url, entry, children)
+                    await self._budget.spend()
+                if len(batch) >= BATCH_ROWS:
+                    batch = await self._record(batch, file)
+                await self._budget.spend()
+        except SitemapError as error:  # what came before the fault is still good
+            await self._record(batch, file)
+            self.fail(url, error)
+            return [*children, *file.children.splitlines()]
+        await self._record(batch, file)
+        if self._sitemap:
+            entries_listed = self.progress.listed - listed_before
+            lines = "\n".join(children)
+            read = (file.id, fetched.etag, fetched.last_modified, lines, entries_listed, file.walk)
+            await self._store.write(catalogue.complete_file, catalogue.File._make(read))
+        return list(children)
+
+    def _sort(self, base: str, entry: Entry, children: dict[str, None]) -> Iterable[Listing]:
+        """A child joins `children`, a page is returned, and anything else is counted."""
+        sites, skipped = self._settings.served, self.progress.skipped
+        try:
+            url = urljoin(base, entry.url) if entry.url.startswith("/") else entry.url
+            if entry.is_sitemap:
+                if len(children) > MAX_FILES:
+                    raise SitemapError(f"too_many_files: an index may name {MAX_FILES}")
+                children[first_party_url(url, sites)] = None
+            elif (location := sites.locate_claimed(url)).is_page:
+                lastmod = read_lastmod(entry.lastmod, self._store.clock.now())
+                return [Listing(location, lastmod, read_changefreq(entry.changefreq))]
+            else:
+                skipped["not_a_page"] += 1
+        except ForeignUrlError:
+            skipped["foreign"] += 1
+        except (InvalidUrlError, ValueError):
+            skipped["invalid"] += 1
+        return ()
+
+    async def _record(self, batch: list[Listing], file: catalogue.File) -> list[Listing]:
+        """Returns the next, empty, batch."""
+        progress = self.progress
+        progress.listed += len(batch)
+        if self._sitemap:
+            defer = self._disk.full or self._settings.sitemaps.max_admissions is not None
+            counts = await self._store.write(listing.record, batch, file, defer=defer)
+        else:
+            counts = await self._count(batch)
+        progress.added += counts["added"]
+        progress.updated += counts["updated"]
+        progress.born_too_old += counts["born_too_old"]
+        progress.deferred += counts["deferred"]
+        if counts["retired"]:
+            progress.skipped["retired"] += counts["retired"]
+        return []
+
+    async def _count(self, batch: list[Listing]) -> Counter[str]:
+        unseen = [entry for entry in batch if hash(entry.location.key) not in self._counted]
+        self._counted.update(hash(entry.location.key) for entry in unseen)
+        return await self._store.read(listing.record, unseen, None, defer=False)
+
+    def _enqueue(self, trail: Trail) -> None:
+        *ancestors, url = trail
+        if url in ancestors:
+            self.fail(url, "loop: it lists itself, directly or through a child")
+        elif url in self._found:
+            return
+        elif len(ancestors) > MAX_DEPTH:
+            self.fail(url, f"too_deep: indexes nest more than {MAX_DEPTH} deep")
+        elif len(self._found) >= MAX_FILES:
+            self.fail(url, f"too_many_files: a sitemap may have {MAX_FILES}")
+        else:
+            self._found.add(url)
+            self._queue.append(trail)
+            self.progress.files_found += 1
+
+    async def _settle_departures(self, sitemap: int, *, confirm: bool) -> None:
+        leaving = await self._store.read(catalogue.count_departures, sitemap)
+        staying = await self._store.read(catalogue.count_listed, sitemap) if leaving else 0
+        if leaving and leaving >= staying - self.progress.added and not confirm:
+            self.progress.departures_held = leaving
+            reason = "it lost half its URLs or more; run prerender sitemap refresh --confirm"
+            log.warning("sitemap_held", url=self.progress.url, leaving=leaving, reason=reason)
+        else:
+            self.progress.departed = await catalogue.apply_departures(self._store, sitemap)
+
+    async def _estimate(self) -> None:
+        progress, settings = self.progress, self._settings
+        urls = progress.added - progress.born_too_old
+        progress.deferred = max(0, urls - (settings.sitemaps.max_admissions or urls))
+        renders = urls * len(settings.devices.default)
+        progress.cost.CopyFrom(
+            SitemapCost(
+                renders=renders,
+                seconds=urls / settings.render.max_per_second,
+                disk_bytes=renders * await self._store.read(mean_page_bytes),
+            )
+        )
+
+
+def _is_robots(url: str) -> bool:
+    return parse_url(url).path == "/robots.txt"
+
+
+def _entries_of(url: str, fetched: Download) -> Iterator[list[Entry]]:
+    if _is_robots(url):
+        named = sitemaps_named_in(fetched.chunks()) or ["/sitemap.xml"]
+        return iter([[Entry(child, is_sitemap=True) for child in named]])
+    return parse(fetched.chunks())

@@ -1,0 +1,103 @@
+"""Transactions, run off the event loop: one thread writes and a few read."""
+
+import asyncio
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Concatenate, Self
+
+import structlog
+
+from control.pacing import Alarm
+from prerender_core.clock import Clock
+from prerender_core.settings.live import LiveSettings
+from prerender_core.settings.schema import Settings
+from prerender_core.store.connection import ConflictError, Connection, connect
+
+log = structlog.get_logger()
+
+READER_THREADS = 3
+CONFLICT_RETRIES = 5
+# A walk over many rows writes this many at a time, so that claims and results get their turn.
+BATCH_ROWS = 250
+
+
+@dataclass
+class Transaction:
+    """One connection, one moment and one set of settings, for one decision."""
+
+    db: Connection
+    now: float
+    settings: Settings
+    made_work_due: bool = False
+    events: list[tuple[str, dict[str, object]]] = field(default_factory=list)
+
+    def log(self, event: str, **fields: object) -> None:
+        """Logged once the transaction has committed, so that the log never tells of a rollback."""
+        self.events.append((event, fields))
+
+
+class Store:
+    def __init__(self, settings: LiveSettings, clock: Clock) -> None:
+        self.settings = settings
+        self.clock = clock
+        self.work_due = Alarm(clock)
+        """Rings after a commit that gives renderers something to do."""
+        self._writer = ThreadPoolExecutor(1, "store-writer")
+        self._readers = ThreadPoolExecutor(READER_THREADS, "store-reader")
+        self._connections: dict[int, Connection] = {}
+
+    async def __aenter__(self) -> Self:
+        self._loop = asyncio.get_running_loop()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await asyncio.to_thread(self._close)
+
+    async def write[**P, T](
+        self, work: Callable[Concatenate[Transaction, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """Run `work` in one transaction. It runs again if the transaction loses a race."""
+        return await self._loop.run_in_executor(
+            self._writer, self._retrying, lambda tx: work(tx, *args, **kwargs)
+        )
+
+    async def read[**P, T](
+        self, work: Callable[Concatenate[Transaction, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """Run `work` on one snapshot, without holding up the writer."""
+        return await self._loop.run_in_executor(
+            self._readers, self._transact, lambda tx: work(tx, *args, **kwargs), False
+        )
+
+    def _retrying[T](self, work: Callable[[Transaction], T]) -> T:
+        for _ in range(CONFLICT_RETRIES):
+            try:
+                return self._transact(work, writes=True)
+            except ConflictError as error:
+                log.debug("transaction_retried", reason=str(error))
+        return self._transact(work, writes=True)
+
+    def _transact[T](self, work: Callable[[Transaction], T], writes: bool) -> T:
+        db = self._connection()
+        with db.transaction(writes=writes):
+            tx = Transaction(db, self.clock.now(), self.settings.current)
+            outcome = work(tx)
+        for event, fields in tx.events:
+            log.info(event, **fields)
+        if tx.made_work_due:
+            self._loop.call_soon_threadsafe(self.work_due.ring)
+        return outcome
+
+    def _connection(self) -> Connection:
+        thread = threading.get_ident()
+        if thread not in self._connections:
+            self._connections[thread] = connect(self.settings.current)
+        return self._connections[thread]
+
+    def _close(self) -> None:
+        self._readers.shutdown()
+        self._writer.shutdown()
+        for connection in self._connections.values():
+            connection.close()

@@ -1,0 +1,165 @@
+import grpc
+import pytest
+from aiohttp import web
+
+from control.sitemaps.download import MAX_BYTES
+from prerender_core.errors import OperatorError
+from prerender_core.settings.values import DAY
+from tests.kit.control import SITE, Control
+from tests.kit.sitemaps import entry, index, list_urls, urlset
+from tests.kit.waiting import eventually
+
+
+async def listed(control, *paths):
+    return [(await control.explain(path)).listed for path in paths]
+
+
+async def test_a_sites_url_leads_through_robots_txt_and_indexes(control, origin):
+    origin.serve("/robots.txt", f"User-agent: *\nSitemap: {SITE}/index.xml\n")
+    origin.serve("/index.xml", index("/a.xml", "/moved.xml", "https://other.example/c.xml"))
+    origin.serve("/a.xml", urlset("/1", "/2", "/manual.pdf", "https://other.example/3", "mailto:x"))
+    origin.serve("/moved.xml", status=301, headers={"Location": "/b.txt"})
+    origin.serve("/b.txt", f"{SITE}/4\n")
+    walk = await control.admin("AddSitemap", url=SITE)
+    assert (walk.listed, walk.added, walk.failed, walk.files_read) == (3, 3, 0, 4)
+    assert walk.skipped == {"foreign": 2, "not_a_page": 1, "invalid": 1}
+    asked = origin.requests[0].headers
+    assert (asked["Host"], asked["X-Prerender"]) == ("shop.example", "1")
+
+
+async def test_without_robots_txt_the_usual_name_is_tried(control, origin):
+    origin.serve("/sitemap.xml", urlset("/1"))
+    assert (await control.admin("AddSitemap", url="/")).added == 1
+
+
+async def test_a_foreign_sitemap_is_refused(control, start_control):
+    with pytest.raises(grpc.aio.AioRpcError, match="other.example is not a configured site"):
+        await control.admin("AddSitemap", url="https://other.example/sitemap.xml")
+    with pytest.raises(OperatorError, match="bad setting sitemaps.urls"):
+        await start_control(sitemaps={"urls": ["https://other.example/"]})
+
+
+async def test_a_configured_sitemap_is_refreshed_daily_and_conditionally(
+    start_control, origin, clock
+):
+    async def sitemap(request):
+        unchanged = request.headers.get("If-None-Match") == '"v1"'
+        return web.Response(
+            status=304 if unchanged else 200, text=urlset("/a"), headers={"ETag": '"v1"'}
+        )
+
+    async def walked_now():
+        sitemaps = (await control.admin("ListSitemaps")).sitemaps
+        return (
+            sitemaps and sitemaps[0].refreshed_at.seconds == clock.now() and sitemaps[0].last_walk
+        )
+
+    origin.handle("/sitemap.xml", sitemap)
+    control = await start_control(sitemaps={"urls": "/sitemap.xml"})
+    assert (await eventually(walked_now)).added == 1
+    await control.admin("RefreshSitemaps")
+    clock.advance("1d")
+    again = await eventually(walked_now)
+    assert (again.listed, again.departed) == (1, 0)
+    assert origin.requests[-1].headers["If-None-Match"] == '"v1"'
+
+
+async def test_a_refresh_keeps_due_times_and_a_newer_lastmod_files_a_render(control, origin, clock):
+    yesterday = clock.now() - DAY
+    await list_urls(control, origin, entry("/same", yesterday), entry("/newer", yesterday))
+    await control.render_due()
+    before = await control.row("/same")
+    clock.advance("1h")
+    walk = await list_urls(control, origin, entry("/same", yesterday), entry("/newer", clock.now()))
+    assert (walk.added, walk.updated) == (0, 1)
+    assert await control.row("/same") == before
+    assert await control.render_due() == ["/newer"]
+
+
+async def test_departures_are_decided_after_the_whole_walk(control, origin):
+    origin.serve("/index.xml", index("/a.xml", "/b.xml", "/c.xml"))
+    for name, paths in {
+        "/a.xml": ["/moves", "/1", "/2"],
+        "/b.xml": ["/3"],
+        "/c.xml": ["/leaves"],
+    }.items():
+        origin.serve(name, urlset(*paths))
+    await control.admin("AddSitemap", url="/index.xml")
+    origin.serve("/index.xml", index("/a.xml", "/b.xml"))
+    origin.serve("/a.xml", urlset("/1", "/2"))
+    origin.serve("/b.xml", urlset("/3", "/moves"))
+    assert (await control.admin("RefreshSitemaps")).departed == 1
+    assert await listed(control, "/moves", "/leaves") == [True, False]
+
+
+async def test_a_failed_file_keeps_its_urls_and_its_children(control, origin):
+    origin.serve("/index.xml", index("/a.xml", "/b.xml"))
+    origin.serve("/a.xml", urlset("/1", "/2"))
+    origin.serve("/b.xml", urlset("/3"))
+    await control.admin("AddSitemap", url="/index.xml")
+    origin.serve("/index.xml", status=503)
+    origin.serve("/a.xml", urlset("/new", "/1", "/2")[:-80])
+    origin.serve("/b.xml")  # the app's shell
+    walk = await control.admin("RefreshSitemaps")
+    assert [error.split(": ")[1] for error in walk.errors] == [
+        "http_status",
+        "truncated",
+        "not_a_sitemap",
+    ]
+    assert await listed(control, "/new", "/1", "/2", "/3") == [True] * 4
+
+
+async def test_losing_half_its_urls_is_held_for_confirmation(control, origin):
+    await list_urls(control, origin, "/1", "/2", "/3", "/4")
+    for _ in range(2):
+        walk = await list_urls(control, origin, "/1", "/2")
+        assert (walk.departed, walk.departures_held) == (0, 2)
+    assert await listed(control, "/4") == [True]
+    assert (await control.admin("RefreshSitemaps", confirm=True)).departed == 2
+    assert await listed(control, "/2", "/4") == [True, False]
+
+
+async def test_a_url_stays_listed_while_any_sitemap_lists_it(control, origin):
+    await list_urls(control, origin, "/both", "/one", at="/a.xml")
+    await list_urls(control, origin, "/both", at="/b.xml")
+    assert (await control.admin("RemoveSitemap", url="/a.xml")).departed == 1
+    assert await listed(control, "/both", "/one") == [True, False]
+
+
+async def test_loops_and_oversize_files_are_refused_by_name(control, origin):
+    async def huge(request):
+        response = web.StreamResponse(headers={"Content-Length": str(MAX_BYTES + 1)})
+        await response.prepare(request)
+        await response.write(b"<urlset>")
+        return response
+
+    origin.serve("/index.xml", index("/index.xml", "/huge.xml", "/circle.xml", "/a.xml"))
+    origin.handle("/huge.xml", huge)
+    origin.serve("/circle.xml", status=302, headers={"Location": "/circle.xml"})
+    origin.serve("/a.xml", urlset("/1"))
+    walk = await control.admin("AddSitemap", url="/index.xml")
+    assert [error.split(": ")[1] for error in walk.errors] == ["loop", "too_large", "redirect_loop"]
+    assert (walk.added, origin.hits("/index.xml")) == (1, 1)
+
+
+async def test_the_yield_budget_changes_no_result(origin, clock, tmp_path):
+    frequencies = ["hourly", "daily", "weekly", None]
+    entries = [entry(f"/{n}", clock.now() - n * 3600, frequencies[n % 4]) for n in range(700)]
+    stories = []
+    for budget in ("0s", "1h"):
+        settings = {
+            "control": {"yield_budget": budget},
+            "routes": [{"name": "all-pages", "max_age": "20d"}],
+            "sitemaps": {"max_admissions": 300},
+        }
+        async with Control(
+            clock, origin=origin.url, site=SITE, data=tmp_path / budget, **settings
+        ) as control:
+            walk = await list_urls(control, origin, *entries)
+            clock.advance("1m")
+            stories.append(
+                (walk, await control.states(), [g.key for g in await control.claim(700)])
+            )
+    assert stories[0][2] == stories[1][2]
+    assert len(stories[0][2]) == 300
+    assert stories[0][:2] == stories[1][:2]
