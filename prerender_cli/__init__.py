@@ -3,8 +3,11 @@
 main          the registry of subcommands
 options       the flags that several commands share
 serving       `up`, `proxy`, `control` and `renderer`
+roles         one role in this process, until a signal
 supervisor/   starts, watches and stops the roles' processes
 admin/        one command for each call of the admin API
 demo/         a small client-rendered shop, and `demo`
+data_folder   one running system to a folder, and where to reach it
+listening     binding a port
 text          text from a site, made safe for a terminal
 """

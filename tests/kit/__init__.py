@@ -7,5 +7,6 @@ redis_topologies   a Redis Cluster, and a sentinel
 control    a real control plane, with its admin and edge stubs
 renderer   a scripted renderer on the real stream
 sitemaps   sitemaps for that origin to serve
+system     the real `prerender` command, as processes
 waiting    waiting on a condition
 """

@@ -1,0 +1,139 @@
+"""`prerender sitemap …`."""
+
+from collections.abc import Iterator
+from typing import Annotated
+
+from rich import progress
+from rich.console import Console
+from rich.filesize import decimal
+from rich.table import Table
+from typer import Argument, Option, Typer
+
+from prerender_cli.admin.command import Admin, admin_command
+from prerender_cli.admin.display import cell, count, facts, span, table, when
+from protos import admin_pb2 as pb
+
+sitemap = Typer(help="Follow sitemaps.", no_args_is_help=True)
+
+Wait = Annotated[bool, Option("--wait", help="Show progress, and report when it has been read.")]
+
+
+@sitemap.command()
+@admin_command
+def add(
+    admin: Admin,
+    url: Annotated[str, Argument(help="A sitemap, or a site whose robots.txt names some.")],
+    wait: Wait = False,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Only say what would be added, and what it would cost.")
+    ] = False,
+) -> None:
+    """Follow a sitemap, and read it now."""
+    walk = admin.stream(admin.stub.AddSitemap, pb.AddSitemapRequest(url=url, dry_run=dry_run))
+    if wait or dry_run:
+        _report(admin, _follow(walk), "A dry run: nothing was changed." if dry_run else "")
+    else:
+        admin.show(next(walk), f"Following {url}. `prerender sitemap list` shows how it went.")
+
+
+@sitemap.command()
+@admin_command
+def refresh(
+    admin: Admin,
+    url: Annotated[str, Argument(help="One followed sitemap. Without one, all of them.")] = "",
+    confirm: Annotated[
+        bool, Option("--confirm", help="Accept that a held sitemap has lost half its URLs.")
+    ] = False,
+) -> None:
+    """Read followed sitemaps again now, and wait for the report."""
+    request = pb.RefreshSitemapsRequest(url=url, confirm=confirm)
+    _report(admin, _follow(admin.stream(admin.stub.RefreshSitemaps, request)))
+
+
+@sitemap.command("list")
+@admin_command
+def list_sitemaps(admin: Admin) -> None:
+    """The followed sitemaps, and how each was last read."""
+    answer = admin.call(admin.stub.ListSitemaps, pb.ListSitemapsRequest())
+    rows = (
+        (
+            each.url,
+            each.last_walk.listed,
+            each.last_walk.failed,
+            each.last_walk.departures_held,
+            when(each.refreshed_at) or "not yet",
+            when(each.next_refresh_at),
+        )
+        for each in answer.sitemaps
+    )
+    admin.show(
+        answer,
+        table(["Sitemap", "URLs", "Failed files", "Departures held", "Read", "Next"], rows)
+        or "No sitemap is followed. Add one with `prerender sitemap add URL`.",
+        table(["Errors"], ([error] for s in answer.sitemaps for error in s.last_walk.errors)),
+    )
+
+
+@sitemap.command()
+@admin_command
+def remove(admin: Admin, url: Annotated[str, Argument(help="A followed sitemap.")]) -> None:
+    """Stop following a sitemap. Its URLs stay until retention retires them."""
+    answer = admin.call(admin.stub.RemoveSitemap, pb.RemoveSitemapRequest(url=url), long=True)
+    admin.show(answer, f"Stopped following it, which unlisted {count(answer.departed, 'URL')}.")
+
+
+def _follow(walk: Iterator[pb.SitemapProgress]) -> pb.SitemapProgress:
+    """Draw a progress bar, and return the last report."""
+    console, report = Console(stderr=True), pb.SitemapProgress()
+    with progress.Progress(
+        progress.SpinnerColumn(),
+        progress.BarColumn(),
+        progress.TextColumn("{task.description}"),
+        progress.TimeElapsedColumn(),
+        console=console,
+        transient=True,
+        disable=not console.is_terminal,
+    ) as bar:
+        task = bar.add_task("Fetching", total=None)
+        for report in walk:
+            files = f"{report.files_read:,} of {count(report.files_found, 'file')}"
+            bar.update(
+                task,
+                total=report.files_found or None,
+                completed=report.files_read,
+                description=f"{files}, {count(report.listed, 'URL')}",
+            )
+    return report
+
+
+def _report(admin: Admin, report: pb.SitemapProgress, note: str = "") -> None:
+    unread = f"{count(report.failed, 'sitemap file')} could not be read; fix that, then try again"
+    admin.show(
+        report,
+        _totals(report),
+        table(["Errors"], ([error] for error in report.errors)),
+        note,
+        failure=unread if report.failed else "",
+    )
+
+
+def _totals(report: pb.SitemapProgress) -> Table:
+    cost = report.cost
+    estimate = (
+        f"{count(cost.renders, 'render')}, {span(cost.seconds)}, {decimal(int(cost.disk_bytes))}"
+    )
+    held = f"{report.departures_held:,}; accept them with `prerender sitemap refresh --confirm`"
+    return facts(
+        {
+            "Files read": report.files_read,
+            "URLs listed": report.listed,
+            "New": report.added,
+            "Updated": report.updated or None,
+            "Born too old": report.born_too_old or None,
+            "Deferred": report.deferred or None,
+            "Departed": report.departed or None,
+            "Departures held": cell(held, "yellow") if report.departures_held else None,
+            "Skipped": ", ".join(f"{n:,} {why}" for why, n in sorted(report.skipped.items()) if n),
+            "Cost": estimate if report.HasField("cost") else None,
+        }
+    )

@@ -1,0 +1,93 @@
+"""One running system to a data folder, and a note in the folder of where to reach it."""
+
+import fcntl
+import json
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from prerender_core.errors import OperatorError
+from prerender_core.settings.values import Address
+from prerender_core.tokens import prepare_data_folder
+
+DEMO_FOLDER = Path("prerender-data/demo")
+NOTE = "running.json"
+ORPHANS_LEAVE_WITHIN = 10.0
+
+
+@dataclass(frozen=True)
+class Claim:
+    """The lock on a folder. It lasts while any process holds the descriptor."""
+
+    descriptor: int
+
+    def announce(self, control: Address | None) -> None:
+        note = json.dumps({"pid": os.getpid(), "control": control and str(control)}).encode()
+        os.pwrite(self.descriptor, note, 0)
+        os.ftruncate(self.descriptor, len(note))
+
+
+@contextmanager
+def claim_data_folder(data: Path) -> Iterator[Claim]:
+    prepare_data_folder(data)
+    with _writing_to(data):
+        claim = Claim(os.open(data / NOTE, os.O_RDWR | os.O_CREAT, 0o600))
+    try:
+        _lock(data, claim.descriptor)
+        with _writing_to(data):
+            claim.announce(None)
+        yield claim
+    finally:
+        os.close(claim.descriptor)
+
+
+def running_control(data: Path) -> Address | None:
+    """Where the control plane of the system that is running on this folder listens."""
+    note = _read_note(data)
+    return Address.parse(note["control"]) if note.get("control") and _is_alive(note) else None
+
+
+def _lock(data: Path, descriptor: int) -> None:
+    deadline = time.monotonic() + ORPHANS_LEAVE_WITHIN
+    while True:
+        try:
+            return fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            # The roles of a supervisor that was killed keep the lock until they have drained.
+            note = _read_note(data)
+            if _is_alive(note) or time.monotonic() > deadline:
+                raise OperatorError(
+                    f"the data folder {data} is in use by another prerender"
+                    f" (pid {note.get('pid', 'unknown')}); stop it, or choose another with --data"
+                ) from None
+            time.sleep(0.05)
+
+
+@contextmanager
+def _writing_to(data: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise OperatorError(
+            f"cannot write to {data / NOTE}: {error.strerror}; choose another folder with --data"
+        ) from None
+
+
+def _read_note(data: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads((data / NOTE).read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return {}
+
+
+def _is_alive(note: dict[str, Any]) -> bool:
+    try:
+        return psutil.Process(note["pid"]).status() != psutil.STATUS_ZOMBIE
+    except (KeyError, psutil.Error):
+        return False

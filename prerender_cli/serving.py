@@ -1,0 +1,125 @@
+"""The commands that run roles."""
+
+import asyncio
+from contextlib import ExitStack
+from pathlib import Path
+
+import structlog
+
+from prerender_cli.data_folder import claim_data_folder
+from prerender_cli.options import (
+    Addons,
+    Config,
+    Control,
+    ControlListen,
+    Data,
+    Listen,
+    Origin,
+    Site,
+    Workers,
+)
+from prerender_cli.roles import Role, run_role
+from prerender_cli.supervisor.supervisor import Supervisor
+from prerender_core.errors import OperatorError
+from prerender_core.settings.loading import load_settings
+from prerender_core.settings.schema import Settings
+from prerender_core.settings.values import Address
+from prerender_core.tokens import ensure_token
+
+log = structlog.get_logger()
+
+
+def up(
+    origin: Origin = None,
+    site: Site = None,
+    listen: Listen = None,
+    control_listen: ControlListen = None,
+    workers: Workers = None,
+    addon: Addons = None,
+    data: Data = None,
+    config: Config = None,
+) -> None:
+    """Run every role on this machine, in front of your site."""
+    flags: dict[str, object] = {
+        "proxy.listen": listen,
+        "proxy.workers": workers,
+        "proxy.addons": addon,
+        "control.listen": control_listen,
+    }
+    settings = _load(config, origin, site, data, flags)
+    with claim_data_folder(settings.data) as claim:
+        asyncio.run(Supervisor(settings, claim).run())
+
+
+def proxy(
+    origin: Origin = None,
+    site: Site = None,
+    listen: Listen = None,
+    control: Control = None,
+    workers: Workers = None,
+    addon: Addons = None,
+    data: Data = None,
+    config: Config = None,
+) -> None:
+    """Run only the proxy's workers."""
+    flags: dict[str, object] = {
+        "proxy.listen": listen,
+        "proxy.workers": workers,
+        "proxy.addons": addon,
+        "control.address": control,
+    }
+    settings = _load(config, origin, site, data, flags)
+    asyncio.run(Supervisor(settings, claim=None).run())
+
+
+def control(
+    origin: Origin = None,
+    site: Site = None,
+    control_listen: ControlListen = None,
+    data: Data = None,
+    config: Config = None,
+) -> None:
+    """Run only the control plane."""
+    settings = _load(config, origin, site, data, {"control.listen": control_listen})
+    with ExitStack() as stack:
+        # Control planes that share PostgreSQL may share a folder too.
+        embedded = settings.store.url is None
+        claim = stack.enter_context(claim_data_folder(settings.data)) if embedded else None
+
+        def on_ready(address: Address | None) -> None:
+            if claim and address:
+                claim.announce(address)
+            log.info("ready", control=str(address))
+
+        run_role(Role.CONTROL, settings, ensure_token(settings.data), on_ready)
+
+
+def renderer(
+    origin: Origin = None,
+    site: Site = None,
+    control: Control = None,
+    data: Data = None,
+    config: Config = None,
+) -> None:
+    """Run only a renderer."""
+    settings = _load(config, origin, site, data, {"control.address": control})
+
+    def on_ready(_: Address | None) -> None:
+        log.info("ready", control=str(settings.control.target))
+
+    run_role(Role.RENDERER, settings, ensure_token(settings.data), on_ready)
+
+
+def _load(
+    config: Path | None,
+    origin: str | None,
+    site: str | None,
+    data: Path | None,
+    flags: dict[str, object],
+) -> Settings:
+    settings = load_settings(config, {"origin": origin, "site": site, "data": data, **flags})
+    if not settings.served.all:
+        raise OperatorError(
+            "there is no site to serve; pass --origin URL, or set `origin` or `sites` in --config"
+        )
+    return settings

@@ -1,0 +1,52 @@
+"""What a supervised process runs: `python -m prerender_cli.supervisor.role ROLE LIFELINE_FD`."""
+
+import json
+import os
+import pickle
+import signal
+import socket
+import sys
+import threading
+import time
+from contextlib import suppress
+
+from prerender_cli.roles import Role, import_role, run_role
+from prerender_cli.supervisor.child import Launch
+from prerender_core.errors import OperatorError
+
+ORPHAN_DRAIN_SECONDS = 3
+
+
+def main(role: Role, lifeline: socket.socket) -> None:
+    def report(**fields: object) -> None:
+        with suppress(OSError):
+            lifeline.sendall(json.dumps(fields, default=str).encode() + b"\n")
+
+    import_role(role)  # the slow part, done while the roles that come before this one start
+    try:
+        launch: Launch = pickle.load(lifeline.makefile("rb"))
+    except (EOFError, OSError):
+        return
+    for descriptor in (lifeline.fileno(), *launch.descriptors):
+        os.set_inheritable(descriptor, False)
+    threading.Thread(target=_follow_supervisor, args=[lifeline], daemon=True).start()
+    listener = None if launch.listener is None else socket.socket(fileno=launch.listener)
+    try:
+        run_role(role, launch.settings, launch.token, lambda at: report(address=at), listener)
+    except OperatorError as error:
+        report(error=error)
+        sys.exit(1)
+
+
+def _follow_supervisor(lifeline: socket.socket) -> None:
+    """End when the supervisor does. A thread, so that it works even if the loop is stuck."""
+    with suppress(OSError):
+        lifeline.recv(1)
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # the relay has gone with it
+    os.kill(os.getpid(), signal.SIGTERM)
+    time.sleep(ORPHAN_DRAIN_SECONDS)
+    os.killpg(os.getpid(), signal.SIGKILL)
+
+
+if __name__ == "__main__":
+    main(Role(sys.argv[1]), socket.socket(fileno=int(sys.argv[2])))

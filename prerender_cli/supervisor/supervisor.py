@@ -1,0 +1,203 @@
+"""Start the roles, bring back one that dies, and stop them in order."""
+
+import asyncio
+import os
+import signal
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import structlog
+
+from prerender_cli.data_folder import Claim
+from prerender_cli.listening import listen_on
+from prerender_cli.roles import STOP_SIGNALS, Role
+from prerender_cli.supervisor.child import Child, Launch, describe_exit
+from prerender_cli.supervisor.log_relay import STDOUT, LogRelay
+from prerender_core.errors import OperatorError
+from prerender_core.logs import configure_logs
+from prerender_core.settings.schema import Settings
+from prerender_core.settings.values import Address
+from prerender_core.tokens import ensure_token
+
+FIRST_DELAY = 0.25
+LONGEST_DELAY = 15.0
+STEADY_AFTER = 10.0
+
+log = structlog.get_logger()
+
+
+def restart_delay(previous: float | None, lived: float) -> float:
+    """No wait after a first death or a steady run; a doubling one while deaths come quickly."""
+    if previous is None or lived >= STEADY_AFTER:
+        return 0.0
+    return min(max(previous * 2, FIRST_DELAY), LONGEST_DELAY)
+
+
+@dataclass
+class Post:
+    """A place that one process at a time fills."""
+
+    child: Child
+    changing: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+
+class Supervisor:
+    """With a claim on the data folder it runs every role; without one, only proxy workers."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        claim: Claim | None,
+        on_ready: Callable[[Settings], None] = lambda _: None,
+    ) -> None:
+        self._settings = settings
+        self._claim = claim
+        self._on_ready = on_ready
+        self._token = ensure_token(settings.data)
+        self._children: set[Child] = set()
+        self._restart_asked = asyncio.Event()
+        self._had_terminal = os.isatty(STDOUT)
+        self._stopping = False
+
+    async def run(self) -> None:
+        # The socket is ours, so that connections wait in its queue while a worker is replaced.
+        with listen_on(self._settings.proxy.listen, "--listen") as self._listener:
+            bound = Address(self._settings.proxy.listen.host, self._listener.getsockname()[1])
+            self._update("proxy", listen=bound)
+            if self._claim:
+                listen_on(self._settings.control.listen, "--control-listen").close()
+            with LogRelay() as self._relay:
+                configure_logs("supervisor", self._settings.log.level)
+                await self._run_until_stopped()
+
+    async def _run_until_stopped(self) -> None:
+        self._supervising = asyncio.create_task(self._supervise())
+        loop = asyncio.get_running_loop()
+        for number in STOP_SIGNALS:
+            loop.add_signal_handler(number, self._on_stop_signal, number)
+        loop.add_signal_handler(signal.SIGHUP, self._on_hangup)
+        await asyncio.wait([self._supervising])
+        self._stopping = True
+        self._listener.close()
+        for role in Role:
+            await asyncio.gather(*(child.stop() for child in self._children if child.role is role))
+        if not self._supervising.cancelled():
+            self._supervising.result()
+        log.info("stopped")
+
+    async def _supervise(self) -> None:
+        posts = await self._start()
+        self._announce(posts)
+        async with asyncio.TaskGroup() as tasks:
+            for post in posts:
+                tasks.create_task(self._keep_filled(post))
+            workers = [post for post in posts if post.child.role is Role.PROXY]
+            tasks.create_task(self._restart_workers_when_asked(workers))
+
+    async def _start(self) -> list[Post]:
+        roles = [Role.PROXY] * self._settings.proxy.workers
+        control = await self._spawn(Role.CONTROL) if self._claim else None
+        others = [await self._spawn(role) for role in roles + [Role.RENDERER] * bool(control)]
+        # The control plane goes first: it creates the store, and on port 0 it picks the address.
+        if self._claim and control:
+            address = await control.begin(self._launch(Role.CONTROL))
+            self._update("control", listen=address, address=None)
+            self._claim.announce(address)
+        await asyncio.gather(*(child.begin(self._launch(child.role)) for child in others))
+        return [Post(child) for child in (control, *others) if child]
+
+    def _announce(self, posts: list[Post]) -> None:
+        settings = self._settings
+        if settings.served.trial:
+            log.warning(
+                "trial",
+                message="no --site was given, so snapshots may contain the origin's address",
+                origin=str(settings.origin),
+            )
+        log.info(
+            "ready",
+            listen=str(settings.proxy.listen),
+            control=str(settings.control.target),
+            sites=[str(site.url) for site in settings.served.all],
+            data=str(settings.data),
+            pids={
+                role.value: [p.child.pid for p in posts if p.child.role is role] for role in Role
+            },
+        )
+        self._on_ready(settings)
+
+    async def _keep_filled(self, post: Post) -> None:
+        delay = None
+        while True:
+            child = post.child
+            status = await asyncio.shield(child.ended)
+            async with post.changing:
+                if post.child is not child:
+                    continue  # it was replaced on purpose
+                log.error("role_died", name=child.role, pid=child.pid, reason=describe_exit(status))
+                delay = restart_delay(delay, time.monotonic() - child.started_at)
+                await asyncio.sleep(delay)
+                while not await self._refill(post):
+                    delay = restart_delay(delay, lived=0)
+                    await asyncio.sleep(delay)
+
+    async def _restart_workers_when_asked(self, workers: list[Post]) -> None:
+        while await self._restart_asked.wait():
+            self._restart_asked.clear()
+            for post in workers:
+                async with post.changing:
+                    old = post.child
+                    if not await self._refill(post):
+                        break  # the rest would fail alike, and the old ones still work
+                await old.stop()
+            else:
+                log.info("workers_restarted", pids=[post.child.pid for post in workers])
+
+    async def _refill(self, post: Post) -> bool:
+        """Put a new process in the post, once it is ready."""
+        role, child = post.child.role, None
+        try:
+            child = await self._spawn(role)
+            await child.begin(self._launch(role))
+        except (OperatorError, OSError) as error:
+            log.error("role_failed_to_start", name=role, reason=str(error))
+            if child:
+                await child.stop()
+            return False
+        post.child = child
+        log.info("role_restarted", name=role, pid=child.pid)
+        return True
+
+    async def _spawn(self, role: Role) -> Child:
+        for ended in [child for child in self._children if child.ended.done()]:
+            self._children.remove(ended)
+            ended.release()
+        with self._relay.inlet() as stdout:
+            child = await Child.spawn(role, self._launch(role).descriptors, stdout)
+        self._children.add(child)
+        return child
+
+    def _launch(self, role: Role) -> Launch:
+        listener = self._listener.fileno() if role is Role.PROXY else None
+        data_lock = self._claim.descriptor if self._claim else None
+        return Launch(self._settings, self._token, listener, data_lock)
+
+    def _update(self, section: str, **values: object) -> None:
+        changed = getattr(self._settings, section).model_copy(update=values)
+        self._settings = self._settings.model_copy(update={section: changed})
+
+    def _on_stop_signal(self, number: signal.Signals) -> None:
+        if not self._stopping:
+            self._stopping = True
+            self._supervising.cancel()
+            log.info("stopping", signal=number.name)
+        elif number is signal.SIGINT:  # a second Ctrl-C does not wait for the drain
+            for child in self._children:
+                child.kill()
+
+    def _on_hangup(self) -> None:
+        if self._had_terminal and not os.isatty(STDOUT):
+            self._on_stop_signal(signal.SIGHUP)  # a real hang-up: the terminal has closed
+        else:
+            self._restart_asked.set()
