@@ -1,0 +1,19 @@
+"""The renderer: takes jobs from the control plane, and reports what a browser saw.
+
+worker        the role: connects to the control plane, reconnects and drains
+shift         the jobs of one stream: slots, leases, results and backing off
+capacity      how many jobs to take, and when to take none
+engine        one URL on one device, within a deadline, whatever the browser does
+visit         one page, from navigation to capture
+traffic       the requests of that page
+settling      the rule for when it is done
+verdict       the rule for what came of it
+guard         which failed requests spoil a render
+declarations  the status and headers that a page declares in meta tags
+facts         title, canonical, robots, offers and the like, read from HTML
+observations  the data requests that the change probe repeats
+links         where a link or a redirect leads
+browser/      Chromium, its tabs, and their recycling
+egress/       the proxy that is the browser's only way out
+page/         the scripts that run inside each page
+"""

@@ -1,0 +1,89 @@
+"""One browser and its Playwright driver, from launch to the last process."""
+
+import asyncio
+import os
+from contextlib import suppress
+from typing import Self
+
+import psutil
+from playwright.async_api import Browser, Playwright, async_playwright
+
+from prerender_core.settings.rendering import RendererSettings
+from renderer.browser.launching import launch
+
+CLOSE_SECONDS = 3.0
+
+
+class Chromium:
+    """Neither outlives us, even if we are killed: each exits when its parent's pipe closes."""
+
+    def __init__(self, driver: Playwright, browser: Browser, root: psutil.Process) -> None:
+        self.browser = browser
+        self._driver = driver
+        self._root = root
+        # Remembered, because a crash orphans them and they can then no longer be found.
+        self._seen = {root, *root.children(recursive=True)}
+
+    @classmethod
+    async def start(cls, settings: RendererSettings, *, pictures: bool) -> Self:
+        driver = await async_playwright().start()
+        try:
+            browser = await launch(driver.chromium, settings, pictures=pictures)
+            return cls(driver, browser, await _driver_process(browser))
+        except BaseException:
+            await driver.stop()
+            raise
+
+    @property
+    def is_running(self) -> bool:
+        try:
+            return self.browser.is_connected() and self._root.status() != psutil.STATUS_ZOMBIE
+        except psutil.Error:
+            return False
+
+    def processes(self) -> list[psutil.Process]:
+        with suppress(psutil.Error):
+            self._seen = self._seen | set(self._root.children(recursive=True))
+        self._seen = {process for process in self._seen if process.is_running()}
+        return list(self._seen)
+
+    def memory(self) -> int:
+        """In bytes, leaving out the executable's own pages, which all the processes share."""
+        total = 0
+        for process in self.processes():
+            with suppress(psutil.Error):
+                used = process.memory_info()
+                total += used.rss - getattr(used, "shared", 0)
+        return total
+
+    async def close(self) -> None:
+        """Ask, then kill. The browser goes first, so that the driver can delete its profile."""
+        processes = [process for process in self.processes() if process != self._root]
+        with suppress(Exception):  # a dead driver raises a bare Exception
+            await asyncio.wait_for(self.browser.close(), CLOSE_SECONDS)
+        _kill(processes)
+        with suppress(Exception):
+            await asyncio.wait_for(self._driver.stop(), CLOSE_SECONDS)
+        _kill([self._root])
+        # Waiting also reaps the orphans, which are ours when we run as PID 1.
+        await asyncio.to_thread(_wait_for_exit, processes)
+
+
+async def _driver_process(browser: Browser) -> psutil.Process:
+    session = await browser.new_browser_cdp_session()
+    listed = (await session.send("SystemInfo.getProcessInfo"))["processInfo"]
+    process = psutil.Process(next(found["id"] for found in listed if found["type"] == "browser"))
+    return next(parent for parent in process.parents() if parent.ppid() == os.getpid())
+
+
+def _kill(processes: list[psutil.Process]) -> None:
+    for process in processes:
+        with suppress(psutil.Error):
+            process.kill()
+
+
+def _wait_for_exit(processes: list[psutil.Process]) -> None:
+    for process in processes:
+        with suppress(psutil.Error):
+            if process.status() != psutil.STATUS_ZOMBIE or process.ppid() == os.getpid():
+                process.wait(0.5)

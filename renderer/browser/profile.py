@@ -1,0 +1,47 @@
+"""What a tab is set up with. A tab is reused only for renders with an equal profile."""
+
+from typing import Any, NamedTuple, Self
+
+from prerender_core.settings.pages import PageSettings
+from renderer.egress.headers import USER_AGENT_MARK
+
+
+class Screen(NamedTuple):
+    width: int
+    height: int
+    platform: str
+    product: str
+    is_touch: bool
+
+
+SCREENS = {
+    "desktop": Screen(1440, 900, "X11; Linux x86_64", "Safari", is_touch=False),
+    "mobile": Screen(412, 915, "Linux; Android 10; K", "Mobile Safari", is_touch=True),
+    "tablet": Screen(820, 1180, "Linux; Android 10; K", "Safari", is_touch=True),
+}
+
+
+class Profile(NamedTuple):
+    site: str
+    device: str
+    language: str
+    timezone: str
+    local_storage: tuple[tuple[str, str], ...]
+
+    @classmethod
+    def of(cls, site: str, device: str, page: PageSettings) -> Self:
+        stored = tuple(page.local_storage.items())
+        return cls(site, device, page.language or "en-US", page.timezone or "UTC", stored)
+
+    def context_options(self, browser_version: str) -> dict[str, Any]:
+        screen = SCREENS[self.device]
+        chrome = f"Chrome/{browser_version.partition('.')[0]}.0.0.0"
+        return {
+            "viewport": {"width": screen.width, "height": screen.height},
+            "is_mobile": screen.is_touch,
+            "has_touch": screen.is_touch,
+            "user_agent": f"Mozilla/5.0 ({screen.platform}) AppleWebKit/537.36 (KHTML, like Gecko) "
+            f"{chrome} {screen.product}/537.36{USER_AGENT_MARK}",
+            "locale": self.language,
+            "timezone_id": self.timezone,
+        }

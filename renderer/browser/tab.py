@@ -1,0 +1,100 @@
+"""One page in a context of its own, wiped between renders."""
+
+import asyncio
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, Self
+
+import orjson
+from playwright.async_api import Browser, CDPSession, Page
+
+from renderer.browser.profile import Profile
+from renderer.egress.gateway import Gateway
+from renderer.page import AGENT, init_script
+from renderer.traffic import Traffic
+
+
+class PageScriptError(Exception):
+    """Our script could not do its work in this page."""
+
+
+class Tab:
+    def __init__(self, profile: Profile, page: Page, cdp: CDPSession, gateway: Gateway) -> None:
+        self.profile = profile
+        self.page = page
+        self._cdp = cdp
+        self._gateway = gateway
+        self._traffic: Traffic | None = None
+        self._crashed = asyncio.get_running_loop().create_future()
+        page.on("crash", lambda _: self._crashed.set_result(None))
+        # Subscribed once, because each change of subscription is a call to the driver.
+        page.on("request", lambda it: self._traffic and self._traffic.request_started(it))
+        page.on("response", lambda it: self._traffic and self._traffic.request_answered(it))
+        page.on("requestfinished", lambda it: self._traffic and self._traffic.request_ended(it))
+        page.on("requestfailed", lambda it: self._traffic and self._traffic.request_ended(it))
+
+    @classmethod
+    async def open(cls, browser: Browser, profile: Profile, gateway: Gateway) -> Self:
+        context = await browser.new_context(
+            **profile.context_options(browser.version),
+            # Without this, loopback and link-local addresses would not go through the proxy.
+            proxy={"server": gateway.url, "bypass": "<-loopback>"},
+            accept_downloads=False,
+        )
+        context.on("close", lambda _: gateway.close())
+        await context.add_init_script(init_script(profile.site, dict(profile.local_storage)))
+        page = await context.new_page()
+        return cls(profile, page, await context.new_cdp_session(page), gateway)
+
+    @contextmanager
+    def reporting_to(self, traffic: Traffic) -> Iterator[None]:
+        self._traffic = traffic
+        try:
+            with self._gateway.open_to(traffic):
+                yield
+        finally:
+            self._traffic = None
+
+    async def set_cookies(self, cookies: Mapping[str, str]) -> None:
+        if cookies:
+            await self.page.context.add_cookies(
+                [{"name": k, "value": v, "url": self.profile.site} for k, v in cookies.items()]
+            )
+
+    async def navigate(self, url: str) -> str:
+        """Returns once the document has arrived, or with the browser's error if none did."""
+        answer = await self._cdp.send("Page.navigate", {"url": url})
+        return str(answer.get("errorText", ""))
+
+    async def call(self, method: str, **arguments: object) -> Any:
+        """Call page/agent.js. Playwright's `evaluate` would first load a script of its own."""
+        return await self._evaluate(f"{AGENT}.{method}({orjson.dumps(arguments).decode()})")
+
+    async def wipe(self) -> bool:
+        """Forget the last render, all but its cached scripts. False if that cannot be proven."""
+        if self._crashed.done() or len(self.page.context.pages) > 1:
+            return False
+        await self.navigate("about:blank")
+        await asyncio.gather(
+            self._cdp.send("Storage.clearDataForOrigin", {"origin": "*", "storageTypes": "all"}),
+            self._cdp.send("Page.resetNavigationHistory"),
+            self._evaluate("window.name = ''"),
+        )
+        return len(self.page.context.pages) == 1
+
+    async def close(self) -> None:
+        await self.page.context.close()
+
+    async def _evaluate(self, expression: str) -> Any:
+        request = {"expression": expression, "awaitPromise": True, "returnByValue": True}
+        call = asyncio.ensure_future(self._cdp.send("Runtime.evaluate", request))
+        try:
+            await asyncio.wait((call, self._crashed), return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            call.cancel()
+        if not call.done():
+            raise PageScriptError("the tab crashed")
+        answer = call.result()
+        if "exceptionDetails" in answer:
+            raise PageScriptError(answer["result"].get("description", "").partition("\n")[0])
+        return answer["result"].get("value")

@@ -1,0 +1,64 @@
+"""How many jobs a renderer takes, and when it takes none."""
+
+import math
+import os
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+from functools import cache
+from pathlib import Path
+
+import psutil
+
+from prerender_core.settings.schema import Settings
+
+BROWSER_BYTES = 500_000_000
+SLOT_BYTES = 400_000_000
+# A job spends about half its time waiting for the site.
+SLOTS_PER_CPU = 2
+MAX_SLOTS = 16
+MAX_PAUSE_SECONDS = 60.0
+
+_CGROUP = Path("/sys/fs/cgroup")
+
+
+def slots_for(settings: Settings) -> int:
+    return settings.renderer.slots or slots_within(*_machine())
+
+
+def slots_within(cpus: float, memory: int) -> int:
+    """A quarter of the memory is left for everything else."""
+    by_memory = int(memory * 0.75 - BROWSER_BYTES) // SLOT_BYTES
+    return max(1, min(math.ceil(cpus * SLOTS_PER_CPU), by_memory, MAX_SLOTS))
+
+
+def memory_allowance(settings: Settings) -> int:
+    return settings.renderer.recycle_memory or BROWSER_BYTES + SLOT_BYTES * slots_for(settings)
+
+
+def pause_after(pushbacks_running: int, retry_after: float) -> float:
+    """Seconds without new jobs: what the host asked for, or longer each time that it refuses."""
+    return min(max(retry_after, 2.0 ** min(pushbacks_running - 1, 16)), MAX_PAUSE_SECONDS)
+
+
+def parse_retry_after(header: str, now: float) -> float:
+    """Seconds to wait, or 0 if the header does not say."""
+    if header.isascii() and header.isdigit():
+        return float(header)
+    try:
+        return max(0.0, parsedate_to_datetime(header).timestamp() - now)
+    except ValueError:
+        return 0.0
+
+
+@cache
+def _machine() -> tuple[float, int]:
+    """CPUs and bytes of memory, within a container's limits."""
+    has_affinity = hasattr(os, "sched_getaffinity")
+    cpus: float = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
+    memory = psutil.virtual_memory().total
+    with suppress(OSError, ValueError):  # no limit reads "max"
+        quota, period = (_CGROUP / "cpu.max").read_text().split()
+        cpus = min(cpus, int(quota) / int(period))
+    with suppress(OSError, ValueError):
+        memory = min(memory, int((_CGROUP / "memory.max").read_text()))
+    return cpus, memory

@@ -1,0 +1,45 @@
+"""Requests that add nothing to a snapshot."""
+
+import re
+from functools import lru_cache
+
+from yarl import URL
+
+# Tag managers are absent on purpose: sites use them to add structured data and canonicals.
+TRACKERS = frozenset(
+    """
+    2mdn.net adnxs.com adroll.com adservice.google.com adsrvr.org amazon-adsystem.com
+    amplitude.com analytics.google.com analytics.tiktok.com api.segment.io bam.nr-data.net
+    bat.bing.com browser-intake-datadoghq.com casalemedia.com chartbeat.com chartbeat.net
+    clarity.ms cloudflareinsights.com connect.facebook.net contentsquare.net crazyegg.com
+    criteo.com criteo.net ct.pinterest.com demdex.net doubleclick.net fullstory.com
+    google-analytics.com googleadservices.com googlesyndication.com googletagservices.com
+    heapanalytics.com hotjar.com hotjar.io hs-analytics.net ingest.sentry.io ingest.us.sentry.io
+    js-agent.newrelic.com lr-ingest.io mc.yandex.ru mixpanel.com moatads.com mouseflow.com
+    openx.net outbrain.com plausible.io pubmatic.com px.ads.linkedin.com quantserve.com
+    rubiconproject.com sc-static.net scorecardresearch.com snap.licdn.com static.ads-twitter.com
+    stats.wp.com taboola.com tr.snapchat.com
+    """.split()  # noqa: SIM905
+)
+
+
+def is_blocked(url: URL, patterns: tuple[str, ...]) -> bool:
+    labels = (url.raw_host or "").split(".")
+    is_tracker = any(".".join(labels[start:]) in TRACKERS for start in range(len(labels)))
+    return is_tracker or matches(str(url), patterns)
+
+
+def is_media(content_type: str) -> bool:
+    """Images and fonts are turned off in the browser, but it has no such switch for these."""
+    return content_type.startswith(("video/", "audio/"))
+
+
+def matches(url: str, patterns: tuple[str, ...]) -> bool:
+    """Whether the URL contains any of the patterns, in which `*` stands for any characters."""
+    return any(_compiled(pattern).match(url) for pattern in patterns)
+
+
+@lru_cache(maxsize=1024)
+def _compiled(pattern: str) -> re.Pattern[str]:
+    # Atomic groups, so that a long URL cannot make the match backtrack.
+    return re.compile("".join(f"(?>.*?{re.escape(part)})" for part in pattern.split("*")))

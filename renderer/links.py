@@ -1,0 +1,38 @@
+"""Where a link or a redirect leads."""
+
+from urllib.parse import quote
+
+import ada_url
+
+from prerender_core.sites import Sites
+from prerender_core.urls import InvalidUrlError
+
+REDIRECT_STATUSES = (301, 302, 303, 307, 308)
+
+
+def resolve(base: str, reference: str) -> str | None:
+    """The absolute URL, if it is an http or https one."""
+    # A header may hold raw bytes that are not UTF-8, which arrive here as lone surrogates.
+    escaped = "".join(
+        quote(c, errors="surrogateescape") if "\udc80" <= c <= "\udcff" else c for c in reference
+    )
+    try:
+        url = ada_url.join_url(base, escaped)
+    except ValueError:
+        return None
+    return url if url.startswith(("http://", "https://")) else None
+
+
+def leads_to(sites: Sites, url: str, key: str) -> bool:
+    try:
+        return sites.locate(url).key == key
+    except InvalidUrlError:
+        return False
+
+
+def made_public(sites: Sites, url: str) -> str:
+    """An origin that redirects to its own address means the site that it serves."""
+    for site in sites.all:
+        if url.startswith(f"{site.origin}/"):
+            return site.url.text + url.removeprefix(site.origin.text)
+    return url

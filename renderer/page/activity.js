@@ -1,0 +1,108 @@
+// Is the page still at work? What happens for the first time is waited for. What goes on
+// happening (polling, animation, an open stream) is waited for only while the page keeps growing.
+
+const QUIET_MS = 40;
+const PATIENCE_MS = 1000;
+const SHORT_TIMER_MS = 2000;
+const LONG_TIMER_MS = 10_000;
+
+const now = performance.now.bind(performance);
+const nativeTimeout = setTimeout.bind(window);
+const nativeFrame = requestAnimationFrame.bind(window);
+const listen = Function.call.bind(EventTarget.prototype.addEventListener);
+const sleep = (ms) => new Promise((resolve) => nativeTimeout(resolve, ms));
+const nextFrame = () => new Promise(nativeFrame);
+
+const timers = new Map(); // id → {delay, repeats}
+const firedTimers = new Set();
+const callbacks = new Set(); // animation frames and idle callbacks
+const operations = new Set();
+const streams = new Set();
+const shadowRoots = new Map(); // host → root, closed ones too
+let lastChange = 0;
+let lastProgress = 0;
+let largestSize = 0;
+let measuredAt = -1;
+
+const changes = new MutationObserver(() => (lastChange = now()));
+const EVERYTHING = { subtree: true, childList: true, characterData: true, attributes: true };
+changes.observe(document, EVERYTHING);
+
+wrap(Element.prototype, "attachShadow", (attach, host, args) => {
+  const root = attach(...args);
+  shadowRoots.set(host, root);
+  changes.observe(root, EVERYTHING);
+  return root;
+});
+
+for (const name of ["setTimeout", "setInterval"]) {
+  wrap(window, name, (schedule, _, [handler, wait, ...rest]) => {
+    const run = typeof handler === "function" ? handler : () => (0, eval)(handler);
+    const delay = Number(wait) || 0;
+    // A loop makes a new closure for each turn, but its source and its delay stay the same.
+    const signature = `${delay} ${Function.prototype.toString.call(run).slice(0, 200)}`;
+    const timer = { delay, repeats: firedTimers.has(signature) };
+    const id = schedule(() => {
+      firedTimers.add(signature);
+      timer.repeats = true;
+      if (name === "setTimeout") timers.delete(id);
+      run.apply(window, rest);
+    }, wait);
+    timers.set(id, timer);
+    return id;
+  });
+}
+for (const name of ["clearTimeout", "clearInterval"]) {
+  wrap(window, name, (clear, _, [id]) => (timers.delete(id), clear(id)));
+}
+
+for (const kind of ["AnimationFrame", "IdleCallback"]) {
+  wrap(window, `request${kind}`, (request, _, [callback, ...rest]) => {
+    const id = request((...args) => (callbacks.delete(kind + id), callback(...args)), ...rest);
+    callbacks.add(kind + id);
+    return id;
+  });
+  wrap(window, `cancel${kind}`, (cancel, _, [id]) => (callbacks.delete(kind + id), cancel(id)));
+}
+
+/** Keeps what a method returns in `pending` until it fires one of the `endings`. */
+function trackUntil(pending, owner, name, endings) {
+  wrap(owner, name, (create, _, args) => {
+    const source = create(...args);
+    pending.add(source);
+    for (const ending of endings) listen(source, ending, () => pending.delete(source));
+    if (pending === streams) lastProgress = now();
+    return source;
+  });
+}
+trackUntil(operations, IDBFactory.prototype, "open", ["success", "error", "blocked"]);
+trackUntil(operations, IDBDatabase.prototype, "transaction", ["complete", "abort"]);
+trackUntil(streams, window, "WebSocket", ["close"]);
+trackUntil(streams, window, "EventSource", ["error"]);
+trackUntil(streams, window, "Worker", ["error"]);
+
+function noteGrowth() {
+  if (measuredAt === lastChange) return;
+  measuredAt = lastChange;
+  let size = document.getElementsByTagName("*").length + (document.body?.textContent.length ?? 0);
+  for (const [host, root] of shadowRoots) if (host.isConnected) size += root.textContent.length;
+  if (size > largestSize) [largestSize, lastProgress] = [size, Math.max(lastProgress, lastChange)];
+}
+
+const hasTimer = (test) => [...timers.values()].some(test);
+
+/** `network` tells when a request that mattered last ended, and whether others go on. */
+function isQuiet(network) {
+  if (document.readyState === "loading") return false;
+  noteGrowth();
+  const isPatient = now() - Math.max(lastProgress, network.endedAt) < PATIENCE_MS;
+  if (isPatient && now() - Math.max(lastChange, network.endedAt) < QUIET_MS) return false;
+  if (window.prerenderReady === true) return true;
+  if (operations.size || hasTimer((t) => !t.repeats && t.delay <= SHORT_TIMER_MS)) return false;
+  const goesOn =
+    network.goesOn || streams.size || callbacks.size || hasTimer((t) => t.delay <= PATIENCE_MS);
+  return !(goesOn && isPatient);
+}
+
+/** Whether anything is left that could yet fill an empty page. */
+const isExpecting = () => streams.size > 0 || hasTimer((timer) => timer.delay <= LONG_TIMER_MS);

@@ -1,0 +1,42 @@
+// Takes away what could block a tab, or write to it after its render has ended.
+
+/** Replaces a method or constructor with `around(original, self, args)`, keeping its looks. */
+function wrap(owner, name, around) {
+  owner[name] = new Proxy(owner[name], {
+    apply: (original, self, args) => around((...given) => original.apply(self, given), self, args),
+    construct: (original, args, target) =>
+      around((...given) => Reflect.construct(original, given, target), null, args),
+  });
+}
+
+window.open = () => null;
+window.close = window.print = window.alert = () => {};
+window.confirm = () => false;
+window.prompt = () => null;
+history.back = history.forward = history.go = () => {};
+navigator.sendBeacon = () => true;
+
+// These run on without their page, or reach the network past the gateway.
+delete Navigator.prototype.serviceWorker;
+for (const name of [
+  "SharedWorker",
+  "fetchLater",
+  "RTCPeerConnection",
+  "webkitRTCPeerConnection",
+  "WebTransport",
+]) {
+  delete window[name];
+}
+
+for (const leaving of ["beforeunload", "pagehide", "unload", "visibilitychange", "freeze"]) {
+  addEventListener(leaving, (event) => event.stopImmediatePropagation(), true);
+}
+
+// The same sequence on every visit to a URL, so that generated ids do not make a page look changed.
+let seed = [...location.href].reduce((hash, c) => Math.imul(hash, 31) + c.charCodeAt(0), 7);
+Math.random = () => {
+  seed = (seed + 0x9e3779b9) | 0;
+  let mixed = Math.imul(seed ^ (seed >>> 16), 0x85ebca6b);
+  mixed = Math.imul(mixed ^ (mixed >>> 13), 0xc2b2ae35);
+  return ((mixed ^ (mixed >>> 16)) >>> 0) / 2 ** 32;
+};

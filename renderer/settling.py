@@ -1,0 +1,69 @@
+"""The rule for when a page is done."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from renderer.traffic import Call, Standing
+
+# A page that looks complete waits this long for a request, which may be one that never ends.
+REQUEST_PATIENCE = 4.0
+# With no request ending, timers and DOM changes hold a page this long at most.
+RESTLESS_SECONDS = 4.0
+# An empty page with nothing pending gets this long, for work that we cannot see.
+EMPTY_GRACE = 1.5
+# What Prerender allows after `prerenderReady` turns true.
+READY_GRACE = 1.0
+
+type Tags = Sequence[Sequence[str]]
+
+
+@dataclass(frozen=True)
+class PageState:
+    """What page/agent.js reports."""
+
+    url: str
+    parsed: bool = True
+    quiet: bool = True
+    """No timers, streams or DOM changes are worth waiting for."""
+    ready: bool | None = None
+    """`window.prerenderReady`, if the page uses it."""
+    missing: list[str] = field(default_factory=list)
+    """Required selectors that match nothing."""
+    empty: bool = False
+    loading: bool = False
+    """A loading placeholder is showing."""
+    apologetic: bool = False
+    """The page is short, and reads like an error message."""
+    expecting: bool = False
+    """A longer timer or an open stream could still bring something."""
+    destination: str | None = None
+    """Where the page tried to navigate."""
+    declared: Tags = ()
+    """The name and content of each status and header meta tag."""
+    declared_on_leaving: Tags = ()
+
+
+def is_done(
+    state: PageState, awaited: Sequence[Call], *, now: float, idle_for: float, ready_for: float
+) -> bool:
+    """`idle_for` counts from the last awaited request's end, `ready_for` from the ready flag."""
+    if state.destination:
+        return True
+    if not state.parsed or state.ready is False or state.missing:
+        return False
+    if state.ready and ready_for >= READY_GRACE and not state.empty:
+        return True
+    if any(holds(call, state, now) for call in awaited):
+        return False
+    if state.empty:
+        return bool(state.declared and state.quiet) or (
+            not state.expecting and idle_for >= EMPTY_GRACE
+        )
+    is_waiting = not state.quiet or (state.loading and state.expecting and not state.ready)
+    return not is_waiting or idle_for >= RESTLESS_SECONDS
+
+
+def holds(call: Call, state: PageState, now: float) -> bool:
+    """Whether a request in flight is still worth waiting for."""
+    is_needed = call.standing is Standing.OWN and (state.loading or call.kind == "script")
+    return state.empty or is_needed or now - call.started < REQUEST_PATIENCE

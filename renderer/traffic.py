@@ -1,0 +1,217 @@
+"""The requests of one page.
+
+Two witnesses see them. The browser knows what each is for and how it ended, also when it was
+cached or failed a CORS check. The gateway has the bytes.
+"""
+
+import asyncio
+import re
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from enum import Enum
+
+from playwright.async_api import Error, Request, Response
+from yarl import URL
+
+from prerender_core.settings.pages import PageSettings
+from prerender_core.settings.schema import Settings
+from renderer.egress.blocking import is_blocked, matches
+from renderer.egress.policy import is_listed
+from renderer.egress.relay import Exchange
+from renderer.egress.upstream import first_party
+
+MAX_REQUESTS = 2000
+# Requests of one shape that start this far apart are separate rounds, and so many are polling.
+ROUND_SECONDS = 0.05
+POLLING_ROUNDS = 4
+
+_KINDS = {"fetch": "data", "xhr": "data", "script": "script", "stylesheet": "stylesheet"}
+_VARYING = re.compile(r"=[^&]*|[\da-f-]*\d[\da-f-]*")
+_TELEMETRY = re.compile(
+    r"[/._-](analytics?|beacons?|collect|telemetry|track(er|ing)?|metrics|pixel|rum|vitals|logs?"
+    r"|stats|gtm|gtag|matomo|piwik|sentry|insights|ping|heartbeat)(\.\w+|/v?\d+|/events?|/)?$"
+    r"|[/.](analytics|telemetry|cdn-cgi|_vercel)[/.]",
+    re.IGNORECASE,
+)
+
+
+class Standing(Enum):
+    """How far the page can be taken to depend on a request."""
+
+    OWN = "own"
+    FOREIGN = "foreign"
+    INCIDENTAL = "incidental"
+
+
+@dataclass(eq=False)
+class Call:
+    """A request for data, a script or a stylesheet, made by the page itself."""
+
+    kind: str
+    method: str
+    url: str
+    body: bytes
+    standing: Standing
+    started: float = 0.0
+    is_polling: bool = False
+    status: int = 0
+    error: str = ""
+    ended: bool = False
+    exchange: Exchange | None = None
+
+    @property
+    def identity(self) -> tuple[str, str, bytes]:
+        return self.method, self.url, self.body
+
+    @property
+    def is_awaited(self) -> bool:
+        """Whether the page is unfinished while this is in flight."""
+        is_stream = self.exchange and self.exchange.content_type == "text/event-stream"
+        return not (self.is_polling or is_stream or self.standing is Standing.INCIDENTAL)
+
+
+def standing_of(url: URL, settings: Settings, page: PageSettings) -> Standing:
+    if is_blocked(url, page.block) or _TELEMETRY.search(f"/{url.raw_host}{url.raw_path}"):
+        return Standing.INCIDENTAL
+    host = url.raw_host or ""
+    is_own = (
+        first_party(settings.served, url)
+        or is_listed(host, url.port or 0, settings.renderer.allow_hosts)
+        or any(
+            host.endswith("." + site.url.address.host.removeprefix("www."))
+            for site in settings.served.all
+        )
+    )
+    return Standing.OWN if is_own and not matches(str(url), page.optional) else Standing.FOREIGN
+
+
+class Traffic:
+    def __init__(
+        self, settings: Settings, page: PageSettings, is_same_page: Callable[[str], bool]
+    ) -> None:
+        self.calls: list[Call] = []
+        self.document: Exchange | None = None
+        self.last_ended = time.monotonic()
+        """When a request that the page was waiting for last ended."""
+        self._settings = settings
+        self._page = page
+        self._is_same_page = is_same_page
+        self._expects_document = False
+        self._in_flight: dict[Request, Call] = {}
+        self._unclaimed: list[Exchange] = []
+        self._rounds: dict[tuple[str, str], tuple[int, float]] = {}
+        self._sent = 0
+        self._changed = asyncio.Event()
+
+    def expect_document(self) -> None:
+        self._expects_document = True
+
+    def awaited(self) -> list[Call]:
+        return [call for call in self._in_flight.values() if call.is_awaited]
+
+    @property
+    def goes_on(self) -> bool:
+        """Whether polling or a stream may yet bring something."""
+        in_flight = self._in_flight.values()
+        return any(c.standing is not Standing.INCIDENTAL and not c.is_awaited for c in in_flight)
+
+    async def wait_until_idle(self, seconds: float) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while self.awaited():
+                    self._changed.clear()
+                    await self._changed.wait()
+
+    # What the browser reports.
+
+    def request_started(self, request: Request) -> None:
+        kind = _KINDS.get(request.resource_type)
+        if not kind or len(self.calls) >= MAX_REQUESTS or not _is_from_the_page(request):
+            return
+        url = URL(request.url, encoded=True).with_fragment(None).with_user(None)
+        standing = standing_of(url, self._settings, self._page)
+        body = request.post_data_buffer or b""
+        call = Call(kind, request.method, str(url), body, standing, time.monotonic())
+        call.is_polling = kind == "data" and self._is_polling(call)
+        self.calls.append(call)
+        self._in_flight[request] = call
+        self._pair()
+
+    def request_answered(self, response: Response) -> None:
+        if call := self._in_flight.get(response.request):
+            call.status = response.status
+            self._end_delivered()
+
+    def request_ended(self, request: Request) -> None:
+        if call := self._in_flight.pop(request, None):
+            call.ended, call.error = True, request.failure or ""
+            if call.is_awaited:
+                self.last_ended = time.monotonic()
+            self._changed.set()
+
+    # What the gateway asks and reports.
+
+    def may_send(self, exchange: Exchange) -> bool:
+        if self._expects_document and "Upgrade-Insecure-Requests" in exchange.request_headers:
+            self._expects_document, self.document = False, exchange
+            return True
+        self._sent += 1
+        if self._sent > MAX_REQUESTS or is_blocked(exchange.url, self._page.block):
+            return False
+        self._unclaimed.append(exchange)
+        self._pair()
+        return True
+
+    def may_deliver(self, exchange: Exchange) -> bool:
+        """The browser gets a document only if it is a page to render, or the way to one."""
+        self._changed.set()
+        if exchange is not self.document:
+            return True
+        if location := exchange.redirect:
+            self._expects_document = self._is_same_page(location)
+            return self._expects_document
+        return exchange.status == 200 and exchange.is_html
+
+    def exchange_ended(self, exchange: Exchange) -> None:
+        self._end_delivered()
+
+    def _pair(self) -> None:
+        """Either witness may speak first."""
+        for call in self._in_flight.values():
+            if call.exchange is None:
+                call.exchange = next((e for e in self._unclaimed if _is_of(call, e)), None)
+                if call.exchange:
+                    self._unclaimed.remove(call.exchange)
+
+    def _end_delivered(self) -> None:
+        """The browser never reports the end of an answer that the page does not read."""
+        for request, call in list(self._in_flight.items()):
+            if call.kind == "data" and call.status and call.exchange and call.exchange.ended:
+                self.request_ended(request)
+
+    def _is_polling(self, call: Call) -> bool:
+        shape = call.method, _VARYING.sub("", call.url)
+        rounds, last_round = self._rounds.get(shape, (0, 0.0))
+        if call.started - last_round > ROUND_SECONDS:
+            self._rounds[shape] = (rounds := rounds + 1), call.started
+        # Queries to one endpoint differ in their bodies, and are no more polling than paths are.
+        is_new_query = call.body and not any(_is_alike(call, other) for other in self.calls)
+        return rounds >= POLLING_ROUNDS and not is_new_query
+
+
+def _is_from_the_page(request: Request) -> bool:
+    try:
+        return request.url.startswith("http") and request.frame.parent_frame is None
+    except Error:  # it has no frame
+        return False
+
+
+def _is_of(call: Call, exchange: Exchange) -> bool:
+    is_same_body = not call.body or call.body == exchange.request_body
+    return call.method == exchange.method and is_same_body and call.url == str(exchange.url)
+
+
+def _is_alike(call: Call, other: Call) -> bool:
+    return call.body.translate(None, b"0123456789") == other.body.translate(None, b"0123456789")

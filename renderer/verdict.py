@@ -1,0 +1,154 @@
+"""The rule for what came of a visit. The renderer reports; the control plane decides."""
+
+import gzip
+import hashlib
+from collections.abc import Sequence
+from typing import Literal
+
+from prerender_core.urls import parse_url
+from protos.render_pb2 import Failure, Gone, Header, Redirect, Snapshot
+from renderer.declarations import read_declaration, safe_headers
+from renderer.egress.relay import Exchange
+from renderer.facts import read_facts
+from renderer.guard import faults, spoiling
+from renderer.links import REDIRECT_STATUSES, resolve
+from renderer.settling import PageState
+from renderer.traffic import Call, Standing
+
+MAX_HTML_BYTES = 15_000_000
+GOOGLEBOT_BYTES = 2_000_000
+MAX_WARNINGS = 10
+
+type Outcome = Snapshot | Redirect | Gone | Failure
+type Reason = Literal[
+    "unreachable",
+    "http_status",
+    "not_html",
+    "loop",
+    "redirect_loop",
+    "timeout",
+    "request_failed",
+    "not_ready",
+    "missing_selector",
+    "empty_shell",
+    "declared_status",
+    "too_large",
+    "page_error",
+    "crashed",
+    "foreign_url",
+]
+
+
+def failure(reason: Reason, detail: str, status: int = 0) -> Failure:
+    printable = detail[:600].encode(errors="replace").decode()
+    return Failure(reason=reason, detail=printable, status=status)
+
+
+def judge_document(document: Exchange | None, browser_error: str) -> Outcome | None:
+    """What the origin's answer settles by itself. None if it is a page to render."""
+    if document is None or not document.status:
+        cause = (document and document.error) or browser_error
+        return failure("unreachable", f"the origin did not answer: {cause}")
+    status = document.status
+    if status == 508 or "prerender;" in ",".join(document.headers.getall("Cache-Status", ())):
+        return failure("loop", "the origin leads back to this proxy; name the server behind it")
+    if "TOO_MANY_REDIRECTS" in browser_error:
+        return failure("redirect_loop", "the page keeps redirecting to itself")
+    if location := document.redirect:
+        return Redirect(status=status, location=location)
+    if status in (404, 410):
+        return Gone(status=status)
+    if status != 200:
+        return failure("http_status", f"the origin answered {status}", status)
+    if not document.is_html:
+        return failure("not_html", f"the origin sent {document.content_type or 'no content type'}")
+    if document.error:
+        return failure("unreachable", f"the document was cut short: {document.error}")
+    if browser_error:
+        return failure("not_html", f"the browser would not show the document: {browser_error}")
+    return None
+
+
+def judge_page(
+    document: Exchange, state: PageState, calls: Sequence[Call], html: bytes, *, in_time: bool
+) -> Outcome:
+    """A failed request comes first, because it voids whatever the page went on to declare."""
+    if len(html) > MAX_HTML_BYTES:
+        return failure("too_large", f"the page is {len(html):,} bytes; the limit is 15 MB")
+    outcome = declared_outcome(str(document.url), state) or _snapshot(document, state, html)
+    is_page = isinstance(outcome, Snapshot)
+    withdrawn = outcome.facts.noindex_by_script if isinstance(outcome, Snapshot) else True
+    troubled = state.empty or state.loading or state.apologetic or not in_time
+    found = faults(calls)
+    if fault := next(spoiling(found, withdrawn=withdrawn, troubled=troubled), None):
+        return failure("request_failed", str(fault), fault.status)
+    unanswered = [call for call in calls if call.is_awaited and not call.ended]
+    # A page that has redirected owes us no flag and no content.
+    if not isinstance(outcome, Redirect) and (
+        refusal := _unfinished(state, unanswered, is_page=is_page, in_time=in_time)
+    ):
+        return refusal
+    if isinstance(outcome, Snapshot):
+        notes = [f"captured while {call.url[:300]} was unanswered" for call in unanswered]
+        notes += [str(fault) for fault in found if fault.call.standing is not Standing.INCIDENTAL]
+        outcome.warnings.extend(note.encode(errors="replace") for note in notes[:MAX_WARNINGS])
+    return outcome
+
+
+def declared_outcome(url: str, state: PageState) -> Redirect | Gone | Failure | None:
+    """What the page's scripts say that it is, if not a page."""
+    moved_to = state.destination or (state.url if _path(state.url) != _path(url) else None)
+    declared = read_declaration(state.declared)
+    for tags in (declared, read_declaration(state.declared_on_leaving)):
+        location = resolve(url, tags.location) if tags.location else moved_to
+        if tags.status in REDIRECT_STATUSES and location:
+            return Redirect(status=tags.status, location=location, by_script=True)
+    if declared.status in (404, 410):
+        return Gone(status=declared.status, by_script=True)
+    if declared.status != 200:
+        return failure("declared_status", f"the page declares {declared.status}", declared.status)
+    return Redirect(status=302, location=moved_to, by_script=True) if moved_to else None
+
+
+def _path(url: str) -> str:
+    """Routers tidy the query and the trailing slash of a page without leaving it."""
+    return parse_url(url).path.rstrip("/")
+
+
+def _unfinished(
+    state: PageState, unanswered: Sequence[Call], *, is_page: bool, in_time: bool
+) -> Failure | None:
+    if state.ready is False:
+        return failure("not_ready", "window.prerenderReady stayed false")
+    if not in_time and unanswered:
+        return failure("timeout", f"no answer from {unanswered[0].url[:300]}")
+    if not state.parsed:
+        return failure("timeout", "the document never finished loading")
+    if is_page and state.missing:
+        return failure("missing_selector", f"nothing matches {', '.join(state.missing)}")
+    if is_page and state.empty:
+        shown = "only a loading placeholder" if state.loading else "no content"
+        return failure("empty_shell", f"the page shows {shown}")
+    return None
+
+
+def _snapshot(document: Exchange, state: PageState, html: bytes) -> Snapshot:
+    # The shell's Link header also preloads scripts, which a snapshot has no use for.
+    sent = [h for h in safe_headers(document.headers.items()) if "preload" not in h[1]]
+    headers = safe_headers([*sent, *read_declaration(state.declared).headers])
+    url = str(document.url)
+    facts = read_facts(html, url, headers)
+    if facts.noindex or facts.canonical:
+        unrendered = read_facts(bytes(document.body), url, sent)
+        facts.noindex_by_script = facts.noindex and not unrendered.noindex
+        facts.canonical_by_script = facts.canonical not in ("", unrendered.canonical)
+    snapshot = Snapshot(
+        gzip=gzip.compress(html, compresslevel=6, mtime=0),
+        digest=hashlib.sha256(html).hexdigest()[:32],
+        size=len(html),
+        headers=[Header(name=name, value=value) for name, value in headers],
+        facts=facts,
+    )
+    if len(html) > 0.9 * GOOGLEBOT_BYTES:
+        snapshot.warnings.append(f"{len(html):,} bytes, and Googlebot reads only the first 2 MB")
+    return snapshot
