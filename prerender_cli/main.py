@@ -38,6 +38,7 @@ PANELS = {
         "rollback": "admin.actions:rollback",
     },
     "Without a running system": {
+        "replay": "replay.command:replay",
     },
 }  # fmt: skip
 
@@ -45,10 +46,17 @@ PANELS = {
 def main() -> None:
     every_command = [name for commands in PANELS.values() for name in commands]
     asked_for = [name for name in sys.argv[1:2] if name in every_command]
+    app = build_app(asked_for or every_command)
     try:
-        build_app(asked_for or every_command)(prog_name="prerender")
+        sys.exit(app(prog_name="prerender", standalone_mode=False))
     except OperatorError as error:
         sys.exit(f"prerender: {plain(str(error))}")
+    except typer.TyperException as error:
+        if complaint := plain(error.format_message()).rstrip("."):  # empty if help was shown
+            print(f"prerender: {complaint}; see --help", file=sys.stderr)
+        sys.exit(error.exit_code)
+    except typer.Abort:
+        sys.exit("prerender: cancelled")
 
 
 def build_app(names: Iterable[str]) -> typer.Typer:
