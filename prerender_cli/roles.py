@@ -1,11 +1,13 @@
 """Run one role in this process, until a signal asks it to drain."""
 
 import asyncio
+import itertools
 import os
 import pkgutil
 import signal
 import socket
 from collections.abc import Callable
+from contextlib import suppress
 from enum import StrEnum
 from typing import Any
 
@@ -50,28 +52,39 @@ def run_role(
 ) -> None:
     """`on_ready` is given the address that the role listens on. A renderer has none."""
     configure_logs(role.value, settings.log.level)
-    role_class, live = import_role(role), LiveSettings(settings)
     extras = {"listener": listener} if listener else {}
+    role_class = import_role(role)
 
-    uvloop.run(_serve(role, lambda: role_class(live, token=token, **extras), on_ready))
-
-
-async def _serve(
-    role: Role, build: Callable[[], Any], on_ready: Callable[[Address | None], None]
-) -> None:
-    stop = asyncio.Event()
-    for number in STOP_SIGNALS:
-        asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    async with build() as running:
+    async def report_ready(running: Any) -> None:
         if role is Role.RENDERER:
-            connecting = asyncio.create_task(_report_connection(running, on_ready))
+            await _renderer_is_connected(settings.control.target, token)
+        on_ready(None if role is Role.RENDERER else running.address)
+
+    async def serve() -> None:
+        stop = asyncio.Event()
+        for number in STOP_SIGNALS:
+            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+        async with role_class(LiveSettings(settings), token=token, **extras) as running:
+            reporting = asyncio.create_task(report_ready(running))
             await stop.wait()
-            connecting.cancel()
-        else:
-            on_ready(running.address)
-            await stop.wait()
+            reporting.cancel()
+
+    uvloop.run(serve())
 
 
-async def _report_connection(renderer: Any, on_ready: Callable[[None], None]) -> None:
-    await renderer.wait_connected()
-    on_ready(None)
+async def _renderer_is_connected(control: Address, token: str) -> None:
+    # Imported here, so that the supervisor, which also imports this module, does without gRPC.
+    import grpc
+
+    from prerender_core.rpc import bearer, open_channel
+    from protos.admin_pb2 import GetStatusRequest
+    from protos.admin_pb2_grpc import AdminStub
+
+    async with open_channel(control) as channel:
+        ask = AdminStub(channel).GetStatus
+        for attempt in itertools.count(1):
+            with suppress(grpc.RpcError):
+                status = await ask(GetStatusRequest(), metadata=bearer(token), timeout=10)
+                if any(renderer.slots for renderer in status.renderers):
+                    return
+            await asyncio.sleep(min(attempt * 0.02, 1))

@@ -43,6 +43,7 @@ def _schedule(answer: pb.Explanation) -> Table:
             "Strikes": answer.strikes or None,
             "First seen": when(answer.first_seen_at),
             "Last crawled": when(answer.last_visit_at),
+            "Retires": when(answer.retires_at),
         }
     )
 

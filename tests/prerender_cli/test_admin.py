@@ -1,0 +1,112 @@
+"""The admin commands, against a real control plane."""
+
+import asyncio
+import json
+from datetime import datetime
+
+import pytest
+from typer.testing import CliRunner
+
+from prerender_cli.admin.actions import parse_moment
+from prerender_cli.main import PANELS, build_app
+from prerender_core.errors import OperatorError
+from tests.kit.control import SITE, TOKEN, Control
+from tests.kit.renderer import failure, page
+from tests.kit.sitemaps import entry, urlset
+
+
+@pytest.fixture
+async def control(clock, origin, tmp_path):
+    async with Control(clock, site=SITE, origin=origin.url, data=tmp_path) as control:
+        yield control
+
+
+@pytest.fixture
+def run(control):
+    app = build_app([name for commands in PANELS.values() for name in commands])
+
+    async def run(command, token=TOKEN):
+        words = [*command.split(), "--control", str(control.plane.address)]
+        options = {"env": {"PRERENDER_TOKEN": token}, "catch_exceptions": False}
+        result = await asyncio.to_thread(CliRunner().invoke, app, words, **options)
+        assert result.exit_code == 0, result.output
+        return json.loads(result.stdout) if "--json" in words else result.stdout
+
+    return run
+
+
+async def test_json_has_zero_values_numbers_and_nulls(run):
+    status = await run("status --json")
+    assert (status["total"], status["paused"], status["holds"]) == (0, False, [])
+    assert (status["states"]["due"], status["oldest_changed_at"]) == (0, None)
+    assert type(status["store_bytes"]) is int
+
+
+async def test_explain_shows_a_sites_text_as_text(control, run):
+    await control.render("/a", page(title="[red]Sale[/b] :smile: \x1b[2J"))
+    assert r"[red]Sale[/b] :smile: \x1b[2J" in await run("explain /a")
+
+    document = await run("explain /a --json")
+    assert (document["key"], document["changed"]) == (f"{SITE}/a", False)
+    assert datetime.fromisoformat(document["due_at"]).timestamp() > control.clock.now()
+
+
+async def test_a_failed_render_fails_the_command(control, run):
+    await control.renderer(script=lambda job, device: failure("timeout"))
+    with pytest.raises(OperatorError, match=r"/a: failed.*timeout"):
+        await run("render /a")
+    assert (await run("render /b --json"))["outcome"] == "failed"
+
+
+async def test_a_change_can_be_seen_and_rolled_back(control, run):
+    await control.render("/a", page("<h1>Tee</h1><p>£10</p>"))
+    with pytest.raises(OperatorError, match="no previous snapshot"):
+        await run("diff /a")
+    await control.render("/a", page("<h1>Tee</h1><p>£12</p>"))
+
+    assert "-<p>£10</p>\n+<p>£12</p>" in await run("diff /a")
+    assert await run("rollback /a") == "Put back 2 previous snapshots.\n"
+    assert await run("snapshot /a") == "<h1>Tee</h1><p>£10</p>"
+
+
+async def test_each_action_says_what_it_did(control, run):
+    await control.render("/shoes/1", page())
+    assert "made 2 pages stale" in await run("revalidate /shoes/1")
+    assert "Deleted 2 pages of 1 URL under" in await run("purge /shoes/ --prefix")
+    await run("pause")
+    assert "paused" in await run("status")
+    assert await run("resume --json") == {"paused": False}
+    assert await run("release default") == "default was not held.\n"
+    assert await run("backfill --limit 5") == "Filed 0 URLs for rendering.\n"
+
+
+async def test_a_sitemap_is_tried_added_refreshed_and_removed(control, origin, run):
+    origin.serve("/map.xml", urlset(entry("/a"), entry("/b")))
+    url = f"{SITE}/map.xml"
+    assert "4 renders" in await run(f"sitemap add {url} --dry-run")
+    assert "No sitemap" in await run("sitemap list")
+
+    await run(f"sitemap add {url}")
+    await control.reaches("/b", "due")
+    assert (await run("sitemap refresh --json"))["listed"] == 2
+    assert url in await run("sitemap list")
+    assert "unlisted 2 URLs" in await run(f"sitemap remove {url}")
+
+
+@pytest.mark.parametrize(
+    ("command", "token", "complaint"),
+    [
+        ("status", "wrong", "refused the token; set PRERENDER_TOKEN"),
+        ("explain https://other.example/", TOKEN, "not one of the configured sites"),
+        ("rollback --route default", TOKEN, "--since"),
+        ("rollback /a --since yesterday", TOKEN, "not a time"),
+    ],
+)
+async def test_a_mistake_is_named(run, command, token, complaint):
+    with pytest.raises(OperatorError, match=complaint):
+        await run(command, token)
+
+
+def test_a_moment_is_a_time_or_a_while_ago():
+    assert parse_moment("2h", now=10_000).seconds == 2800
+    assert parse_moment("2027-01-15T08:00Z", now=0).seconds == 1_800_000_000

@@ -1,0 +1,79 @@
+"""`prerender up` keeps its roles running, and takes them all with it."""
+
+import asyncio
+import os
+import signal
+
+from aiohttp import web
+
+from tests.kit.services import free_port
+from tests.kit.system import ANY_PORTS, PERSON, System, is_running, prerender
+from tests.kit.waiting import eventually
+
+
+async def test_every_killed_role_comes_back(system):
+    browser_and_all = system.descendants()
+    for (pid,) in system.ready["pids"].values():
+        os.kill(pid, signal.SIGKILL)
+
+    # The port stays open, so a request made in the gap waits for the next worker.
+    await system.logged("role_died", name="proxy")
+    assert (await system.get("/", PERSON)).status == 200
+    for role in ("control", "proxy", "renderer"):
+        await system.logged("role_restarted", name=role)
+    assert (await system.admin("render", "/products/1"))["outcome"] == "rendered"
+    assert (await system.get("/products/1")).cache_status == "prerender; hit"
+    assert not any(map(is_running, browser_and_all))
+
+
+async def test_sigterm_finishes_the_request_in_flight_and_leaves_nothing(origin, tmp_path):
+    may_answer = asyncio.Event()
+
+    async def slowly(_):
+        await may_answer.wait()
+        return web.Response(text="at last")
+
+    origin.handle("/slow", slowly)
+    async with System.up(tmp_path, origin.url) as system:
+        request = asyncio.create_task(system.get("/slow", PERSON))
+        await eventually(lambda: origin.hits("/slow"))
+        everything = system.descendants()
+        stopping = asyncio.create_task(system.stop())
+        await system.logged("stopping")
+        may_answer.set()
+
+        assert (await request).text == "at last"
+        assert await stopping == 0
+        assert not any(map(is_running, everything))
+        assert system.errors == []
+
+
+async def test_a_folder_has_one_supervisor_whose_death_leaves_nothing(system, shop, tmp_path):
+    second = await prerender("up", "--origin", shop.url, *ANY_PORTS, cwd=tmp_path)
+    assert f"in use by another prerender (pid {system.process.pid})" in second.complaint
+
+    await system.admin("render", "/")
+    everything = system.descendants()
+    await system.stop(signal.SIGKILL)
+    await eventually(lambda: not any(map(is_running, everything)))
+
+
+async def test_sighup_replaces_the_workers_without_dropping_a_request(shop, tmp_path):
+    arguments = ("--origin", shop.url, "--listen", "127.0.0.1:0", "--control", free_port())
+    async with System(tmp_path, "proxy", *arguments, "--workers", 2) as proxy:
+        old_workers = proxy.descendants()
+
+        async def keep_asking():
+            statuses = []
+            while not proxy.events("workers_restarted"):
+                statuses.append((await proxy.get("/", PERSON)).status)
+                await asyncio.sleep(0.005)
+            return statuses
+
+        proxy.process.send_signal(signal.SIGHUP)
+        answers = await asyncio.gather(*(keep_asking() for _ in range(4)))
+
+        assert {status for statuses in answers for status in statuses} == {200}
+        assert (len(old_workers), len(proxy.descendants())) == (2, 2)
+        assert not any(map(is_running, old_workers))
+        assert not proxy.events("role_died")
