@@ -3,10 +3,11 @@
 settings/       the schema, where settings are loaded, and the holder of those in force
 urls            the one spelling of a URL
 sites           which site and route a URL belongs to, and its key
-crawlers        who is asking
+crawlers/       who is asking
 freshness       what a stored page is worth at a given moment
 store/          connections, migrations and the page reader
 origin_client   requests of our own to a site
 rpc, tokens     reaching the control plane
+loop_lag        how long a process's event loop is being held
 clock, logs, errors
 """

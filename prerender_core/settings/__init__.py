@@ -2,7 +2,7 @@
 
 schema    the whole tree, and the checks that span sections
 values    durations, sizes and addresses as operators write them
-sites, serving, proxy, pages, rendering, schedule, negative, probe, services
+sites, crawlers, serving, proxy, pages, rendering, schedule, negative, probe, services, loop_lag
           one file for each group of sections
 loading   file, then environment, then flags
 live      the settings in force in a process

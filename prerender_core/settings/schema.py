@@ -6,6 +6,8 @@ from typing import Any, Self
 
 from pydantic import model_validator
 
+from prerender_core.settings.crawlers import CrawlerSettings
+from prerender_core.settings.loop_lag import LoopLagSettings
 from prerender_core.settings.negative import NegativeSettings, RedisSettings
 from prerender_core.settings.probe import ProbeSettings
 from prerender_core.settings.proxy import ProxySettings
@@ -45,6 +47,7 @@ class Settings(Section):
 
     urls: UrlSettings = UrlSettings()
     devices: DeviceSettings = DeviceSettings()
+    crawlers: CrawlerSettings = CrawlerSettings()
     serve: ServeSettings = ServeSettings()
     proxy: ProxySettings = ProxySettings()
     negative: NegativeSettings = NegativeSettings()
@@ -62,6 +65,7 @@ class Settings(Section):
     console: ConsoleSettings = ConsoleSettings()
     service: ServiceSettings = ServiceSettings()
     log: LogSettings = LogSettings()
+    loop_lag: LoopLagSettings = LoopLagSettings()
 
     @cached_property
     def served(self) -> Sites:

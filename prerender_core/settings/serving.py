@@ -32,3 +32,5 @@ class ServeSettings(Section):
     """How long past its freshness a page is still served."""
     on_miss: Literal["origin", "retry_later"] = "origin"
     """What a crawler gets while there is no render: the origin's shell, or 503 with Retry-After."""
+    retry_after: Duration = seconds("1m")
+    """What a crawler's 503 asks it to wait, after a miss or a failure of the origin."""
