@@ -6,11 +6,8 @@ from collections.abc import AsyncIterator, Coroutine
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any, Self
 
-import structlog
-
 from control.ledger.disk import Disk
 from control.ledger.housekeeping import Housekeeping
-from control.metrics import ControlMetrics
 from control.results.recorder import Recorder
 from control.rpc.admin import AdminServicer
 from control.rpc.edge import EdgeServicer
@@ -26,9 +23,8 @@ from prerender_core.clock import SYSTEM_CLOCK, Clock
 from prerender_core.origin_client import OriginClient
 from prerender_core.settings.live import LiveSettings
 from prerender_core.store.migrations import upgrade_store
+from prerender_core.telemetry.meters import Meters
 from prerender_core.tokens import prepare_data_folder
-
-log = structlog.get_logger()
 
 # The store's threads share the interpreter with the event loop, and by default keep it for 5 ms.
 THREAD_SWITCH_INTERVAL = 0.001
@@ -39,11 +35,11 @@ class ControlPlane:
         self._settings = settings
         self._token = token
         self._client = OriginClient(settings)
-        self.metrics = ControlMetrics()
+        self.meters = Meters()
         self.store = store = Store(settings, clock)
         self._disk = disk = Disk(store)
         self.recorder = Recorder(disk)
-        self.dispatcher = Dispatcher(store, self.recorder, self.metrics)
+        self.dispatcher = Dispatcher(store, self.recorder, self.meters)
         discovery = Discovery(store, Robots(self._client, settings, clock))
         self._demand = Demand(store, self.dispatcher, discovery, disk)
         self._sitemaps = SitemapFollower(store, self._client, disk)
@@ -75,7 +71,6 @@ class ControlPlane:
             for job in (self.dispatcher, self._sitemaps, self._housekeeping):
                 await stack.enter_async_context(_in_background(job.run()))
             self._running = stack.pop_all()
-        log.info("control_listening", address=str(self.address))
         return self
 
     async def __aexit__(self, *_: object) -> None:

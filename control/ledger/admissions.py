@@ -31,7 +31,7 @@ async def admit_deferred(store: Store, most: int | None) -> int:
 async def backfill(store: Store, route: str, limit: int, *, retired: bool) -> int:
     """File what is held back, with gate and cap lifted. Returns how many URLs that was."""
     # Equal lateness and cadence leave the claim to go by id, which is retention's order too.
-    file = partial(_backfill, due_at=store.clock.now())
+    file = partial(lift_gates, due_at=store.clock.now())
     filed = 0
     for ids in batched(await store.read(_held_back, route, limit or _NO_LIMIT), BATCH_ROWS):
         filed += await store.write(lambda tx, ids: file(tx, targets.lock(tx, ids)), ids)
@@ -78,7 +78,7 @@ def _held_back(tx: Transaction, route: str, most: int) -> list[int]:
     return tx.db.column(query, lanes=lanes, most=most)
 
 
-def _backfill(tx: Transaction, rows: list[Target], due_at: float) -> int:
+def lift_gates(tx: Transaction, rows: list[Target], due_at: float) -> int:
     # Its first result restores the row's own cadence.
     edits = (
         (row, filing.file_now(row, due_at)._replace(cadence=DEFAULT_CADENCE))

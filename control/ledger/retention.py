@@ -25,7 +25,7 @@ async def retire_due(store: Store) -> int:
         store,
         "standing IN :not_admitted AND first_seen_at <= :seen_by"
         " OR NOT listed AND coalesce(last_visit_at, first_seen_at) <= :visited_by",
-        _retire,
+        retire,
         not_admitted=[str(standing) for standing in NOT_ADMITTED],
         seen_by=now - retention.unrendered_for,
         visited_by=now - retention.unvisited_for,
@@ -42,7 +42,7 @@ def barred(tx: Transaction, lastmods: Mapping[str, float | None]) -> set[str]:
     return {key for key, lastmod in records if (lastmods[key] or 0) <= (lastmod or 0)}
 
 
-def _retire(tx: Transaction, rows: list[Target]) -> int:
+def retire(tx: Transaction, rows: list[Target]) -> int:
     ids, records = [], []
     for row in rows:
         deadline = retires_at(row, tx.settings.retention)

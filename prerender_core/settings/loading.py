@@ -1,5 +1,6 @@
 """Read settings from a file, the environment and flags, each overriding the one before."""
 
+import codecs
 import difflib
 import os
 from collections.abc import Iterator, Mapping
@@ -52,14 +53,22 @@ def _read_file(file: Path) -> Tree:
         raise OperatorError(f"cannot read {file}: {error.strerror}; check --config") from None
     if len(content) > MAX_FILE_BYTES:
         raise OperatorError(f"{file} is larger than 1 MB; check that --config names the right file")
-    tree = _parse_yaml(str(file), content)
+    tree = _parse_yaml(str(file), _as_text(content))
     if not isinstance(tree, dict | None):
         raise OperatorError(f"{file} must hold `key: value` settings, like `origin: http://…`")
     return tree or {}
 
 
-def _parse_yaml(source: str, content: bytes) -> Any:
-    """Bytes, so that the parser honours a byte order mark."""
+def _as_text(content: bytes) -> str:
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return content.decode("utf-16", "replace")
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError:  # what Windows editors call ANSI
+        return content.decode("cp1252", "replace")
+
+
+def _parse_yaml(source: str, content: str) -> Any:
     try:
         return YAML(typ="safe", pure=True).load(content)
     except MarkedYAMLError as error:
@@ -85,7 +94,7 @@ def _variables(environment: Mapping[str, str]) -> Iterator[tuple[str, list[str],
 
 def _read_variable(variable: str, text: str) -> object:
     is_structured = text.startswith(("[", "{")) and text.endswith(("]", "}"))
-    return _parse_yaml(variable, text.encode()) if is_structured or text in ("", "null") else text
+    return _parse_yaml(variable, text) if is_structured or text in ("", "null") else text
 
 
 def _assign(tree: Tree, path: list[str], value: object) -> None:

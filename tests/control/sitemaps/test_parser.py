@@ -64,7 +64,7 @@ def test_it_does_not_matter_where_chunks_end(form):
 
 
 def test_feeds_carry_their_dates():
-    rss = b"<rss><channel><item><link>/a</link><pubDate>Mon, 1 Jan 2024</pubDate></item></channel></rss>"
+    rss = b"<rss><item><link>/a</link><pubDate>Mon, 1 Jan 2024</pubDate></item></rss>"
     assert entries_in(rss) == [Entry("/a", "Mon, 1 Jan 2024")]
 
 

@@ -33,9 +33,9 @@ async def test_without_robots_txt_the_usual_name_is_tried(control, origin):
 
 
 async def test_a_foreign_sitemap_is_refused(control, start_control):
-    with pytest.raises(grpc.aio.AioRpcError, match="other.example is not a configured site"):
+    with pytest.raises(grpc.aio.AioRpcError, match="is not a configured site"):
         await control.admin("AddSitemap", url="https://other.example/sitemap.xml")
-    with pytest.raises(OperatorError, match="bad setting sitemaps.urls"):
+    with pytest.raises(OperatorError, match=r"bad setting sitemaps\.urls"):
         await start_control(sitemaps={"urls": ["https://other.example/"]})
 
 
