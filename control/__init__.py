@@ -7,5 +7,5 @@ sitemaps/   where most URLs come from
 ledger/     what is known, what is owed, and what has been retired
 rpc/        the gRPC server and its thin servicers
 store       transactions, off the event loop
-batching, pacing, metrics
+batching, pacing
 """

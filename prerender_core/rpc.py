@@ -1,7 +1,11 @@
 """How every client reaches the control plane, and the limits that both ends agree on."""
 
+from pathlib import Path
+
 import grpc
 
+from prerender_core.errors import OperatorError
+from prerender_core.settings.services import TlsSettings
 from prerender_core.settings.values import Address
 
 MAX_MESSAGE_BYTES = 64 << 20
@@ -25,8 +29,38 @@ CLIENT_OPTIONS = (
 type Metadata = tuple[tuple[str, str], ...]
 
 
-def open_channel(address: Address) -> grpc.aio.Channel:
-    return grpc.aio.insecure_channel(str(address), options=CLIENT_OPTIONS)
+def open_channel(address: Address, tls: TlsSettings | None = None) -> grpc.aio.Channel:
+    if tls is None:
+        return grpc.aio.insecure_channel(str(address), options=CLIENT_OPTIONS)
+    return grpc.aio.secure_channel(str(address), client_credentials(tls), client_options(tls))
+
+
+def client_options(tls: TlsSettings | None) -> tuple[tuple[str, int | str], ...]:
+    if tls and tls.server_name:
+        return (*CLIENT_OPTIONS, ("grpc.ssl_target_name_override", tls.server_name))
+    return CLIENT_OPTIONS
+
+
+def client_credentials(tls: TlsSettings) -> grpc.ChannelCredentials:
+    key_file = tls.client_key_file or tls.client_cert_file
+    return grpc.ssl_channel_credentials(
+        _read(tls.ca_file), _read(key_file), _read(tls.client_cert_file)
+    )
+
+
+def server_credentials(tls: TlsSettings) -> grpc.ServerCredentials:
+    chain, key = _read(tls.cert_file), _read(tls.key_file or tls.cert_file)
+    if chain is None or key is None:
+        raise OperatorError("control.tls: the control plane needs a certificate; set cert_file")
+    clients = _read(tls.client_ca_file)
+    return grpc.ssl_server_credentials([(key, chain)], clients, clients is not None)
+
+
+def _read(file: Path | None) -> bytes | None:
+    try:
+        return file.read_bytes() if file else None
+    except OSError as error:
+        raise OperatorError(f"cannot read {file}: {error.strerror}; check control.tls") from None
 
 
 def bearer(token: str) -> Metadata:

@@ -1,6 +1,12 @@
-"""The data folder, and the token in it that guards the control plane."""
+"""The data folder, the token in it that guards the control plane, and those derived from that.
 
+A derived token reads `HOLDER.SIGNATURE`. It gives away nothing of the admin token, and any control
+plane can check it without a list.
+"""
+
+import hmac
 import os
+import re
 import secrets
 import tempfile
 from contextlib import suppress
@@ -9,6 +15,43 @@ from pathlib import Path
 from prerender_core.errors import OperatorError
 
 TOKEN_VARIABLE = "PRERENDER_TOKEN"
+ADMIN = "admin"
+
+_HOLDER = r"proxy|renderer|operator:[\w.@-]{1,64}"
+_DERIVED = re.compile(rf"({_HOLDER})\.[0-9a-f]{{40}}", re.ASCII)
+
+
+def sign(token: str, text: str) -> str:
+    return hmac.new(token.encode(), text.encode(errors="replace"), "sha256").hexdigest()[:40]
+
+
+def token_for(holder: str, token: str) -> str:
+    """The token of `proxy`, `renderer` or `operator:NAME`, given it or the admin token."""
+    if not re.fullmatch(_HOLDER, holder, re.ASCII):
+        raise OperatorError(
+            f"{holder!r} cannot hold a token; write proxy, renderer or operator:NAME"
+        )
+    if claimed_holder(token) == ADMIN:
+        return f"{holder}.{sign(token, holder)}"
+    if claimed_holder(token) != holder:
+        raise OperatorError(
+            f"this is the token of {claimed_holder(token)}, not of {holder};"
+            f" set {TOKEN_VARIABLE} to the admin token, or to `prerender token {holder}`"
+        )
+    return token
+
+
+def claimed_holder(token: str) -> str:
+    derived = _DERIVED.fullmatch(token)
+    return derived[1] if derived else ADMIN
+
+
+def holder_of(offered: str, admin_token: str) -> str | None:
+    """Whose token this is, or None if it is not one of ours."""
+    holder = claimed_holder(offered)
+    expected = admin_token if holder == ADMIN else f"{holder}.{sign(admin_token, holder)}"
+    genuine = hmac.compare_digest(offered.encode(errors="replace"), expected.encode())
+    return holder if genuine else None
 
 
 def prepare_data_folder(data: Path) -> None:

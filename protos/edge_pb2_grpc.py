@@ -26,7 +26,8 @@ if _version_not_supported:
 
 
 class EdgeStub:
-    """Proxy workers tell the control plane what crawlers asked for, and wait for renders.
+    """Proxy workers tell the control plane what crawlers asked for, and wait for renders. They and
+    renderers also report on themselves here, and learn of overridden settings.
     """
 
     def __init__(self, channel):
@@ -45,10 +46,21 @@ class EdgeStub:
                 request_serializer=protos_dot_edge__pb2.AwaitRenderRequest.SerializeToString,
                 response_deserializer=protos_dot_edge__pb2.AwaitRenderResponse.FromString,
                 _registered_method=True)
+        self.Heartbeat = channel.unary_unary(
+                '/prerender.v1.Edge/Heartbeat',
+                request_serializer=protos_dot_edge__pb2.NodeReport.SerializeToString,
+                response_deserializer=protos_dot_edge__pb2.HeartbeatResponse.FromString,
+                _registered_method=True)
+        self.WatchOverrides = channel.unary_stream(
+                '/prerender.v1.Edge/WatchOverrides',
+                request_serializer=protos_dot_edge__pb2.WatchOverridesRequest.SerializeToString,
+                response_deserializer=protos_dot_edge__pb2.Overrides.FromString,
+                _registered_method=True)
 
 
 class EdgeServicer:
-    """Proxy workers tell the control plane what crawlers asked for, and wait for renders.
+    """Proxy workers tell the control plane what crawlers asked for, and wait for renders. They and
+    renderers also report on themselves here, and learn of overridden settings.
     """
 
     def ReportVisits(self, request, context):
@@ -61,6 +73,20 @@ class EdgeServicer:
     def AwaitRender(self, request, context):
         """A crawler missed, and the origin answered 200 HTML. Records that visit, then waits for the
         render if one can plausibly finish in time. Otherwise it returns at once.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Heartbeat(self, request, context):
+        """A process is alive. Its figures are totals since it started, so a repeat counts nothing twice.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def WatchOverrides(self, request, context):
+        """The stored overrides: at once, and again whenever they change.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -79,6 +105,16 @@ def add_EdgeServicer_to_server(servicer, server):
                     request_deserializer=protos_dot_edge__pb2.AwaitRenderRequest.FromString,
                     response_serializer=protos_dot_edge__pb2.AwaitRenderResponse.SerializeToString,
             ),
+            'Heartbeat': grpc.unary_unary_rpc_method_handler(
+                    servicer.Heartbeat,
+                    request_deserializer=protos_dot_edge__pb2.NodeReport.FromString,
+                    response_serializer=protos_dot_edge__pb2.HeartbeatResponse.SerializeToString,
+            ),
+            'WatchOverrides': grpc.unary_stream_rpc_method_handler(
+                    servicer.WatchOverrides,
+                    request_deserializer=protos_dot_edge__pb2.WatchOverridesRequest.FromString,
+                    response_serializer=protos_dot_edge__pb2.Overrides.SerializeToString,
+            ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
             'prerender.v1.Edge', rpc_method_handlers)
@@ -88,7 +124,8 @@ def add_EdgeServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class Edge:
-    """Proxy workers tell the control plane what crawlers asked for, and wait for renders.
+    """Proxy workers tell the control plane what crawlers asked for, and wait for renders. They and
+    renderers also report on themselves here, and learn of overridden settings.
     """
 
     @staticmethod
@@ -135,6 +172,60 @@ class Edge:
             '/prerender.v1.Edge/AwaitRender',
             protos_dot_edge__pb2.AwaitRenderRequest.SerializeToString,
             protos_dot_edge__pb2.AwaitRenderResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Heartbeat(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/prerender.v1.Edge/Heartbeat',
+            protos_dot_edge__pb2.NodeReport.SerializeToString,
+            protos_dot_edge__pb2.HeartbeatResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def WatchOverrides(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/prerender.v1.Edge/WatchOverrides',
+            protos_dot_edge__pb2.WatchOverridesRequest.SerializeToString,
+            protos_dot_edge__pb2.Overrides.FromString,
             options,
             channel_credentials,
             insecure,

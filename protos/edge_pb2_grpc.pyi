@@ -27,7 +27,9 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class EdgeStub:
-    """Proxy workers tell the control plane what crawlers asked for, and wait for renders."""
+    """Proxy workers tell the control plane what crawlers asked for, and wait for renders. They and
+    renderers also report on themselves here, and learn of overridden settings.
+    """
 
     @_typing.overload
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
@@ -39,10 +41,16 @@ class EdgeStub:
     """A crawler missed, and the origin answered 200 HTML. Records that visit, then waits for the
     render if one can plausibly finish in time. Otherwise it returns at once.
     """
+    Heartbeat: _grpc.UnaryUnaryMultiCallable[_edge_pb2.NodeReport, _edge_pb2.HeartbeatResponse]
+    """A process is alive. Its figures are totals since it started, so a repeat counts nothing twice."""
+    WatchOverrides: _grpc.UnaryStreamMultiCallable[_edge_pb2.WatchOverridesRequest, _edge_pb2.Overrides]
+    """The stored overrides: at once, and again whenever they change."""
 
 @_typing.type_check_only
 class EdgeAsyncStub(EdgeStub):
-    """Proxy workers tell the control plane what crawlers asked for, and wait for renders."""
+    """Proxy workers tell the control plane what crawlers asked for, and wait for renders. They and
+    renderers also report on themselves here, and learn of overridden settings.
+    """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     ReportVisits: _aio.UnaryUnaryMultiCallable[_edge_pb2.ReportVisitsRequest, _edge_pb2.ReportVisitsResponse]  # type: ignore[assignment]
@@ -51,9 +59,15 @@ class EdgeAsyncStub(EdgeStub):
     """A crawler missed, and the origin answered 200 HTML. Records that visit, then waits for the
     render if one can plausibly finish in time. Otherwise it returns at once.
     """
+    Heartbeat: _aio.UnaryUnaryMultiCallable[_edge_pb2.NodeReport, _edge_pb2.HeartbeatResponse]  # type: ignore[assignment]
+    """A process is alive. Its figures are totals since it started, so a repeat counts nothing twice."""
+    WatchOverrides: _aio.UnaryStreamMultiCallable[_edge_pb2.WatchOverridesRequest, _edge_pb2.Overrides]  # type: ignore[assignment]
+    """The stored overrides: at once, and again whenever they change."""
 
 class EdgeServicer(metaclass=_abc_1.ABCMeta):
-    """Proxy workers tell the control plane what crawlers asked for, and wait for renders."""
+    """Proxy workers tell the control plane what crawlers asked for, and wait for renders. They and
+    renderers also report on themselves here, and learn of overridden settings.
+    """
 
     @_abc_1.abstractmethod
     def ReportVisits(
@@ -72,5 +86,21 @@ class EdgeServicer(metaclass=_abc_1.ABCMeta):
         """A crawler missed, and the origin answered 200 HTML. Records that visit, then waits for the
         render if one can plausibly finish in time. Otherwise it returns at once.
         """
+
+    @_abc_1.abstractmethod
+    def Heartbeat(
+        self,
+        request: _edge_pb2.NodeReport,
+        context: _ServicerContext,
+    ) -> _typing.Union[_edge_pb2.HeartbeatResponse, _abc.Awaitable[_edge_pb2.HeartbeatResponse]]:
+        """A process is alive. Its figures are totals since it started, so a repeat counts nothing twice."""
+
+    @_abc_1.abstractmethod
+    def WatchOverrides(
+        self,
+        request: _edge_pb2.WatchOverridesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_edge_pb2.Overrides], _abc.AsyncIterator[_edge_pb2.Overrides]]:
+        """The stored overrides: at once, and again whenever they change."""
 
 def add_EdgeServicer_to_server(servicer: EdgeServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

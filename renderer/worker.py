@@ -55,7 +55,7 @@ class RendererWorker:
         wait, last_complaint = FIRST_RETRY_SECONDS, None
         while True:
             target = self._settings.current.control.target
-            async with open_channel(target) as channel:
+            async with open_channel(target, self._settings.current.control.tls) as channel:
                 stream = RenderStub(channel).Work(metadata=bearer(self._token))
                 shift = self._shift = Shift(self._name, self._settings, self._engine, stream)
                 try:

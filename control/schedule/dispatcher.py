@@ -10,7 +10,6 @@ import structlog
 
 from control.batching import Batcher
 from control.ledger import counters
-from control.metrics import ControlMetrics
 from control.pacing import log_fault, repeat
 from control.results.decision import Outcome
 from control.results.recorder import Delivery, Recorded, Recorder
@@ -20,6 +19,8 @@ from control.schedule.fleet import Fleet, Renderer
 from control.schedule.target import NEVER
 from control.store import Store
 from prerender_core.store.connection import StoreError
+from prerender_core.telemetry.catalogue import CHANGE_TO_LIVE_SECONDS, RENDER_SECONDS, RESULTS
+from prerender_core.telemetry.meters import Meters
 from protos import render_pb2
 
 log = structlog.get_logger()
@@ -30,10 +31,10 @@ RESULTS_PER_COMMIT = 64
 
 
 class Dispatcher:
-    def __init__(self, store: Store, recorder: Recorder, metrics: ControlMetrics) -> None:
+    def __init__(self, store: Store, recorder: Recorder, meters: Meters) -> None:
         self.fleet = Fleet()
         self._store = store
-        self._metrics = metrics
+        self._meters = meters
         self._results = Batcher(store, recorder.record, RESULTS_PER_COMMIT)
         self._watchers: defaultdict[str, list[asyncio.Queue[Recorded]]] = defaultdict(list)
         self._next_expiry_check = 0.0
@@ -161,12 +162,12 @@ class Dispatcher:
             log_fault("result_not_recorded", error, key=grant.key, job=grant.token)
             return
         recorded = committed.result()
-        self._metrics.results.labels(grant.route, recorded.outcome).inc()
+        self._meters.values(RESULTS)[grant.route, recorded.outcome] += 1
         for seen in delivery.result.devices:
             if seen.device in grant.devices:
-                self._metrics.render_seconds.labels(seen.device).observe(seen.seconds)
+                self._meters.histograms(RENDER_SECONDS)[(seen.device,)].observe(seen.seconds)
         if recorded.changed_for is not None:
-            self._metrics.change_to_live_seconds.observe(recorded.changed_for)
+            self._meters.histograms(CHANGE_TO_LIVE_SECONDS)[()].observe(recorded.changed_for)
         if recorded.outcome is Outcome.RENDERED:
             self.fleet.note_job_time(self._store.clock.now() - grant.granted_at)
         self._announce(recorded)

@@ -47,6 +47,12 @@ class Fleet:
     def jobs(self) -> list[Grant]:
         return [grant for renderer in self.renderers for grant in renderer.jobs.values()]
 
+    @property
+    def capacity(self) -> float:
+        """Jobs a second. Before any job has been timed, each is taken to last a second."""
+        typical = statistics.median(self._job_seconds) if self._job_seconds else 1.0
+        return self.slots / max(typical, 0.001)
+
     def room(self) -> Room:
         running = [grant.footing for grant in self.jobs]
         return Room(

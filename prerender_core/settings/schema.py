@@ -24,6 +24,7 @@ from prerender_core.settings.services import (
     ConsoleSettings,
     ControlSettings,
     LogSettings,
+    MonitoringSettings,
     ServiceSettings,
     StoreSettings,
 )
@@ -64,6 +65,7 @@ class Settings(Section):
     redis: RedisSettings = RedisSettings()
     console: ConsoleSettings = ConsoleSettings()
     service: ServiceSettings = ServiceSettings()
+    monitoring: MonitoringSettings = MonitoringSettings()
     log: LogSettings = LogSettings()
     loop_lag: LoopLagSettings = LoopLagSettings()
 

@@ -47,7 +47,8 @@ class Control:
         plane = ControlPlane(self.settings, token=TOKEN, clock=self.clock)
         self.plane = await self._stack.enter_async_context(plane)
         self.tree = merged(self.tree, {"control": {"listen": str(plane.address)}})
-        self.channel = await self._stack.enter_async_context(open_channel(plane.address))
+        channel = open_channel(plane.address, self.settings.current.control.tls)
+        self.channel = await self._stack.enter_async_context(channel)
         self._reader = open_page_reader(self.settings.current)
         self._stack.push_async_callback(self._reader.close)
         return self

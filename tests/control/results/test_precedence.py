@@ -3,6 +3,7 @@ import gzip
 import pytest
 
 from prerender_core.settings.values import DAY, HOUR
+from prerender_core.telemetry.catalogue import RENDER_SECONDS, RESULTS
 from protos.render_pb2 import DeviceResult
 from tests.kit.control import SITE
 from tests.kit.renderer import failure, gone, page, redirect
@@ -145,8 +146,7 @@ async def test_only_the_current_and_previous_bodies_are_kept(control):
 
 async def test_one_outcome_per_result_and_one_timing_per_device(control):
     await control.render("/a", page(), mobile=failure())
-    sample = control.plane.metrics.registry.get_sample_value
-    assert sample("prerender_results_total", {"route": "default", "outcome": "failed"}) == 1
-    assert sample("prerender_results_total", {"route": "default", "outcome": "rendered"}) is None
-    for device in ("desktop", "mobile"):
-        assert sample("prerender_render_seconds_count", {"device": device}) == 1
+    meters = control.plane.meters
+    assert meters.values(RESULTS) == {("default", "failed"): 1}
+    timings = {device: sum(h.counts) for (device,), h in meters.histograms(RENDER_SECONDS).items()}
+    assert timings == {"desktop": 1, "mobile": 1}
