@@ -1,0 +1,114 @@
+"""One line of an nginx or Apache combined log, or of the proxy's own."""
+
+import re
+from datetime import datetime
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import orjson
+
+_COMBINED_TIME = re.compile(r"(\d\d)/([A-Za-z]{3})/(\d{4}):(\d\d:\d\d) ?([+-]\d\d:?\d\d)")
+_VIRTUAL_HOST = re.compile(r"([\w.-]+?)(?::\d+)? [\da-fA-F]*[.:][\da-fA-F.:]+ \S+ \S+")
+_URL = re.compile(r"https?://([^/?]+)/?(.*)")
+_BYTE_ESCAPE = re.compile(r"\\x(?=[0-9A-Fa-f]{2})")
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_YEARS = range(1990, 3000)
+
+
+class UnreadableLineError(Exception):
+    """Its message says what is wrong with the line."""
+
+
+class Request(NamedTuple):
+    time: float
+    method: str
+    host: str
+    """Empty where the log does not say."""
+    target: str
+    status: int
+    user_agent: str = ""
+    crawler: str | None = None
+    """Our own log names the crawler, in place of its User-Agent."""
+
+
+def parse_line(line: str) -> Request | None:
+    """None for a sound line that records no request for a URL."""
+    # Splitting at quotes is several times faster than a regular expression.
+    fields = (_escaped_as_url(line) if "\\" in line else line).split('"', 6)
+    if len(fields) > 2 and fields[0].endswith("] "):
+        return _from_combined(fields)
+    try:
+        # `docker compose logs` and journald put a name ahead of each line.
+        event = orjson.loads(line[line.index("{") :])
+    except ValueError:
+        raise UnreadableLineError("neither the combined format nor ours") from None
+    return _from_ours(event)
+
+
+def _escaped_as_url(line: str) -> str:
+    return _BYTE_ESCAPE.sub("%", line.replace("\\\\", "%5C").replace('\\"', "%22"))
+
+
+def _from_combined(fields: list[str]) -> Request | None:
+    """`[HOST] CLIENT - USER [TIME] "REQUEST" STATUS BYTES "REFERRER" "AGENT"`, and any more."""
+    if len(fields) < 7:
+        raise UnreadableLineError("no User-Agent, which the combined format ends with")
+    status = fields[2][1:5].rstrip()
+    if len(status) != 3 or not status.isdecimal():
+        raise UnreadableLineError("no status after the request")
+    words = fields[1].split(" ")
+    if len(words) < 2:
+        return None
+    ahead, _, time = fields[0][:-2].rpartition(" [")
+    host, target = _split_url(words[1])
+    if not host and ahead.count(" ") == 3 and (virtual := _VIRTUAL_HOST.fullmatch(ahead)):
+        host = virtual[1]
+    return Request(_combined_time(time), words[0], host, target, int(status), fields[5])
+
+
+def _from_ours(event: dict[str, Any]) -> Request | None:
+    match event:
+        case {
+            "event": "request",
+            "timestamp": str(time),
+            "method": str(method),
+            "url": str(url),
+            "status": int(status),
+        }:
+            crawler = str(event["crawler"]) if event.get("crawler") else None
+            return Request(_iso_time(time), method, *_split_url(url), status, crawler=crawler)
+        case {"event": str(name)} if name != "request":
+            return None
+    raise UnreadableLineError("JSON, but not one of our request lines")
+
+
+def _split_url(url: str) -> tuple[str, str]:
+    if not url.startswith("/") and (match := _URL.fullmatch(url)):
+        return match[1], f"/{match[2]}"
+    return "", url
+
+
+@lru_cache(maxsize=16)
+def _combined_time(text: str) -> float:
+    if text[2:3] == "/" and text[17:18] == ":" and text[18:20].isdecimal():
+        return _minute(text[:17] + text[20:]) + int(text[18:20])
+    return _iso_time(text)
+
+
+@lru_cache(maxsize=256)
+def _minute(text: str) -> float:
+    match = _COMBINED_TIME.fullmatch(text)
+    if match is None or match[2].lower() not in _MONTHS:
+        raise UnreadableLineError("the time is not like 15/Jan/2027:08:00:00 +0000")
+    day, month, year, clock, offset = match.groups()
+    return _iso_time(f"{year}-{_MONTHS.index(month.lower()) + 1:02}-{day}T{clock}{offset}")
+
+
+def _iso_time(text: str) -> float:
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        moment = None
+    if moment is None or moment.tzinfo is None or moment.year not in _YEARS:
+        raise UnreadableLineError("the time is not a real one, with its offset from UTC")
+    return moment.timestamp()

@@ -1,0 +1,104 @@
+"""Run the policies over the logs, and say what came of it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+from rich.table import Table
+
+from prerender_cli.replay.simulation import ALIVE, simulations
+from prerender_cli.replay.visits import LogReader, Tally, by_url
+from prerender_cli.text import plain
+from prerender_core.clock import iso_time
+from prerender_core.errors import OperatorError
+from prerender_core.settings.schema import Settings
+from prerender_core.settings.values import DAY, format_duration
+
+type Report = dict[str, Any]
+
+
+def replay_logs(settings: Settings, files: Sequence[Path], nodes: int | None = None) -> Report:
+    reader, policies = LogReader(settings, files, nodes), simulations(settings.negative)
+    dead_requests = 0
+    for visits in by_url(reader):
+        dead_requests += sum(kind < ALIVE for _, _, _, kind in visits)
+        for policy in policies:
+            policy.live_through(visits)
+
+    tally = reader.tally
+    _require_requests(tally)
+    # A few hours say little about a whole day, so they are not scaled up to one.
+    days = max(1.0, (tally.last - tally.first) / DAY)
+    figures = {"none": (dead_requests, 0)} | {
+        policy.name: (policy.origin_requests, policy.stale_answers) for policy in policies
+    }
+    return {
+        "lines": tally.lines,
+        "unreadable": tally.unreadable,
+        "unreadable_examples": [example._asdict() for example in tally.examples],
+        "skipped": dict(sorted(tally.skipped.items())),
+        "first_at": iso_time(tally.first),
+        "last_at": iso_time(tally.last),
+        "days": round(days, 2),
+        "nodes": reader.nodes,
+        "fresh_for": format_duration(settings.negative.fresh_for),
+        "max_age": format_duration(settings.negative.max_age),
+        "timezone": settings.negative.expiry_timezone,
+        "policies": {
+            name: {
+                "origin_requests": asked,
+                "origin_requests_per_day": round(asked / days, 1),
+                "stale_answers": stale,
+                "stale_answers_per_day": round(stale / days, 1),
+            }
+            for name, (asked, stale) in figures.items()
+        },
+    }
+
+
+def show(report: Report) -> None:
+    console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
+    console.print(
+        f"{report['lines']:,} lines from {report['first_at'][:16]}Z to {report['last_at'][:16]}Z, "
+        f"on {report['nodes']} node{'s' * (report['nodes'] != 1)}\n"
+    )
+    console.print(_table(report))
+    if report["skipped"]:
+        reasons = (f"{n:,} {why.replace('_', ' ')}" for why, n in report["skipped"].items())
+        console.print(f"\nSkipped: {', '.join(reasons)}")
+    console.print(f"\nUnreadable lines: {report['unreadable']:,}")
+    for example in report["unreadable_examples"]:
+        console.print(plain("  {file}, line {line}: {problem}: {text}".format(**example)))
+
+
+def _table(report: Report) -> Table:
+    rechecks = f", rechecks to {report['max_age']}" * (report["max_age"] != report["fresh_for"])
+    titles = {
+        "none": "no cache",
+        "window": f"window {report['fresh_for']}{rechecks}",
+        "midnight_per_node": f"midnight per node ({report['timezone']})",
+        "midnight_shared": f"midnight shared ({report['timezone']})",
+    }
+    table = Table("Policy", box=None, pad_edge=False)
+    for heading in ("Origin requests a day", "Saved", "Stale answers a day"):
+        table.add_column(heading, justify="right")
+    uncached = report["policies"]["none"]["origin_requests"]
+    for name, figures in report["policies"].items():
+        table.add_row(
+            titles[name],
+            f"{figures['origin_requests_per_day']:,.0f}",
+            f"{1 - figures['origin_requests'] / uncached:.0%}" if uncached else "-",
+            f"{figures['stale_answers_per_day']:,.1f}",
+        )
+    return table
+
+
+def _require_requests(tally: Tally) -> None:
+    if tally.first <= tally.last:
+        return
+    cause = "the logs hold no requests"
+    if tally.examples:
+        file, line, problem, _ = tally.examples[0]
+        cause = f"no request could be read ({file}, line {line}: {problem})"
+    raise OperatorError(f"{cause}; name an nginx or Apache combined log, or the proxy's JSON log")

@@ -1,0 +1,158 @@
+"""The requests that a negative cache would care about, read from logs and sorted by URL.
+
+Sorting on disk keeps memory flat however many URLs there are, and makes the order of files and
+lines irrelevant.
+"""
+
+import math
+import random
+import sqlite3
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+from prerender_cli.replay.files import DamagedFileError, lines_of, node_of
+from prerender_cli.replay.formats import Request, UnreadableLineError, parse_line
+from prerender_cli.replay.simulation import ALIVE, DEAD, DEAD_NOT_KEPT, SEEN_ALIVE, Visit
+from prerender_core.crawlers.classify import Classifier
+from prerender_core.errors import OperatorError
+from prerender_core.settings.schema import Settings
+from prerender_core.settings.sites import Site
+from prerender_core.sites import Sites
+from prerender_core.urls import InvalidUrlError
+from proxy_addons.negative.exchange import ALIVE_STATUSES, DEAD_STATUSES
+
+EXAMPLES = 5
+
+_REMEMBERED_TARGETS = 1 << 18
+_ANY_SITE = Site.model_validate({"url": "https://site.invalid", "origin": "https://site.invalid"})
+
+
+class Unreadable(NamedTuple):
+    file: str
+    line: int
+    problem: str
+    text: str
+
+
+@dataclass
+class Tally:
+    lines: int = 0
+    unreadable: int = 0
+    examples: list[Unreadable] = field(default_factory=list)
+    skipped: Counter[str] = field(default_factory=Counter)
+    first: float = math.inf
+    last: float = -math.inf
+
+    def note_unreadable(self, file: Path, number: int, error: Exception, text: str) -> None:
+        self.unreadable += 1
+        # Losing the rest of a file is always worth showing.
+        if len(self.examples) < EXAMPLES or isinstance(error, DamagedFileError):
+            self.examples.append(Unreadable(str(file), number, str(error), text.strip()[:120]))
+
+
+class LogReader:
+    """A file and its rotations are one node, unless `nodes` says how many to spread lines over."""
+
+    def __init__(self, settings: Settings, files: Sequence[Path], nodes: int | None) -> None:
+        self.tally = Tally()
+        self._files = files
+        self._names = sorted({node_of(file) for file in files})
+        self.nodes = nodes or len(self._names)
+        self._balancer = random.Random(0) if nodes else None
+        self._excluded = settings.negative.exclude_crawlers
+        self._crawlers = Classifier(settings.crawlers)
+        self._sites = settings.served
+        if not self._sites.all:
+            self._sites = Sites((_ANY_SITE,), settings.routes, settings.urls, trial=True)
+        self._locate = lru_cache(_REMEMBERED_TARGETS)(self._locate_afresh)
+
+    def __iter__(self) -> Iterator[Visit]:
+        for file in self._files:
+            node = self._names.index(node_of(file))
+            for request in self._requests_in(file):
+                if self._balancer:
+                    node = int(self._balancer.random() * self.nodes)
+                visit = self._visit(request, node)
+                if isinstance(visit, str):
+                    self.tally.skipped[visit] += 1
+                else:
+                    yield visit
+
+    def _requests_in(self, file: Path) -> Iterator[Request]:
+        tally, number = self.tally, 0
+        try:
+            for number, line in enumerate(lines_of(file), 1):
+                if line.isspace():
+                    continue
+                tally.lines += 1
+                try:
+                    request = parse_line(line)
+                except UnreadableLineError as error:
+                    tally.note_unreadable(file, number, error, line)
+                    continue
+                if request is None:
+                    tally.skipped["not_a_request"] += 1
+                    continue
+                if request.time < tally.first:
+                    tally.first = request.time
+                if request.time > tally.last:
+                    tally.last = request.time
+                yield request
+        except DamagedFileError as error:
+            tally.note_unreadable(file, number + 1, error, "")
+
+    def _visit(self, request: Request, node: int) -> Visit | str:
+        """The visit, or why the request is of no concern."""
+        time, method, host, target, status, user_agent, crawler = request
+        is_alive = status in ALIVE_STATUSES
+        if method not in ("GET", "HEAD"):
+            return "other_method"
+        if not is_alive and status not in DEAD_STATUSES:
+            return "other_status"
+        located = self._locate(host, target)
+        if isinstance(located, str):
+            return located
+        url, dropped_parameters = located
+        if user_agent and (known := self._crawlers.classify(user_agent.encode())):
+            crawler = known.name
+        if crawler is None or crawler.lower() in self._excluded:
+            return (url, time, node, SEEN_ALIVE) if is_alive else "not_a_crawler"
+        if is_alive:
+            return url, time, node, ALIVE
+        is_kept = method == "GET" and not dropped_parameters
+        return url, time, node, DEAD if is_kept else DEAD_NOT_KEPT
+
+    def _locate_afresh(self, host: str, target: str) -> tuple[int, bool] | str:
+        site = self._sites.for_host(host) if host else self._sites.all[0]
+        if site is None:
+            return "other_site"
+        try:
+            location = self._sites.locate_target(site, target)
+        except InvalidUrlError:
+            return "not_a_page"
+        if not (location.is_page and location.route.negative):
+            return "not_a_page"
+        # With no sites configured, one log may still cover several.
+        named = host.lower() if site is _ANY_SITE else ""
+        return hash(named + location.key), location.dropped_parameters
+
+
+def by_url(visits: Iterable[Visit]) -> Iterator[list[Visit]]:
+    """Each URL's visits together and in order of time, a few at a time."""
+    try:
+        # An unnamed database is a temporary file, which vanishes however the process ends.
+        with closing(sqlite3.connect("")) as db:
+            db.execute("CREATE TABLE visits (url, time, node, kind)")
+            db.executemany("INSERT INTO visits VALUES (?, ?, ?, ?)", visits)
+            ordered = db.execute("SELECT * FROM visits ORDER BY url, time, rowid")
+            while some := ordered.fetchmany(512):
+                yield some
+    except sqlite3.OperationalError as error:
+        raise OperatorError(
+            f"cannot sort the log: {error}; point TMPDIR at a folder with 60 bytes free per line"
+        ) from None
