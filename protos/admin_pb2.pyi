@@ -8,7 +8,26 @@ from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
+from protos import probe_pb2 as _probe_pb2
 from protos import render_pb2 as _render_pb2
+from protos.probe_pb2 import CanaryReading as CanaryReading
+from protos.probe_pb2 import Deploy as Deploy
+from protos.probe_pb2 import GetProbeStatusRequest as GetProbeStatusRequest
+from protos.probe_pb2 import InvalidateRequest as InvalidateRequest
+from protos.probe_pb2 import InvalidateResponse as InvalidateResponse
+from protos.probe_pb2 import Invalidation as Invalidation
+from protos.probe_pb2 import ListInvalidationsRequest as ListInvalidationsRequest
+from protos.probe_pb2 import ListInvalidationsResponse as ListInvalidationsResponse
+from protos.probe_pb2 import ProbeExample as ProbeExample
+from protos.probe_pb2 import ProbePass as ProbePass
+from protos.probe_pb2 import ProbeStatus as ProbeStatus
+from protos.probe_pb2 import ReportChangedRequest as ReportChangedRequest
+from protos.probe_pb2 import ReportChangedResponse as ReportChangedResponse
+from protos.probe_pb2 import RunCanaryRequest as RunCanaryRequest
+from protos.probe_pb2 import RunCanaryResponse as RunCanaryResponse
+from protos.probe_pb2 import RunProbeRequest as RunProbeRequest
+from protos.probe_pb2 import WatchedRequest as WatchedRequest
+from protos.probe_pb2 import Watching as Watching
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -281,6 +300,7 @@ class Explanation(_message.Message):
     LASTMOD_FIELD_NUMBER: _builtins.int
     VERDICTS_FIELD_NUMBER: _builtins.int
     RETIRES_AT_FIELD_NUMBER: _builtins.int
+    WATCHING_FIELD_NUMBER: _builtins.int
     key: _builtins.str
     state: _builtins.str
     """A state of the ledger; or "unknown", "retired" or "bypassed" for a URL that is not in it."""
@@ -313,6 +333,8 @@ class Explanation(_message.Message):
     def retires_at(self) -> _timestamp_pb2.Timestamp:
         """When retention will retire it, as things stand."""
 
+    @_builtins.property
+    def watching(self) -> _probe_pb2.Watching: ...
     def __init__(
         self,
         *,
@@ -334,10 +356,11 @@ class Explanation(_message.Message):
         lastmod: _timestamp_pb2.Timestamp | None = ...,
         verdicts: _abc.Iterable[Global___VerdictSummary] | None = ...,
         retires_at: _timestamp_pb2.Timestamp | None = ...,
+        watching: _probe_pb2.Watching | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["changed_at", b"changed_at", "due_at", b"due_at", "first_seen_at", b"first_seen_at", "last_visit_at", b"last_visit_at", "lastmod", b"lastmod", "retires_at", b"retires_at"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["changed_at", b"changed_at", "due_at", b"due_at", "first_seen_at", b"first_seen_at", "last_visit_at", b"last_visit_at", "lastmod", b"lastmod", "retires_at", b"retires_at", "watching", b"watching"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cadence_seconds", b"cadence_seconds", "changed", b"changed", "changed_at", b"changed_at", "due_at", b"due_at", "first_seen_at", b"first_seen_at", "generation", b"generation", "key", b"key", "last_visit_at", b"last_visit_at", "lastmod", b"lastmod", "listed", b"listed", "outcome", b"outcome", "pages", b"pages", "reason", b"reason", "retires_at", b"retires_at", "route", b"route", "state", b"state", "strikes", b"strikes", "verdicts", b"verdicts"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cadence_seconds", b"cadence_seconds", "changed", b"changed", "changed_at", b"changed_at", "due_at", b"due_at", "first_seen_at", b"first_seen_at", "generation", b"generation", "key", b"key", "last_visit_at", b"last_visit_at", "lastmod", b"lastmod", "listed", b"listed", "outcome", b"outcome", "pages", b"pages", "reason", b"reason", "retires_at", b"retires_at", "route", b"route", "state", b"state", "strikes", b"strikes", "verdicts", b"verdicts", "watching", b"watching"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -4,6 +4,7 @@ import grpc
 import warnings
 
 from protos import admin_pb2 as protos_dot_admin__pb2
+from protos import probe_pb2 as protos_dot_probe__pb2
 
 GRPC_GENERATED_VERSION = '1.86.0'
 GRPC_VERSION = grpc.__version__
@@ -109,6 +110,36 @@ class AdminStub:
                 '/prerender.v1.Admin/GetSnapshot',
                 request_serializer=protos_dot_admin__pb2.GetSnapshotRequest.SerializeToString,
                 response_deserializer=protos_dot_admin__pb2.GetSnapshotResponse.FromString,
+                _registered_method=True)
+        self.RunProbe = channel.unary_stream(
+                '/prerender.v1.Admin/RunProbe',
+                request_serializer=protos_dot_probe__pb2.RunProbeRequest.SerializeToString,
+                response_deserializer=protos_dot_probe__pb2.ProbePass.FromString,
+                _registered_method=True)
+        self.RunCanary = channel.unary_unary(
+                '/prerender.v1.Admin/RunCanary',
+                request_serializer=protos_dot_probe__pb2.RunCanaryRequest.SerializeToString,
+                response_deserializer=protos_dot_probe__pb2.RunCanaryResponse.FromString,
+                _registered_method=True)
+        self.GetProbeStatus = channel.unary_unary(
+                '/prerender.v1.Admin/GetProbeStatus',
+                request_serializer=protos_dot_probe__pb2.GetProbeStatusRequest.SerializeToString,
+                response_deserializer=protos_dot_probe__pb2.ProbeStatus.FromString,
+                _registered_method=True)
+        self.ReportChanged = channel.unary_unary(
+                '/prerender.v1.Admin/ReportChanged',
+                request_serializer=protos_dot_probe__pb2.ReportChangedRequest.SerializeToString,
+                response_deserializer=protos_dot_probe__pb2.ReportChangedResponse.FromString,
+                _registered_method=True)
+        self.Invalidate = channel.unary_unary(
+                '/prerender.v1.Admin/Invalidate',
+                request_serializer=protos_dot_probe__pb2.InvalidateRequest.SerializeToString,
+                response_deserializer=protos_dot_probe__pb2.InvalidateResponse.FromString,
+                _registered_method=True)
+        self.ListInvalidations = channel.unary_unary(
+                '/prerender.v1.Admin/ListInvalidations',
+                request_serializer=protos_dot_probe__pb2.ListInvalidationsRequest.SerializeToString,
+                response_deserializer=protos_dot_probe__pb2.ListInvalidationsResponse.FromString,
                 _registered_method=True)
 
 
@@ -220,6 +251,48 @@ class AdminServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def RunProbe(self, request, context):
+        """Starts a probe pass, and reports on it until it is finished or suspended. The pass goes on if
+        the caller leaves.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RunCanary(self, request, context):
+        """Takes the canary's sample now.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetProbeStatus(self, request, context):
+        """The running and past passes, the probe's health and the canary.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ReportChanged(self, request, context):
+        """Marks URLs changed: their pages are not served until they have been rendered again.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Invalidate(self, request, context):
+        """Stops serving a scope's pages until each is rendered or verified, or lifts that.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListInvalidations(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_AdminServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -297,6 +370,36 @@ def add_AdminServicer_to_server(servicer, server):
                     servicer.GetSnapshot,
                     request_deserializer=protos_dot_admin__pb2.GetSnapshotRequest.FromString,
                     response_serializer=protos_dot_admin__pb2.GetSnapshotResponse.SerializeToString,
+            ),
+            'RunProbe': grpc.unary_stream_rpc_method_handler(
+                    servicer.RunProbe,
+                    request_deserializer=protos_dot_probe__pb2.RunProbeRequest.FromString,
+                    response_serializer=protos_dot_probe__pb2.ProbePass.SerializeToString,
+            ),
+            'RunCanary': grpc.unary_unary_rpc_method_handler(
+                    servicer.RunCanary,
+                    request_deserializer=protos_dot_probe__pb2.RunCanaryRequest.FromString,
+                    response_serializer=protos_dot_probe__pb2.RunCanaryResponse.SerializeToString,
+            ),
+            'GetProbeStatus': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetProbeStatus,
+                    request_deserializer=protos_dot_probe__pb2.GetProbeStatusRequest.FromString,
+                    response_serializer=protos_dot_probe__pb2.ProbeStatus.SerializeToString,
+            ),
+            'ReportChanged': grpc.unary_unary_rpc_method_handler(
+                    servicer.ReportChanged,
+                    request_deserializer=protos_dot_probe__pb2.ReportChangedRequest.FromString,
+                    response_serializer=protos_dot_probe__pb2.ReportChangedResponse.SerializeToString,
+            ),
+            'Invalidate': grpc.unary_unary_rpc_method_handler(
+                    servicer.Invalidate,
+                    request_deserializer=protos_dot_probe__pb2.InvalidateRequest.FromString,
+                    response_serializer=protos_dot_probe__pb2.InvalidateResponse.SerializeToString,
+            ),
+            'ListInvalidations': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListInvalidations,
+                    request_deserializer=protos_dot_probe__pb2.ListInvalidationsRequest.FromString,
+                    response_serializer=protos_dot_probe__pb2.ListInvalidationsResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -705,6 +808,168 @@ class Admin:
             '/prerender.v1.Admin/GetSnapshot',
             protos_dot_admin__pb2.GetSnapshotRequest.SerializeToString,
             protos_dot_admin__pb2.GetSnapshotResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RunProbe(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/prerender.v1.Admin/RunProbe',
+            protos_dot_probe__pb2.RunProbeRequest.SerializeToString,
+            protos_dot_probe__pb2.ProbePass.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RunCanary(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/prerender.v1.Admin/RunCanary',
+            protos_dot_probe__pb2.RunCanaryRequest.SerializeToString,
+            protos_dot_probe__pb2.RunCanaryResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetProbeStatus(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/prerender.v1.Admin/GetProbeStatus',
+            protos_dot_probe__pb2.GetProbeStatusRequest.SerializeToString,
+            protos_dot_probe__pb2.ProbeStatus.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReportChanged(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/prerender.v1.Admin/ReportChanged',
+            protos_dot_probe__pb2.ReportChangedRequest.SerializeToString,
+            protos_dot_probe__pb2.ReportChangedResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Invalidate(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/prerender.v1.Admin/Invalidate',
+            protos_dot_probe__pb2.InvalidateRequest.SerializeToString,
+            protos_dot_probe__pb2.InvalidateResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListInvalidations(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/prerender.v1.Admin/ListInvalidations',
+            protos_dot_probe__pb2.ListInvalidationsRequest.SerializeToString,
+            protos_dot_probe__pb2.ListInvalidationsResponse.FromString,
             options,
             channel_credentials,
             insecure,

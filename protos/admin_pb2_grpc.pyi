@@ -6,6 +6,25 @@ isort:skip_file
 from collections import abc as _abc
 from grpc import aio as _aio
 from protos import admin_pb2 as _admin_pb2
+from protos import probe_pb2 as _probe_pb2
+from protos.probe_pb2 import CanaryReading as CanaryReading
+from protos.probe_pb2 import Deploy as Deploy
+from protos.probe_pb2 import GetProbeStatusRequest as GetProbeStatusRequest
+from protos.probe_pb2 import InvalidateRequest as InvalidateRequest
+from protos.probe_pb2 import InvalidateResponse as InvalidateResponse
+from protos.probe_pb2 import Invalidation as Invalidation
+from protos.probe_pb2 import ListInvalidationsRequest as ListInvalidationsRequest
+from protos.probe_pb2 import ListInvalidationsResponse as ListInvalidationsResponse
+from protos.probe_pb2 import ProbeExample as ProbeExample
+from protos.probe_pb2 import ProbePass as ProbePass
+from protos.probe_pb2 import ProbeStatus as ProbeStatus
+from protos.probe_pb2 import ReportChangedRequest as ReportChangedRequest
+from protos.probe_pb2 import ReportChangedResponse as ReportChangedResponse
+from protos.probe_pb2 import RunCanaryRequest as RunCanaryRequest
+from protos.probe_pb2 import RunCanaryResponse as RunCanaryResponse
+from protos.probe_pb2 import RunProbeRequest as RunProbeRequest
+from protos.probe_pb2 import WatchedRequest as WatchedRequest
+from protos.probe_pb2 import Watching as Watching
 import abc as _abc_1
 import grpc as _grpc
 import sys
@@ -63,6 +82,19 @@ class AdminStub:
     """Puts previous snapshots back. A page that is known to be wrong stays wrong."""
     GetSnapshot: _grpc.UnaryUnaryMultiCallable[_admin_pb2.GetSnapshotRequest, _admin_pb2.GetSnapshotResponse]
     """A URL's current and previous HTML."""
+    RunProbe: _grpc.UnaryStreamMultiCallable[_probe_pb2.RunProbeRequest, _probe_pb2.ProbePass]
+    """Starts a probe pass, and reports on it until it is finished or suspended. The pass goes on if
+    the caller leaves.
+    """
+    RunCanary: _grpc.UnaryUnaryMultiCallable[_probe_pb2.RunCanaryRequest, _probe_pb2.RunCanaryResponse]
+    """Takes the canary's sample now."""
+    GetProbeStatus: _grpc.UnaryUnaryMultiCallable[_probe_pb2.GetProbeStatusRequest, _probe_pb2.ProbeStatus]
+    """The running and past passes, the probe's health and the canary."""
+    ReportChanged: _grpc.UnaryUnaryMultiCallable[_probe_pb2.ReportChangedRequest, _probe_pb2.ReportChangedResponse]
+    """Marks URLs changed: their pages are not served until they have been rendered again."""
+    Invalidate: _grpc.UnaryUnaryMultiCallable[_probe_pb2.InvalidateRequest, _probe_pb2.InvalidateResponse]
+    """Stops serving a scope's pages until each is rendered or verified, or lifts that."""
+    ListInvalidations: _grpc.UnaryUnaryMultiCallable[_probe_pb2.ListInvalidationsRequest, _probe_pb2.ListInvalidationsResponse]
 
 @_typing.type_check_only
 class AdminAsyncStub(AdminStub):
@@ -99,6 +131,19 @@ class AdminAsyncStub(AdminStub):
     """Puts previous snapshots back. A page that is known to be wrong stays wrong."""
     GetSnapshot: _aio.UnaryUnaryMultiCallable[_admin_pb2.GetSnapshotRequest, _admin_pb2.GetSnapshotResponse]  # type: ignore[assignment]
     """A URL's current and previous HTML."""
+    RunProbe: _aio.UnaryStreamMultiCallable[_probe_pb2.RunProbeRequest, _probe_pb2.ProbePass]  # type: ignore[assignment]
+    """Starts a probe pass, and reports on it until it is finished or suspended. The pass goes on if
+    the caller leaves.
+    """
+    RunCanary: _aio.UnaryUnaryMultiCallable[_probe_pb2.RunCanaryRequest, _probe_pb2.RunCanaryResponse]  # type: ignore[assignment]
+    """Takes the canary's sample now."""
+    GetProbeStatus: _aio.UnaryUnaryMultiCallable[_probe_pb2.GetProbeStatusRequest, _probe_pb2.ProbeStatus]  # type: ignore[assignment]
+    """The running and past passes, the probe's health and the canary."""
+    ReportChanged: _aio.UnaryUnaryMultiCallable[_probe_pb2.ReportChangedRequest, _probe_pb2.ReportChangedResponse]  # type: ignore[assignment]
+    """Marks URLs changed: their pages are not served until they have been rendered again."""
+    Invalidate: _aio.UnaryUnaryMultiCallable[_probe_pb2.InvalidateRequest, _probe_pb2.InvalidateResponse]  # type: ignore[assignment]
+    """Stops serving a scope's pages until each is rendered or verified, or lifts that."""
+    ListInvalidations: _aio.UnaryUnaryMultiCallable[_probe_pb2.ListInvalidationsRequest, _probe_pb2.ListInvalidationsResponse]  # type: ignore[assignment]
 
 class AdminServicer(metaclass=_abc_1.ABCMeta):
     """Everything that an operator can ask or do. A URL may be given as a path of the first site."""
@@ -222,5 +267,54 @@ class AdminServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_admin_pb2.GetSnapshotResponse, _abc.Awaitable[_admin_pb2.GetSnapshotResponse]]:
         """A URL's current and previous HTML."""
+
+    @_abc_1.abstractmethod
+    def RunProbe(
+        self,
+        request: _probe_pb2.RunProbeRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_probe_pb2.ProbePass], _abc.AsyncIterator[_probe_pb2.ProbePass]]:
+        """Starts a probe pass, and reports on it until it is finished or suspended. The pass goes on if
+        the caller leaves.
+        """
+
+    @_abc_1.abstractmethod
+    def RunCanary(
+        self,
+        request: _probe_pb2.RunCanaryRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_probe_pb2.RunCanaryResponse, _abc.Awaitable[_probe_pb2.RunCanaryResponse]]:
+        """Takes the canary's sample now."""
+
+    @_abc_1.abstractmethod
+    def GetProbeStatus(
+        self,
+        request: _probe_pb2.GetProbeStatusRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_probe_pb2.ProbeStatus, _abc.Awaitable[_probe_pb2.ProbeStatus]]:
+        """The running and past passes, the probe's health and the canary."""
+
+    @_abc_1.abstractmethod
+    def ReportChanged(
+        self,
+        request: _probe_pb2.ReportChangedRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_probe_pb2.ReportChangedResponse, _abc.Awaitable[_probe_pb2.ReportChangedResponse]]:
+        """Marks URLs changed: their pages are not served until they have been rendered again."""
+
+    @_abc_1.abstractmethod
+    def Invalidate(
+        self,
+        request: _probe_pb2.InvalidateRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_probe_pb2.InvalidateResponse, _abc.Awaitable[_probe_pb2.InvalidateResponse]]:
+        """Stops serving a scope's pages until each is rendered or verified, or lifts that."""
+
+    @_abc_1.abstractmethod
+    def ListInvalidations(
+        self,
+        request: _probe_pb2.ListInvalidationsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_probe_pb2.ListInvalidationsResponse, _abc.Awaitable[_probe_pb2.ListInvalidationsResponse]]: ...
 
 def add_AdminServicer_to_server(servicer: AdminServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...
