@@ -7,6 +7,8 @@ crawlers/       who is asking
 freshness       what a stored page is worth at a given moment
 store/          connections, migrations and the page reader
 origin_client   requests of our own to a site
+telemetry/      metrics, heartbeats, liveness and readiness
+documents       an answer of the admin API as JSON
 rpc, tokens     reaching the control plane
 loop_lag        how long a process's event loop is being held
 clock, logs, errors

@@ -3,7 +3,8 @@
 import codecs
 import difflib
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, get_args
 
@@ -14,11 +15,10 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from prerender_core.errors import OperatorError
 from prerender_core.settings.schema import Settings
+from prerender_core.settings.source import Assignment, Source, Tree
 
 ENVIRONMENT_PREFIX = "PRERENDER_"
 MAX_FILE_BYTES = 1 << 20
-
-type Tree = dict[str, Any]
 
 
 def load_settings(
@@ -27,18 +27,25 @@ def load_settings(
     environment: Mapping[str, str] = os.environ,
 ) -> Settings:
     """`flags` maps dotted keys, such as `proxy.listen`, to values; None means not given."""
-    tree = _read_file(file) if file else {}
-    for variable, path, text in _variables(environment):
-        _assign(tree, path, _read_variable(variable, text))
-    for key, value in (flags or {}).items():
-        if value is not None:
-            _assign(tree, key.split("."), value)
-    return check_settings(tree)
+    on_top = [(path, _read_variable(name, text)) for name, path, text in _variables(environment)]
+    on_top += [(key.split("."), value) for key, value in (flags or {}).items() if value is not None]
+    from_file = _read_file(file) if file else {}
+    # What came through a pipe cannot be read a second time.
+    watched = file if file and file.is_file() else None
+    return check_source(Source(watched, from_file, tuple(on_top)))
+
+
+def reread(source: Source) -> Source:
+    return replace(source, from_file=_read_file(source.file)) if source.file else source
 
 
 def check_settings(tree: Mapping[str, object]) -> Settings:
+    return check_source(Source(from_file=dict(tree)))
+
+
+def check_source(source: Source, overrides: Iterable[Assignment] = ()) -> Settings:
     try:
-        return Settings.model_validate(dict(tree))
+        return Settings.model_validate(source.tree(overrides), context=source)
     except ValidationError as error:
         # A misspelt key is also reported as a missing one; the spelling is the cause.
         cause = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
@@ -53,7 +60,7 @@ def _read_file(file: Path) -> Tree:
         raise OperatorError(f"cannot read {file}: {error.strerror}; check --config") from None
     if len(content) > MAX_FILE_BYTES:
         raise OperatorError(f"{file} is larger than 1 MB; check that --config names the right file")
-    tree = _parse_yaml(str(file), _as_text(content))
+    tree = parse_yaml(str(file), _as_text(content))
     if not isinstance(tree, dict | None):
         raise OperatorError(f"{file} must hold `key: value` settings, like `origin: http://…`")
     return tree or {}
@@ -68,7 +75,7 @@ def _as_text(content: bytes) -> str:
         return content.decode("cp1252", "replace")
 
 
-def _parse_yaml(source: str, content: str) -> Any:
+def parse_yaml(source: str, content: str) -> Any:
     try:
         return YAML(typ="safe", pure=True).load(content)
     except MarkedYAMLError as error:
@@ -94,16 +101,7 @@ def _variables(environment: Mapping[str, str]) -> Iterator[tuple[str, list[str],
 
 def _read_variable(variable: str, text: str) -> object:
     is_structured = text.startswith(("[", "{")) and text.endswith(("]", "}"))
-    return _parse_yaml(variable, text) if is_structured or text in ("", "null") else text
-
-
-def _assign(tree: Tree, path: list[str], value: object) -> None:
-    *sections, key = path
-    for section in sections:
-        if not isinstance(tree.get(section), dict):
-            tree[section] = {}
-        tree = tree[section]
-    tree[key] = value
+    return parse_yaml(variable, text) if is_structured or text in ("", "null") else text
 
 
 def _describe(error: ErrorDetails) -> str:

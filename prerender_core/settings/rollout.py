@@ -1,5 +1,7 @@
 """How far the proxy has been rolled out."""
 
+from collections.abc import Collection
+from difflib import get_close_matches
 from typing import Annotated, Literal
 from zlib import crc32
 
@@ -32,10 +34,22 @@ class RolloutRule(Section):
     share: Annotated[float, BeforeValidator(_as_fraction), Field(ge=0, le=1)] = 1
     """Match only this share of URLs, like `0.1` or `10%`. Raising it keeps those already in."""
 
+    def check_names(self, *, routes: Collection[str], crawlers: Collection[str]) -> None:
+        for kind, named, known in (
+            ("route", self.routes, routes),
+            ("crawler", self.crawlers, crawlers),
+        ):
+            for name in named:
+                if name not in known:
+                    nearest = get_close_matches(name, known, n=1, cutoff=0)[0]
+                    raise ValueError(
+                        f"serve.rollout: there is no {kind} {name!r}; did you mean {nearest}?"
+                    )
+
     def matches(self, route: str, crawler: str, key: str) -> bool:
         return (
             (not self.routes or route in self.routes)
-            and (not self.crawlers or crawler.lower() in self.crawlers)
+            and (not self.crawlers or crawler in self.crawlers)
             and crc32(key.encode()) < self.share * 2**32
         )
 

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from pydantic import model_validator
 
+from prerender_core.crawlers.known import KNOWN_CRAWLERS
 from prerender_core.settings.crawlers import CrawlerSettings
 from prerender_core.settings.loop_lag import LoopLagSettings
 from prerender_core.settings.negative import NegativeSettings, RedisSettings
@@ -30,6 +31,7 @@ from prerender_core.settings.services import (
 )
 from prerender_core.settings.serving import DeviceSettings, ServeSettings
 from prerender_core.settings.sites import DEFAULT_ROUTE, Route, Site, UrlSettings
+from prerender_core.settings.source import Source
 from prerender_core.settings.values import Many, Section, UrlSetting
 from prerender_core.sites import Sites
 
@@ -69,6 +71,16 @@ class Settings(Section):
     log: LogSettings = LogSettings()
     loop_lag: LoopLagSettings = LoopLagSettings()
 
+    _source: Source = Source()
+
+    def model_post_init(self, source: Source | None, /) -> None:
+        self._source = source or self._source
+
+    @property
+    def source(self) -> Source:
+        """What these settings were made from, before any override."""
+        return self._source
+
     @cached_property
     def served(self) -> Sites:
         """The sites and routes, ready to locate URLs."""
@@ -101,6 +113,13 @@ class Settings(Section):
                 )
             if route.host and not any(route.host in s.url.host_headers for s in self.served.all):
                 raise ValueError(f"routes: {route.name!r} names {route.host}, which is not a site")
+        return self
+
+    @model_validator(mode="after")
+    def _check_rollout_names(self) -> Self:
+        crawlers = [crawler.name for crawler in (*KNOWN_CRAWLERS, *self.crawlers.extra)]
+        for rule in getattr(self.serve, "rollout", ()):
+            rule.check_names(routes=self.served.routes, crawlers=crawlers)
         return self
 
     @model_validator(mode="after")

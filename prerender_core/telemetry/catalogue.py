@@ -22,6 +22,8 @@ class Metric(NamedTuple):
 
 
 CATALOGUE: dict[str, Metric] = {}
+CLUSTER = "cluster"
+"""The role of a figure that is read from the store, and so is the same on every control plane."""
 
 
 def _declare(
@@ -81,25 +83,23 @@ RENDER_CAPACITY = _declare(
     "control", "render_capacity", "Jobs a second that those renderers could finish."
 )
 
-HEALTH = _declare(
-    "cluster", "health", "Each health check: 0 ok, 1 unknown, 2 watch, 3 bad.", "check"
-)
-URLS = _declare("cluster", "urls", "Known URLs, by their state in the ledger.", "state")
-UNSERVED = _declare("cluster", "unserved_urls", "URLs that should have a page and have none.")
-CHANGED = _declare("cluster", "changed_urls", "URLs marked changed, which wait for a render.")
+HEALTH = _declare(CLUSTER, "health", "Each health check: 0 ok, 1 unknown, 2 watch, 3 bad.", "check")
+URLS = _declare(CLUSTER, "urls", "Known URLs, by their state in the ledger.", "state")
+UNSERVED = _declare(CLUSTER, "unserved_urls", "URLs that should have a page and have none.")
+CHANGED = _declare(CLUSTER, "changed_urls", "URLs marked changed, which wait for a render.")
 OLDEST_CHANGE_SECONDS = _declare(
-    "cluster", "oldest_change_seconds", "How long the first of those has waited."
+    CLUSTER, "oldest_change_seconds", "How long the first of those has waited."
 )
 BACKLOG_SECONDS = _declare(
-    "cluster",
+    CLUSTER,
     "backlog_seconds",
     "Time to render what is due. With no renderer, it is the time at `render.max_per_second`.",
 )
-PAUSED = _declare("cluster", "paused", "1 while rendering is paused.")
-HELD_ROUTES = _declare("cluster", "held_routes", "Routes that the guard holds.")
-STORE_BYTES = _declare("cluster", "store_bytes", "The size of the store.")
+PAUSED = _declare(CLUSTER, "paused", "1 while rendering is paused.")
+HELD_ROUTES = _declare(CLUSTER, "held_routes", "Routes that the guard holds.")
+STORE_BYTES = _declare(CLUSTER, "store_bytes", "The size of the store.")
 EVENTS = _declare(
-    "cluster",
+    CLUSTER,
     "events_total",
     "The counters of `prerender status`: shells served, the negative cache, and refusals.",
     "event",

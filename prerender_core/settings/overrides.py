@@ -1,0 +1,128 @@
+"""What may change while a process runs, and how overrides lie on top of the written settings."""
+
+from collections.abc import Mapping
+from operator import attrgetter
+from typing import NamedTuple
+
+from pydantic import BaseModel, SecretStr
+
+from prerender_core.errors import BadRequestError, OperatorError
+from prerender_core.settings.loading import check_source, parse_yaml
+from prerender_core.settings.schema import Settings
+from prerender_core.settings.source import Source
+
+MAX_VALUE_LENGTH = 64 << 10
+
+NEED_A_RESTART = (
+    "data",
+    "proxy.listen",
+    "proxy.workers",
+    "proxy.addons",
+    "renderer.browser",
+    "renderer.sandbox",
+    "control.listen",
+    "control.address",
+    "control.tls",
+    "store",
+    "console",
+    "service.listen",
+    "monitoring.listen",
+    "log.level",
+)
+
+
+class Overridden(NamedTuple):
+    settings: Settings
+    ignored: dict[str, str]
+    """Key to reason, of the overrides that could not be applied."""
+
+
+def needs_restart(key: str) -> bool:
+    """Whether a key is, holds or lies within a setting that is read only at start-up."""
+    return any(
+        f"{key}.".startswith(f"{fixed}.") or fixed.startswith(f"{key}.") for fixed in NEED_A_RESTART
+    )
+
+
+def check_overrides(source: Source, overrides: Mapping[str, str]) -> Settings:
+    """All of them, or an error that names the first at fault. Values are YAML."""
+    for key, text in overrides.items():
+        if needs_restart(key):
+            raise BadRequestError(f"{key} needs a restart; change it in the settings file")
+        if len(key) + len(text) > MAX_VALUE_LENGTH:
+            raise BadRequestError(f"{key[:80]} is larger than 64 KB; put it in the settings file")
+    try:
+        parsed = [(key.split("."), parse_yaml(key, text)) for key, text in overrides.items()]
+        settings = check_source(source, sorted(parsed, key=lambda override: override[0]))
+    except OperatorError as error:
+        raise BadRequestError(str(error)) from None
+    if not settings.served.all:
+        raise BadRequestError("there would be no site to serve; keep `origin` or `sites`")
+    for key in overrides:
+        if holds_secret(_value_at(settings, key)):
+            raise BadRequestError(f"{key} holds a secret; change it in the settings file")
+    return settings
+
+
+def apply_overrides(source: Source, overrides: Mapping[str, str]) -> Overridden:
+    """As many as still make sense, since the program or the file may have changed under them."""
+    kept: dict[str, str] = {}
+    settings, ignored = check_overrides(source, kept), {}
+    waiting = dict(overrides)
+    # Some are valid only together, so all are tried, and then all but one, before one at a time.
+    for left_out in (None, *overrides):
+        try:
+            kept = {key: text for key, text in overrides.items() if key != left_out}
+            settings = check_overrides(source, kept)
+        except BadRequestError:
+            kept = {}
+        else:
+            waiting = {key: text for key, text in overrides.items() if key not in kept}
+            break
+    for key, text in sorted(waiting.items()):
+        try:
+            settings = check_overrides(source, kept | {key: text})
+            kept[key] = text
+        except BadRequestError as error:
+            ignored[key] = str(error)
+    return Overridden(settings, ignored)
+
+
+def awaiting_restart(started: Settings, wanted: Settings) -> list[str]:
+    # The text is compared too, because a process may have resolved what was written: port 0, say.
+    return [
+        key
+        for key in NEED_A_RESTART
+        if _value_at(started, key) != _value_at(wanted, key)
+        and started.source.written(key) != wanted.source.written(key)
+    ]
+
+
+def keeping_fixed(running: Settings, wanted: Settings) -> Settings:
+    """`wanted`, except for what only a restart changes."""
+    for key in NEED_A_RESTART:
+        section, _, name = key.partition(".")
+        value = attrgetter(key)(running)
+        if name:
+            value = getattr(wanted, section).model_copy(update={name: value})
+        wanted = wanted.model_copy(update={section: value})
+    return wanted
+
+
+def holds_secret(value: object) -> bool:
+    match value:
+        case BaseModel():
+            return any(holds_secret(getattr(value, name)) for name in type(value).model_fields)
+        case dict():
+            return any(map(holds_secret, value.values()))
+        case tuple() | list():
+            return any(map(holds_secret, value))
+        case _:
+            return isinstance(value, SecretStr)
+
+
+def _value_at(settings: Settings, key: str) -> object:
+    value: object = settings
+    for name in key.split("."):
+        value = value.get(name) if isinstance(value, dict) else getattr(value, name, None)
+    return value
