@@ -20,6 +20,7 @@ from prerender_core.settings.schema import Settings
 from prerender_core.settings.values import Address
 from prerender_core.tokens import ensure_token
 
+START_SECONDS = 180
 FIRST_DELAY = 0.25
 LONGEST_DELAY = 15.0
 STEADY_AFTER = 10.0
@@ -104,7 +105,13 @@ class Supervisor:
             address = await control.begin(self._launch(Role.CONTROL))
             self._update("control", listen=address, address=None)
             self._claim.announce(address)
-        await asyncio.gather(*(child.begin(self._launch(child.role)) for child in others))
+        starting = asyncio.gather(*(child.begin(self._launch(child.role)) for child in others))
+        try:
+            await asyncio.wait_for(starting, START_SECONDS)
+        except TimeoutError:
+            raise OperatorError(
+                f"the roles were not ready within {START_SECONDS}s; see the log above"
+            ) from None
         return [Post(child) for child in (control, *others) if child]
 
     def _announce(self, posts: list[Post]) -> None:

@@ -5,6 +5,7 @@ import json
 from datetime import datetime
 
 import pytest
+from structlog.testing import capture_logs
 from typer.testing import CliRunner
 
 from prerender_cli.admin.actions import parse_moment
@@ -17,8 +18,9 @@ from tests.kit.sitemaps import entry, urlset
 
 @pytest.fixture
 async def control(clock, origin, tmp_path):
-    async with Control(clock, site=SITE, origin=origin.url, data=tmp_path) as control:
-        yield control
+    with capture_logs():  # its log would share this process's stdout with the commands
+        async with Control(clock, site=SITE, origin=origin.url, data=tmp_path) as control:
+            yield control
 
 
 @pytest.fixture

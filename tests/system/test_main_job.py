@@ -35,7 +35,7 @@ async def test_a_person_gets_the_shell_and_a_crawler_the_page_even_after_a_resta
 async def test_the_log_tells_a_urls_story_and_no_secret(shop, tmp_path):
     (tmp_path / "settings.yaml").write_text(
         "log: {level: debug}\nserve: {miss_wait: 60s}\n"
-        f"sites: [{{url: 'https://shop.example', origin: '{shop.url}', headers: {{X-Key: hush-1}}}}]"
+        f"sites:\n- url: https://shop.example\n  origin: {shop.url}\n  headers: {{X-Key: hush-1}}"
     )
     arguments = ("up", "--config", "settings.yaml", *ANY_PORTS)
     async with System(tmp_path, *arguments, env={"PRERENDER_TOKEN": "hush-2"}) as system:
