@@ -128,6 +128,18 @@ class Settings(Section):
             raise ValueError("negative.replicate: needs a Redis; set redis.url")
         return self
 
+    @model_validator(mode="after")
+    def _check_excluded_crawlers(self) -> Self:
+        known = {crawler.name for crawler in KNOWN_CRAWLERS}
+        known.update(crawler.name for crawler in self.crawlers.extra)
+        for name in self.negative.exclude_crawlers:
+            if name not in known:
+                raise ValueError(
+                    f"negative.exclude_crawlers: no crawler is called {name!r}; "
+                    "docs/crawlers.md lists them"
+                )
+        return self
+
     def _check_origin_is_listed(self) -> None:
         if all(site.origin != self.origin for site in self.sites):
             raise ValueError(

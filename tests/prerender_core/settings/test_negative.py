@@ -22,6 +22,7 @@ def midnight(zone):
         (midnight("America"), "'America' is not a time zone"),
         ({"negative": {"expiry_timezone": 5}}, "'5' is not a time zone"),
         ({"negative": {"fresh_for": "7h"}}, "max_age is shorter than fresh_for"),
+        ({"negative": {"exclude_crawlers": "gogglebot"}}, "no crawler is called 'gogglebot'"),
         ({"negative": {"replicate": True}}, "negative.replicate: needs a Redis; set redis.url"),
         ({"redis": {"url": "cache:6379"}}, "redis.url: must look like redis://"),
         ({"redis": {"url": "redis://:hunter2/@cache"}}, "can go in redis.password"),
