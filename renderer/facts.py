@@ -1,33 +1,19 @@
 """What a plain HTML parser finds in a page: title, canonical, robots, offers and the like."""
 
 import re
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Sequence
 
-import lxml.html
-import orjson
-from lxml.etree import ParserError
 from lxml.html import HtmlElement
 
-from protos.render_pb2 import Facts, ProductOffer
+from prerender_core.markup import MAX_ITEMS, MAX_TEXT, parse_html, read_offers
+from protos.render_pb2 import Facts
 from renderer.links import resolve
-
-MAX_TEXT = 500
-MAX_ITEMS = 200
 
 # A word, or a character of a script that is written without spaces.
 _WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\s\u3040-\u30ff\u3400-\u9fff]+")
 _UNSEEN = "//script|//style|//noscript|//template|//body//*[@hidden]"
 _CANONICAL_LINK = re.compile(r"<([^>]*)>[^,]*;\s*rel=\"?canonical\b", re.IGNORECASE)
 _FOR_ONE_CRAWLER = re.compile(r"\s*(?!max-|unavailable_after|googlebot\s*:)[\w-]+\s*:", re.I)
-
-
-def parse_html(html: bytes) -> HtmlElement:
-    parser = lxml.html.HTMLParser(encoding="utf-8", huge_tree=True, remove_comments=True)
-    try:
-        return lxml.html.document_fromstring(html, parser)
-    except ParserError:
-        return lxml.html.Element("html")
 
 
 def read_facts(html: bytes, url: str, headers: Sequence[tuple[str, str]] = ()) -> Facts:
@@ -49,7 +35,7 @@ def read_facts(html: bytes, url: str, headers: Sequence[tuple[str, str]] = ()) -
         for link in _links(page, "alternate")[:MAX_ITEMS]
         if (language := link.get("hreflang")) and (target := resolve(base, link.get("href", "")))
     }
-    offers = [offer for data in _structured_data(page) for offer in _offers(data)][:MAX_ITEMS]
+    offers = read_offers(page)
     for unseen in page.xpath(_UNSEEN):
         unseen.drop_tree()
     return Facts(
@@ -80,43 +66,3 @@ def _forbids_indexing(directives: str) -> bool:
     # "none" alone means noindex, but not as a value, as in "max-image-preview: none".
     text = re.sub(r"max-[\w-]+\s*:\s*\S+", "", directives.lower())
     return bool(re.search(r"\b(noindex|none)\b", text))
-
-
-def _structured_data(page: HtmlElement) -> Iterator[Any]:
-    for script in page.iter("script"):
-        if script.get("type", "").lower().startswith("application/ld+json"):
-            try:
-                yield orjson.loads(script.text or "")
-            except orjson.JSONDecodeError:
-                continue
-
-
-def _offers(data: Any) -> Iterator[ProductOffer]:
-    """In document order. An offer without a SKU takes that of the product around it."""
-    waiting = [(data, "", False)]
-    while waiting:
-        node, sku, is_offer = waiting.pop()
-        if isinstance(node, list):
-            waiting += [(item, sku, is_offer) for item in reversed(node)]
-        elif isinstance(node, dict):
-            sku = _scalar(node.get("sku")) or sku
-            is_offer = is_offer or re.search(r"Offer\b", str(node.get("@type"))) is not None
-            if is_offer and "offers" not in node and (offer := _offer(node, sku)):
-                yield offer
-            waiting += [(value, sku, name == "offers") for name, value in reversed(node.items())]
-
-
-def _offer(node: dict[str, Any], sku: str) -> ProductOffer | None:
-    details = node.get("priceSpecification")
-    details = details[0] if isinstance(details, list) and details else details
-    fields = (details if isinstance(details, dict) else {}) | node
-    price = _scalar(fields.get("price", fields.get("lowPrice")))
-    availability = _scalar(fields.get("availability")).rpartition("/")[2]
-    if not (price or availability):
-        return None
-    currency = _scalar(fields.get("priceCurrency"))
-    return ProductOffer(sku=sku, price=price, currency=currency, availability=availability)
-
-
-def _scalar(value: object) -> str:
-    return str(value).strip()[:MAX_TEXT] if isinstance(value, str | int | float) else ""
