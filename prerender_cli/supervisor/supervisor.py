@@ -205,6 +205,8 @@ class Supervisor:
 
     def _on_hangup(self) -> None:
         if self._had_terminal and not os.isatty(STDOUT):
-            self._on_stop_signal(signal.SIGHUP)  # a real hang-up: the terminal has closed
+            # A real hang-up: the terminal has closed, and writing to it would fail.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), STDOUT)
+            self._on_stop_signal(signal.SIGHUP)
         else:
             self._restart_asked.set()
