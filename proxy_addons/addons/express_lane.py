@@ -1,0 +1,29 @@
+from mitmproxy.proxy.layer import NextLayer
+
+from proxy_addons.internals.front import install_front
+from proxy_addons.lane.parsing import RequestReader
+from proxy_addons.policy.policy import Policy
+
+HTTP_HOOKS = frozenset({"requestheaders", "request", "responseheaders", "response", "error"})
+
+
+class ExpressLane:
+    """Installs our layer ahead of mitmproxy's HTTP layer, on each new connection.
+
+    The lane makes no flows, so it stands aside for an operator's addon that expects to see them.
+    The layer itself stays, because it also enforces the limits.
+    """
+
+    name = "prerender.express_lane"
+
+    def __init__(self, policy: Policy, operator_hooks: frozenset[str]) -> None:
+        self._policy = policy
+        self._stands_aside = not HTTP_HOOKS.isdisjoint(operator_hooks)
+        self._reader = RequestReader()
+
+    @property
+    def is_open(self) -> bool:
+        return self._policy.settings.current.proxy.express_lane and not self._stands_aside
+
+    def next_layer(self, choice: NextLayer) -> None:
+        install_front(choice, self._policy, self._reader if self.is_open else None)

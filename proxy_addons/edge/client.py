@@ -1,0 +1,121 @@
+import asyncio
+from contextlib import suppress
+from typing import Self
+
+import grpc
+import structlog
+from grpc_health.v1.health_pb2 import HealthCheckRequest
+from grpc_health.v1.health_pb2_grpc import HealthStub
+
+from prerender_core.clock import Clock
+from prerender_core.rpc import bearer, open_channel
+from prerender_core.settings.values import Address
+from protos.edge_pb2 import AwaitRenderRequest, AwaitRenderResponse, Visit
+from protos.edge_pb2_grpc import EdgeStub
+from proxy_addons.edge.visits import BATCH, VisitBuffer
+
+REPORT_EVERY = 0.2
+REPORT_TIMEOUT = 10.0
+PULSE_EVERY = 0.25
+PULSE_TIMEOUT = 1.0
+MAX_WAITS = 1000
+# Time for the control plane's own "timeout" to arrive.
+_REPLY_MARGIN = 0.25
+
+log = structlog.get_logger()
+
+
+class EdgeClient:
+    """A dead control plane refuses calls at once. A frozen one would hold each for its whole wait,
+    so its pulse is taken while anyone waits, and nobody waits while it has none."""
+
+    def __init__(self, address: Address, token: str, clock: Clock) -> None:
+        self.visits = VisitBuffer(clock)
+        self._address = address
+        self._metadata = bearer(token)
+        self._waits: set[grpc.aio.Call] = set()
+        self._is_frozen = False
+        self._is_failing = False
+
+    async def __aenter__(self) -> Self:
+        self._channel = open_channel(self._address)
+        self._stub = EdgeStub(self._channel)
+        self._loops = [
+            asyncio.create_task(self._keep_reporting()),
+            asyncio.create_task(self._keep_taking_pulse()),
+        ]
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        for loop in self._loops:
+            loop.cancel()
+        await asyncio.wait(self._loops)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._report(), PULSE_TIMEOUT)
+        await self._channel.close()
+
+    async def await_render(self, key: str, seconds: float) -> AwaitRenderResponse:
+        """Report a miss and wait for its render. This never raises, or overstays."""
+        reason = "busy" if len(self._waits) >= MAX_WAITS else "control_unavailable"
+        if not self._is_frozen and len(self._waits) < MAX_WAITS:
+            call = self._stub.AwaitRender(
+                AwaitRenderRequest(key=key, wait_seconds=seconds),
+                metadata=self._metadata,
+                timeout=seconds + _REPLY_MARGIN,
+            )
+            self._waits.add(call)
+            try:
+                return await call
+            except grpc.aio.AioRpcError as error:
+                if error.code() is grpc.StatusCode.DEADLINE_EXCEEDED:
+                    reason = "timeout"
+            except asyncio.CancelledError:
+                # A missed pulse cancels the call, which is not the caller being cancelled.
+                if (caller := asyncio.current_task()) and caller.cancelling():
+                    self.visits.add(key, Visit.KIND_MISSED)
+                    raise
+            finally:
+                self._waits.discard(call)
+        self.visits.add(key, Visit.KIND_MISSED)
+        return AwaitRenderResponse(reason=reason)
+
+    async def _keep_reporting(self) -> None:
+        while True:
+            await asyncio.sleep(REPORT_EVERY)
+            await self._report()
+
+    async def _report(self) -> None:
+        while report := self.visits.take():
+            try:
+                await self._stub.ReportVisits(
+                    report, metadata=self._metadata, timeout=REPORT_TIMEOUT
+                )
+            except grpc.aio.AioRpcError as error:
+                self.visits.put_back(report)
+                if not self._is_failing:
+                    cause = error.code().name.lower()
+                    log.warning("control_unreachable", address=str(self._address), error=cause)
+                self._is_failing = True
+                return
+            if self._is_failing:
+                log.info("control_reachable", address=str(self._address))
+            self._is_failing = False
+            if len(report.visits) < BATCH:
+                return
+
+    async def _keep_taking_pulse(self) -> None:
+        health = HealthStub(self._channel)
+        while True:
+            await asyncio.sleep(PULSE_EVERY)
+            if not (self._waits or self._is_frozen):
+                continue
+            try:
+                await health.Check(
+                    HealthCheckRequest(), metadata=self._metadata, timeout=PULSE_TIMEOUT
+                )
+                self._is_frozen = False
+            except grpc.aio.AioRpcError as error:
+                self._is_frozen = error.code() is grpc.StatusCode.DEADLINE_EXCEEDED
+            if self._is_frozen:
+                for call in list(self._waits):
+                    call.cancel()

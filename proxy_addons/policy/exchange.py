@@ -1,0 +1,161 @@
+"""One request, from its arrival to its log line.
+
+A transport takes every exchange through the same steps. A step that may have to wait returns
+something to await, or None if it is already done. After any step, `answer` may be set: the
+transport then sends that, and forgets the origin.
+
+    look_up()                     before the origin is asked
+    headers_for_origin()
+    origin_answered(status, …)    at the head of its response; then send `relayed_headers`
+    origin_finished(body)         only if it `wants_body`, and before any of that is sent
+    origin_failed(cause)          if nothing was sent yet; this always sets `answer`
+    finish(status)
+"""
+
+from collections.abc import Awaitable
+from time import perf_counter
+from typing import TYPE_CHECKING
+from urllib.parse import quote_from_bytes
+
+from prerender_core.crawlers.classify import Crawler
+from prerender_core.settings.sites import Site
+from proxy_addons.policy import answers, forwarding
+from proxy_addons.policy.access_log import MAX_URL_LENGTH
+from proxy_addons.policy.admission import Refusal
+from proxy_addons.policy.messages import Answer, Headers, Request
+
+if TYPE_CHECKING:
+    from proxy_addons.policy.policy import Policy
+
+type Step = Awaitable[object] | None
+
+CLIENT_GONE = 499
+_PRINTABLE = bytes(range(0x21, 0x7F))
+
+
+class Exchange:
+    """A person's request: the origin answers it, and the answer gains no header."""
+
+    decision = "pass"
+    answer: Answer | None = None
+    relayed_headers: Headers
+    wants_body = False
+    crawler: Crawler | None = None
+    _error: str | None = None
+    _is_finished = False
+
+    def __init__(self, policy: "Policy", request: Request, site: Site, reason: str) -> None:
+        self._policy = policy
+        self._began = perf_counter()
+        self.request = request
+        self.site = site
+        self.reason = reason
+
+    def look_up(self) -> Step:
+        return None
+
+    def headers_for_origin(self) -> Headers:
+        request, policy = self.request, self._policy
+        is_trial = policy.settings.current.served.trial
+        host = self.site.origin.authority.encode() if is_trial else request.fields[b"host"]
+        return forwarding.to_origin(request, host, trusted=policy.proxies.includes(request.peer))
+
+    def origin_answered(self, status: int, headers: Headers) -> Step:
+        self.relayed_headers = forwarding.to_client(status, headers)
+        request = self.request
+        if request.method in ("GET", "HEAD"):
+            target = request.target.decode(errors="replace")
+            self._policy.negative.saw(self.site.url.authority, target, status)
+        return None
+
+    def origin_finished(self, body: bytes) -> Step:
+        """Takes the whole body, or else more than MAX_BODY_BYTES of it."""
+        return None
+
+    def origin_failed(self, cause: str) -> None:
+        self._error = cause
+        self._policy.edge.visits.count("origin_failures")
+        self._answer_failure(504 if cause.endswith("timeout") else 502)
+
+    def finish(self, status: int, error: str | None = None) -> None:
+        if self._is_finished:
+            return
+        self._is_finished = True
+        line = {
+            "method": self.request.method[:32],
+            "status": status,
+            "crawler": self.crawler and self.crawler.name,
+            "device": self.crawler and self.crawler.device,
+            "decision": self.decision,
+            "reason": self.reason,
+            "client": self._policy.proxies.client_of(self.request),
+            "duration_ms": int((perf_counter() - self._began) * 1e6) / 1000,
+        }
+        self._describe(line)
+        if error := self._error or error:
+            line["error"] = error[:120]
+        self._policy.access_log.write(line)
+
+    def _describe(self, line: dict[str, object]) -> None:
+        line["url"] = self.site.url.text + _loggable_path(self.request.target)
+
+    def _answer_failure(self, status: int) -> None:
+        self._answer_with(answers.error(status, self._policy.clock.now()))
+
+    def _answer_with(self, answer: Answer) -> None:
+        self.answer = answer._replace(body=b"") if self.request.method == "HEAD" else answer
+
+
+class Refused(Exchange):
+    """A request that is answered with an error, after which its connection is closed."""
+
+    decision = "refused"
+
+    def __init__(self, policy: "Policy", request: Request, refusal: Refusal) -> None:
+        super().__init__(policy, request, policy.settings.current.served.all[0], refusal.reason)
+        answer = answers.error(refusal.status, policy.clock.now())
+        answer.headers.append((b"Connection", b"close"))
+        self._answer_with(answer)
+
+    def _describe(self, line: dict[str, object]) -> None:
+        target = self.request.target
+        # Any other form may hold a password.
+        line["url"] = _loggable_path(target) if target.startswith(b"/") else None
+
+
+class Bypass(Exchange):
+    """A crawler's request for something that we do not prerender."""
+
+    decision = "bypass"
+    crawler: Crawler
+    _cache_status = b"prerender; fwd=bypass"
+
+    def __init__(
+        self, policy: "Policy", request: Request, site: Site, reason: str, crawler: Crawler
+    ) -> None:
+        super().__init__(policy, request, site, reason)
+        self.crawler = crawler
+
+    def origin_answered(self, status: int, headers: Headers) -> Step:
+        super().origin_answered(status, headers)
+        self.relayed_headers.append((b"Cache-Status", self._cache_status))
+        return None
+
+    def _answer_failure(self, status: int) -> None:
+        self._ask_to_retry()
+
+    def _ask_to_retry(self) -> None:
+        retry_after = self._policy.settings.current.serve.retry_after
+        self._answer_with(answers.error(503, self._policy.clock.now(), retry_after=retry_after))
+
+    def _answer_with(self, answer: Answer) -> None:
+        answer.headers.append((b"Cache-Status", self._cache_status))
+        super()._answer_with(answer)
+
+
+def _loggable_path(target: bytes) -> str:
+    """Without the query, where people's tokens travel."""
+    path = target.partition(b"?")[0][:MAX_URL_LENGTH]
+    if path.translate(None, _PRINTABLE):
+        return quote_from_bytes(path, safe=_PRINTABLE)[:MAX_URL_LENGTH]
+    return path.decode()

@@ -1,0 +1,101 @@
+"""The headers that change between the client and the origin."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import lru_cache
+from ipaddress import IPv4Address, IPv6Address, ip_address
+
+from prerender_core.settings.proxy import Network
+from proxy_addons.policy.messages import Headers, Request, tokens, without
+
+_HOP_BY_HOP = frozenset(b"connection keep-alive proxy-connection te upgrade".split())
+_REWRITTEN = _HOP_BY_HOP | {b"host", b"x-forwarded-for", b"proxy-authorization", b"http2-settings"}
+_CLAIMS = frozenset(
+    b"""
+    forwarded x-real-ip x-forwarded-host x-forwarded-port x-forwarded-prefix x-forwarded-proto
+    x-forwarded-protocol x-forwarded-scheme x-forwarded-server x-forwarded-ssl
+    """.split()
+)
+# CGI-style servers read an underscore as a dash.
+_UNTRUSTED = _REWRITTEN | _CLAIMS | {n.replace(b"-", b"_") for n in {*_CLAIMS, b"x-forwarded-for"}}
+# Naming one of these in Connection must not change where a message ends.
+_FRAMING = frozenset({b"content-length", b"transfer-encoding"})
+# An alternative service would be the origin's own, and would lead clients around us.
+_NOT_RELAYED = _HOP_BY_HOP | {b"alt-svc"}
+_WEBSOCKET = [(b"Connection", b"Upgrade"), (b"Upgrade", b"websocket")]
+
+
+@lru_cache(4096)
+def parse_address(text: str) -> IPv4Address | IPv6Address | None:
+    with suppress(ValueError):
+        address = ip_address(text)
+        return getattr(address, "ipv4_mapped", None) or address
+    return None
+
+
+class TrustedProxies:
+    def __init__(self, networks: Sequence[Network]) -> None:
+        self._networks = networks
+        self.includes = lru_cache(4096)(self._includes)
+
+    def client_of(self, request: Request) -> str:
+        """The nearest address in the chain that is not one of ours."""
+        client = request.peer
+        if self.includes(client):
+            for hop in reversed(request.fields.get(b"x-forwarded-for", b"").split(b",")):
+                if (address := parse_address(hop.strip()[:64].decode("latin-1"))) is None:
+                    break
+                client = str(address)
+                if not self.includes(client):
+                    break
+        return client
+
+    def _includes(self, text: str) -> bool:
+        address = parse_address(text)
+        return address is not None and any(address in network for network in self._networks)
+
+
+def to_origin(request: Request, host: bytes, *, trusted: bool) -> Headers:
+    fields, chain = request.fields, request.peer.encode()
+    dropped = _REWRITTEN if trusted else _UNTRUSTED
+    if connection := fields.get(b"connection"):
+        dropped = _with_named(dropped, connection)
+    headers = [(b"Host", host), *without(request.headers, dropped)]
+    if trusted and fields.get(b"x-forwarded-for"):
+        chain = fields[b"x-forwarded-for"] + b", " + chain
+    headers.append((b"X-Forwarded-For", chain))
+    if not (trusted and b"x-forwarded-proto" in fields):
+        headers.append((b"X-Forwarded-Proto", b"https" if request.secure else b"http"))
+    if not (trusted and b"x-forwarded-host" in fields):
+        headers.append((b"X-Forwarded-Host", fields.get(b"host", host)))
+    if connection and b"upgrade" in tokens(connection) and _asks_for_websocket(request):
+        headers += _WEBSOCKET
+    return headers
+
+
+def trailers_to_origin(trailers: Headers) -> Headers:
+    """Some servers merge trailers into the headers, which were already vouched for."""
+    return without(trailers, _UNTRUSTED | _FRAMING)
+
+
+def to_client(status: int, headers: Headers) -> Headers:
+    kept, dropped = [], _NOT_RELAYED
+    for header in headers:
+        name = header[0].lower()
+        if name not in _NOT_RELAYED:
+            kept.append(header)
+        elif name == b"connection":
+            dropped = _with_named(dropped, header[1])
+    if dropped is not _NOT_RELAYED:
+        kept = without(kept, dropped)
+    return kept + _WEBSOCKET if status == 101 else kept
+
+
+def _asks_for_websocket(request: Request) -> bool:
+    return request.method == "GET" and b"websocket" in tokens(request.fields.get(b"upgrade", b""))
+
+
+def _with_named(dropped: frozenset[bytes], connection: bytes) -> frozenset[bytes]:
+    if connection.lower() in (b"keep-alive", b"close"):
+        return dropped
+    return dropped | (set(tokens(connection)) - _FRAMING)

@@ -1,0 +1,102 @@
+import time
+from contextlib import AsyncExitStack
+from typing import Self
+
+import structlog
+
+from prerender_core.clock import Clock
+from prerender_core.crawlers.classify import Classifier, Crawler
+from prerender_core.settings.live import LiveSettings
+from prerender_core.settings.schema import Settings
+from prerender_core.settings.sites import Site
+from prerender_core.store.reader import open_page_reader
+from prerender_core.urls import InvalidUrlError
+from proxy_addons.edge.client import EdgeClient
+from proxy_addons.negative.cache import NegativeCache
+from proxy_addons.policy.access_log import AccessLog
+from proxy_addons.policy.admission import Refusal, admit
+from proxy_addons.policy.decision import bypass_reason
+from proxy_addons.policy.exchange import Bypass, Exchange, Refused
+from proxy_addons.policy.forwarding import TrustedProxies
+from proxy_addons.policy.messages import Answer, Request
+from proxy_addons.policy.page_exchange import PageExchange
+from proxy_addons.policy.verification import Verifier
+
+_COMPLAIN_EVERY = 10.0
+
+log = structlog.get_logger()
+
+
+class Policy:
+    """What a worker's exchanges share. A transport calls `begin` with each request."""
+
+    def __init__(self, settings: LiveSettings, *, token: str, clock: Clock) -> None:
+        self.settings = settings
+        self.clock = clock
+        self.pages = open_page_reader(settings.current)
+        self.edge = EdgeClient(settings.current.control.target, token, clock)
+        self.negative = NegativeCache(settings, count=self.edge.visits.count, clock=clock)
+        self.access_log = AccessLog(settings)
+        self._verifier = Verifier(clock)
+        self._quiet_until: dict[str, float] = {}
+        self._follow(settings.current)
+        settings.on_change(self._follow)
+
+    async def __aenter__(self) -> Self:
+        async with AsyncExitStack() as stack:
+            stack.callback(self.access_log.flush)
+            stack.push_async_callback(self.pages.close)
+            stack.push_async_callback(self._verifier.close)
+            await stack.enter_async_context(self.edge)
+            await stack.enter_async_context(self.negative)
+            self._stack = stack.pop_all()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._stack.aclose()
+
+    def begin(self, request: Request) -> Exchange:
+        site = admit(request, self.settings.current)
+        if isinstance(site, Refusal):
+            return Refused(self, request, site)
+        crawler = self._classifier.classify(request.fields.get(b"user-agent", b""))
+        if crawler is None:
+            return Exchange(self, request, site, "person")
+        if b"x-prerender" in request.fields:
+            return Exchange(self, request, site, "renderer")
+        if self._is_impostor(crawler, request):
+            return Exchange(self, request, site, "impostor")
+        return self.begin_for(crawler, request, site)
+
+    def begin_for(self, crawler: Crawler, request: Request, site: Site) -> Exchange:
+        """For a request whose site and crawler are already established."""
+        try:
+            location = self.settings.current.served.locate_target(site, request.target.decode())
+        except (InvalidUrlError, UnicodeError):
+            location = None
+        if reason := bypass_reason(request, location):
+            return Bypass(self, request, site, reason, crawler)
+        assert location is not None
+        return PageExchange(self, request, location, crawler)
+
+    def refuse(self, peer: str, refusal: Refusal) -> Answer:
+        """Log and answer something that never became a request."""
+        exchange = Refused(self, Request("", b"", "", [], peer, secure=False), refusal)
+        exchange.finish(refusal.status)
+        assert exchange.answer is not None
+        return exchange.answer
+
+    def complain(self, event: str, error: Exception) -> None:
+        """Log a fault that every request is going to meet, but not for every request."""
+        if (now := time.monotonic()) >= self._quiet_until.get(event, 0):
+            self._quiet_until[event] = now + _COMPLAIN_EVERY
+            log.warning(event, error=f"{type(error).__name__}: {error}")
+
+    def _is_impostor(self, crawler: Crawler, request: Request) -> bool:
+        if crawler.proof is None or not self.settings.current.crawlers.verify:
+            return False
+        return self._verifier.is_impostor(crawler.proof, self.proxies.client_of(request))
+
+    def _follow(self, settings: Settings) -> None:
+        self._classifier = Classifier(settings.crawlers)
+        self.proxies = TrustedProxies(settings.proxy.trusted_proxies)

@@ -1,0 +1,130 @@
+"""Whether a crawler is who it says: by its published ranges, or reverse DNS confirmed forward.
+
+No request waits for a check. A claim stands until it is disproved, because the origin's shell
+would cost a real crawler more than a snapshot gives an impostor.
+"""
+
+import asyncio
+import socket
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+import aiohttp
+import orjson
+import structlog
+
+from prerender_core.clock import Clock
+from prerender_core.crawlers.known import Proof
+from prerender_core.settings.proxy import Network, parse_network
+from prerender_core.settings.values import DAY, MINUTE
+from proxy_addons.policy.forwarding import parse_address
+
+MAX_FINDINGS = 50_000
+MAX_CHECKS = 64
+MAX_RANGE_FILE_BYTES = 4 << 20
+TRUST_FOR = DAY
+RETRY_AFTER = 5 * MINUTE
+_HOST_NOT_FOUND = 1
+
+log = structlog.get_logger()
+
+
+class Resolver(NamedTuple):
+    """Blocking lookups, as the socket module makes them."""
+
+    name_of: Callable[[str], str] = lambda address: socket.gethostbyaddr(address)[0]
+    addresses_of: Callable[[str], list[str]] = lambda name: [
+        str(found[4][0]) for found in socket.getaddrinfo(name, None)
+    ]
+
+
+SYSTEM_RESOLVER = Resolver()
+
+
+class _Finding(NamedTuple):
+    is_impostor: bool
+    until: float
+
+
+class Verifier:
+    def __init__(self, clock: Clock, resolver: Resolver = SYSTEM_RESOLVER) -> None:
+        self._clock = clock
+        self._resolver = resolver
+        self._findings: dict[tuple[Proof, str], _Finding] = {}
+        self._checks: dict[tuple[Proof, str], asyncio.Task[None]] = {}
+        self._files: dict[str, tuple[list[Network] | None, float]] = {}
+        self._fetching = asyncio.Lock()
+        # Its own threads: slow reverse lookups must not delay resolving the origin.
+        self._threads = ThreadPoolExecutor(4, "verify")
+
+    def is_impostor(self, proof: Proof, address: str) -> bool:
+        claim = (proof, address)
+        finding = self._findings.get(claim)
+        is_due = finding is None or finding.until <= self._clock.now()
+        if is_due and claim not in self._checks and len(self._checks) < MAX_CHECKS:
+            self._checks[claim] = check = asyncio.create_task(self._check(proof, address))
+            check.add_done_callback(lambda _: self._checks.pop(claim))
+        return finding is not None and finding.is_impostor
+
+    async def close(self) -> None:
+        for check in self._checks.values():
+            check.cancel()
+        await asyncio.gather(*self._checks.values(), return_exceptions=True)
+        self._threads.shutdown(wait=False, cancel_futures=True)
+
+    async def _check(self, proof: Proof, address: str) -> None:
+        # Each piece of evidence is True, False, or None if its source could not be reached.
+        evidence = [await self._lists(source, address) for source in proof.ranges]
+        if proof.domains and not any(evidence):
+            loop = asyncio.get_running_loop()
+            resolves = loop.run_in_executor(self._threads, self._resolves, address, proof.domains)
+            # DNS alone can settle it, should the range files be out of reach.
+            evidence = [await resolves]
+        is_settled = any(evidence) or None not in evidence
+        if len(self._findings) >= MAX_FINDINGS:
+            del self._findings[next(iter(self._findings))]
+        until = self._clock.now() + (TRUST_FOR if is_settled else RETRY_AFTER)
+        self._findings[proof, address] = _Finding(is_settled and not any(evidence), until)
+
+    async def _lists(self, source: str, address: str) -> bool | None:
+        networks = await self._published(source) if "://" in source else [parse_network(source)]
+        parsed = parse_address(address)
+        return None if networks is None else any(parsed in n for n in networks if parsed)
+
+    async def _published(self, url: str) -> list[Network] | None:
+        async with self._fetching:
+            networks, until = self._files.get(url, (None, 0.0))
+            if until <= self._clock.now():
+                try:
+                    networks, keep_for = await _fetch_ranges(url), TRUST_FOR
+                except (aiohttp.ClientError, TimeoutError, ValueError) as error:
+                    log.warning("crawler_ranges_unavailable", url=url, error=repr(error)[:200])
+                    keep_for = RETRY_AFTER
+                self._files[url] = (networks, self._clock.now() + keep_for)
+            return networks
+
+    def _resolves(self, address: str, domains: tuple[str, ...]) -> bool | None:
+        try:
+            name = self._resolver.name_of(address).lower().rstrip(".")
+            if not name.endswith(tuple(f".{domain}" for domain in domains)):
+                return False
+            return parse_address(address) in map(parse_address, self._resolver.addresses_of(name))
+        except OSError as error:
+            return False if error.errno in (_HOST_NOT_FOUND, socket.EAI_NONAME) else None
+        except UnicodeError:
+            return False
+
+
+async def _fetch_ranges(url: str) -> list[Network]:
+    content = b""
+    timeout = aiohttp.ClientTimeout(total=10)
+    async with aiohttp.request("GET", url, timeout=timeout, raise_for_status=True) as response:
+        async for chunk in response.content.iter_any():
+            content += chunk
+            if len(content) > MAX_RANGE_FILE_BYTES:
+                raise ValueError("the file is larger than 4 MB")
+    match orjson.loads(content):
+        case {"prefixes": [*prefixes]} if prefixes and all(isinstance(p, dict) for p in prefixes):
+            return [parse_network(p.get("ipv4Prefix") or p.get("ipv6Prefix")) for p in prefixes]
+    raise ValueError("the file lists no prefixes")

@@ -1,0 +1,72 @@
+import socket
+from contextlib import AsyncExitStack
+from functools import partial
+from typing import Self
+
+import structlog
+from mitmproxy.proxy.mode_specs import ReverseMode
+
+from prerender_core.clock import SYSTEM_CLOCK, Clock
+from prerender_core.errors import OperatorError
+from prerender_core.listening import listen_on
+from prerender_core.settings.live import LiveSettings
+from prerender_core.settings.values import Address
+from proxy_addons.addons.chain import chain
+from proxy_addons.addons.express_lane import ExpressLane
+from proxy_addons.internals.driver import Driver
+from proxy_addons.internals.master import hooks_of, load_script, new_master, running
+from proxy_addons.network.listener import Listener
+from proxy_addons.policy.policy import Policy
+
+log = structlog.get_logger()
+
+
+class ProxyWorker:
+    """One proxy process. Entering returns once it is serving, and leaving drains it."""
+
+    address: Address
+
+    def __init__(
+        self,
+        settings: LiveSettings,
+        *,
+        token: str,
+        clock: Clock = SYSTEM_CLOCK,
+        listener: socket.socket | None = None,
+    ) -> None:
+        self._settings = settings
+        self._token = token
+        self._clock = clock
+        self._inherited = listener
+
+    async def __aenter__(self) -> Self:
+        settings = self._settings.current
+        if not settings.served.all:
+            raise OperatorError("there is no site to serve; pass --origin URL")
+        async with AsyncExitStack() as stack:
+            # A copy, so that closing ours leaves the port, and its queue, to the other workers.
+            port = stack.enter_context(
+                self._inherited.dup()
+                if self._inherited
+                else listen_on(settings.proxy.listen, "--listen")
+            )
+            self.address = Address(*port.getsockname()[:2])
+            policy = Policy(self._settings, token=self._token, clock=self._clock)
+            self.policy = await stack.enter_async_context(policy)
+
+            master = new_master()
+            master.options.update(keep_host_header=True)
+            theirs = [load_script(path) for path in settings.proxy.addons]
+            hooks = hooks_of(theirs)
+            lane = ExpressLane(policy, hooks)
+            await stack.enter_async_context(running(master, [*chain(policy, theirs, hooks), lane]))
+
+            mode = ReverseMode.parse(f"reverse:{settings.served.all[0].origin}")
+            driver = partial(Driver, master=master, mode=mode)
+            await stack.enter_async_context(Listener(policy, port, driver))
+            self._stack = stack.pop_all()
+        log.info("proxy_listening", address=str(self.address), express_lane=lane.is_open)
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._stack.aclose()
