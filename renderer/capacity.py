@@ -16,6 +16,7 @@ SLOT_BYTES = 400_000_000
 # A job spends about half its time waiting for the site.
 SLOTS_PER_CPU = 2
 MAX_SLOTS = 16
+MAX_WARM_SITES = 4
 MAX_PAUSE_SECONDS = 60.0
 
 _CGROUP = Path("/sys/fs/cgroup")
@@ -29,6 +30,12 @@ def slots_within(cpus: float, memory: int) -> int:
     """A quarter of the memory is left for everything else."""
     by_memory = int(memory * 0.75 - BROWSER_BYTES) // SLOT_BYTES
     return max(1, min(math.ceil(cpus * SLOTS_PER_CPU), by_memory, MAX_SLOTS))
+
+
+def spare_tabs_for(settings: Settings) -> int:
+    """A tab serves one site and device. Opening one costs more than two renders."""
+    sites = min(len(settings.served.all), MAX_WARM_SITES)
+    return slots_for(settings) * len(settings.devices.default) * sites
 
 
 def memory_allowance(settings: Settings) -> int:

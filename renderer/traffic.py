@@ -113,9 +113,8 @@ class Traffic:
 
     @property
     def goes_on(self) -> bool:
-        """Whether polling or a stream may yet bring something."""
-        in_flight = self._in_flight.values()
-        return any(c.standing is not Standing.INCIDENTAL and not c.is_awaited for c in in_flight)
+        """Whether the page polls or streams, and so may yet be brought something."""
+        return any(c.standing is not Standing.INCIDENTAL and not c.is_awaited for c in self.calls)
 
     async def wait_until_idle(self, seconds: float) -> None:
         with suppress(TimeoutError):

@@ -77,18 +77,18 @@ class Visit:
         began = not_ready_at = time.monotonic()
         while True:
             await traffic.wait_until_idle(SLICE_SECONDS)
-            asked = time.monotonic()
+            asked, went_on = time.monotonic(), traffic.goes_on
             last_ended = max(began, traffic.last_ended)
             answer = await self._tab.call(
                 "settle",
                 waitMs=SLICE_SECONDS * 1000,
                 idleMs=(asked - last_ended) * 1000,
-                networkGoesOn=traffic.goes_on,
+                networkGoesOn=went_on,
                 require=self.page.require,
                 remove=self.page.remove,
             )
             state, now = PageState(**answer), time.monotonic()
-            if traffic.last_ended > asked:  # the page has had no time to show that answer
+            if traffic.last_ended > asked or traffic.goes_on != went_on:  # news to the page
                 state = replace(state, quiet=False)
             if not state.ready:
                 not_ready_at = now

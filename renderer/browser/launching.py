@@ -62,7 +62,7 @@ def find_executable(configured: Path | None) -> str | None:
     if found := shutil.which(configured.expanduser()):
         return found
     raise OperatorError(
-        f"there is no browser at {configured}; correct renderer.browser, or drop it and run {INSTALL}"
+        f"no browser at {configured}; correct renderer.browser, or drop it and run {INSTALL}"
     )
 
 

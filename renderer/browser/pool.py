@@ -13,7 +13,7 @@ from prerender_core.settings.live import LiveSettings
 from renderer.browser.chromium import Chromium
 from renderer.browser.profile import Profile
 from renderer.browser.tab import Tab
-from renderer.capacity import memory_allowance, slots_for
+from renderer.capacity import memory_allowance, spare_tabs_for
 from renderer.egress.gateway import Gateway
 from renderer.egress.upstream import Upstreams
 
@@ -119,8 +119,7 @@ class TabPool:
         if generation is not self._current:
             return
         generation.spare.append((tab, self._chore(self._wipe(generation, tab))))
-        settings = self._settings.current
-        if len(generation.spare) > slots_for(settings) * len(settings.devices.default):
+        if len(generation.spare) > spare_tabs_for(self._settings.current):
             oldest, _ = generation.spare.pop(0)
             self._chore(self._discard(generation, oldest))
 

@@ -95,6 +95,6 @@ class Tab:
         if not call.done():
             raise PageScriptError("the tab crashed")
         answer = call.result()
-        if "exceptionDetails" in answer:
-            raise PageScriptError(answer["result"].get("description", "").partition("\n")[0])
+        if thrown := answer.get("exceptionDetails"):
+            raise PageScriptError(thrown.get("exception", {}).get("description", thrown["text"]))
         return answer["result"].get("value")

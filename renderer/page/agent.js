@@ -16,6 +16,7 @@ const agent = {
     const until = now() + waitMs;
     const network = { endedAt: now() - idleMs, goesOn: networkGoesOn };
     for (let wasQuiet = false; ; await sleep(TICK_MS)) {
+      announceImages();
       // Quiet twice running, because on a busy machine time passes while work is still queued.
       const isQuietNow = isQuiet(network);
       const quiet = wasQuiet && isQuietNow;

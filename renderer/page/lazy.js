@@ -39,6 +39,23 @@ for (const target of [window, document]) {
   };
 }
 
+// Images are not fetched, but many pages show one only after its load event.
+const awaitedImages = new Set();
+const loadedSources = new WeakMap();
+const imageSource = Object.getOwnPropertyDescriptor(HTMLImageElement.prototype, "src");
+wrap(imageSource, "set", (set, image, [source]) => (awaitedImages.add(image), set(source)));
+Object.defineProperty(HTMLImageElement.prototype, "src", imageSource);
+
+function announceImages() {
+  for (const image of [...awaitedImages, ...document.images]) {
+    awaitedImages.delete(image);
+    if (!image.src.startsWith("http") || loadedSources.get(image) === image.src) continue;
+    loadedSources.set(image, image.src);
+    image.dispatchEvent(new Event("load"));
+    lastChange = now();
+  }
+}
+
 function inSight(target) {
   const box = target.getBoundingClientRect();
   return {
