@@ -109,12 +109,12 @@ class System:
         await self._reading
         return await self.process.wait()
 
-    def events(self, name, **fields):
+    def events(self, name, /, **fields):
         wanted = {"event": name, **fields}.items()
         lines = (line for line in self.lines if name in line)
         return [event for event in map(json.loads, lines) if wanted <= event.items()]
 
-    async def logged(self, name, **fields):
+    async def logged(self, name, /, **fields):
         return (await eventually(lambda: self.events(name, **fields), timeout=90))[0]
 
     def descendants(self):
