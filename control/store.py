@@ -11,6 +11,7 @@ import structlog
 
 from control.pacing import Alarm
 from prerender_core.clock import Clock
+from prerender_core.logs import log_batch
 from prerender_core.settings.live import LiveSettings
 from prerender_core.settings.schema import Settings
 from prerender_core.store.connection import ConflictError, Connection, connect
@@ -84,8 +85,7 @@ class Store:
         with db.transaction(writes=writes):
             tx = Transaction(db, self.clock.now(), self.settings.current)
             outcome = work(tx)
-        for event, fields in tx.events:
-            log.info(event, **fields)
+        log_batch(tx.events)
         if tx.made_work_due:
             self._loop.call_soon_threadsafe(self.work_due.ring)
         return outcome

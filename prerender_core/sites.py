@@ -44,6 +44,7 @@ class Sites:
         self.routes.setdefault(DEFAULT_ROUTE.name, DEFAULT_ROUTE)
         self._dropped = frozenset(urls.drop_params)
         self._sites = {name: site for site in sites for name in site.url.host_headers}
+        self._bases = {site.url.text: site.url for site in sites}
         self._hosts: dict[str, Host] = {
             host.url.authority: host for site in sites for host in site.hosts
         } | {site.url.authority: site for site in sites}
@@ -66,7 +67,7 @@ class Sites:
 
     def locate(self, url: str) -> Location:
         """Locate an absolute URL, which must name one of our hosts even in a trial."""
-        parsed = parse_url(url)
+        parsed = self._parse(url)
         return self._locate(self._sites.get(parsed.authority), parsed)
 
     def locate_claimed(self, url: str) -> Location:
@@ -76,8 +77,14 @@ class Sites:
         """
         if url.startswith("/") and not url.startswith("//") and self.all:
             return self.locate_target(self.all[0], url)
-        parsed = parse_url(url)
+        parsed = self._parse(url)
         return self._locate(self.for_host(parsed.authority), parsed)
+
+    def _parse(self, url: str) -> Url:
+        path_at = url.find("/", len("https://"))
+        if base := self._bases.get(url[:path_at]) if path_at > 0 else None:
+            return parse_target(base.scheme, base.authority, url[path_at:])
+        return parse_url(url)
 
     def _locate(self, site: Site | None, url: Url) -> Location:
         if site is None:

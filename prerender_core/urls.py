@@ -32,7 +32,7 @@ ASSET_EXTENSIONS = frozenset(
 _UNRESERVED = frozenset(string.ascii_letters + string.digits + "-._~")
 _ESCAPE_OR_UNSAFE = re.compile(r"%[0-9A-Fa-f]{2}|[^\w\-.~!$&'()*+,;=:@/?]", re.ASCII)
 _SERIALISED = re.compile(r"(https?)://(?:[^/]*@)?([^/]+)(/[^?#]*)(?:\?([^#]*))?(#.*)?")
-_PLAIN_PATH = re.compile(r"(?:/(?!\.)[\w\-.~]*)+", re.ASCII)
+_PLAIN_PATH = re.compile(r"(?:/(?!\.)[\w\-.~]*+)++", re.ASCII)
 
 
 class InvalidUrlError(ValueError):

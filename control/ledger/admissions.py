@@ -104,7 +104,7 @@ def _restore(tx: Transaction, route: str, after: str, most: int) -> tuple[str, i
             location = tx.settings.served.locate(key)
         except InvalidUrlError:
             continue
-        restored.append(filing.new_target(location, tx.now)._replace(lastmod=lastmod))
+        restored.append(filing.new_target(location, tx.now, lastmod=lastmod))
     targets.add(tx, restored, "backfill")
     catalogue.forget_validators(tx)  # so that the next refresh lists them again
     return records[-1][0] if records else "", len(restored)

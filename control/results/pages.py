@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
 from control.results.findings import Finding, one_line
@@ -36,14 +37,13 @@ type Pages = dict[str, StoredPage]
 CURRENT, PREVIOUS = "pages", "previous_pages"
 _COLUMNS = ", ".join(StoredPage._fields)
 _PUT = f"""
-    INSERT INTO {{table}} ({_COLUMNS}) VALUES ({", ".join(f":{c}" for c in StoredPage._fields)})
+    INSERT INTO {{table}} ({_COLUMNS}) VALUES ({", ".join("?" * len(StoredPage._fields))})
     ON CONFLICT (target_id, device)
     DO UPDATE SET {", ".join(f"{c} = excluded.{c}" for c in StoredPage._fields[2:])}
 """
-_RENEW = """
-    UPDATE pages SET rendered_at = :rendered_at, fresh_until = :fresh_until, facts = :facts,
-                     generation = :generation, verified_at = :verified_at
-    WHERE target_id = :target_id AND device = :device
+_RENEWED = ("rendered_at", "fresh_until", "generation", "verified_at", "facts")
+_RENEW = f"""
+    UPDATE pages SET {", ".join(f"{c} = ?" for c in _RENEWED)} WHERE target_id = ? AND device = ?
 """
 _DROP_UNUSED_BODIES = """
     DELETE FROM bodies WHERE digest IN :digests
@@ -135,10 +135,11 @@ class PageWriter:
 
     def flush(self) -> None:
         tx = self._tx
-        tx.db.run_many(_RENEW, [page._asdict() for page in self._renewed])
+        renewal = attrgetter(*_RENEWED, "target_id", "device")
+        tx.db.run_many(_RENEW, [renewal(page) for page in self._renewed])
         tx.db.run_many(
-            "INSERT INTO bodies (digest, gzip) VALUES (:digest, :gzip) ON CONFLICT DO NOTHING",
-            [{"digest": digest, "gzip": gzip} for digest, gzip in self._bodies.items()],
+            "INSERT INTO bodies (digest, gzip) VALUES (?, ?) ON CONFLICT DO NOTHING",
+            sorted(self._bodies.items()),
         )
         put(tx, self._new)
         displaced = self._replaced
@@ -150,7 +151,7 @@ class PageWriter:
 
 
 def put(tx: Transaction, pages: Iterable[StoredPage], table: str = CURRENT) -> None:
-    tx.db.run_many(_PUT.format(table=table), [page._asdict() for page in pages])
+    tx.db.run_many(_PUT.format(table=table), list(pages))
 
 
 def put_verdicts(

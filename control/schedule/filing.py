@@ -7,15 +7,25 @@ from prerender_core.settings.sites import Route
 from prerender_core.sites import Location
 
 
-def new_target(location: Location, now: float) -> Target:
+def new_target(
+    location: Location,
+    now: float,
+    *,
+    listed: bool = False,
+    lastmod: float | None = None,
+    changefreq: float | None = None,
+) -> Target:
     return Target(
         id=0,
         key=location.key,
         route=location.route.name,
-        cadence=cadence_for(location.route, None),
+        cadence=cadence_for(location.route, changefreq),
         due_at=now,
         first_seen_at=now,
         unserved_since=now,
+        lastmod=lastmod,
+        changefreq=changefreq,
+        listed=listed,
     )
 
 
@@ -80,7 +90,8 @@ def apply_gate(target: Target, route: Route, now: float, *, defer: bool) -> Targ
         born_so = gate_at <= target.first_seen_at
         return set_aside(target, Standing.BORN_TOO_OLD if born_so else Standing.AGED_OUT)
     entering = target.id == 0 or is_gated(target)
-    target = target._replace(gate_at=gate_at)
+    if gate_at != target.gate_at:
+        target = target._replace(gate_at=gate_at)
     if not entering:
         return target
     return set_aside(target, Standing.DEFERRED) if defer else admit(target, now)

@@ -64,7 +64,12 @@ class Lane(NamedTuple):
         return State(self.kind)
 
     def __str__(self) -> str:
-        return f"{self.kind} {self.route} {self.cadence} {self.listed:d} {self.changed:d}"
+        return _spell_lane(self)
+
+
+@lru_cache(maxsize=4096)
+def _spell_lane(lane: Lane) -> str:
+    return f"{lane.kind} {lane.route} {lane.cadence} {lane.listed:d} {lane.changed:d}"
 
 
 LEASED_LANE = Lane(State.LEASED)

@@ -1,6 +1,9 @@
 """Reading and writing the schedule's rows."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
+from itertools import compress, groupby
+from operator import itemgetter, ne
 
 from control.schedule.filing import new_target
 from control.schedule.target import Cause, Lane, State, Target, parse_lane
@@ -9,13 +12,14 @@ from prerender_core.freshness import Standing
 from prerender_core.sites import Location
 from prerender_core.store.connection import Row
 
-_WRITTEN = (*Target._fields[1:], "lane")
 _SELECT = f"SELECT {', '.join(Target._fields)} FROM targets"
-_INSERT = f"""
-    INSERT INTO targets ({", ".join(_WRITTEN)}) VALUES ({", ".join(f":{c}" for c in _WRITTEN)})
-    ON CONFLICT (key) DO NOTHING
-"""
-_UPDATE = f"UPDATE targets SET {', '.join(f'{c} = :{c}' for c in _WRITTEN[1:])} WHERE id = :id"
+_COLUMNS = (*Target._fields, "lane")
+# A row is written as its difference from the stored one, or from the table's defaults. That binds
+# fewer values, and leaves alone the indexes of the columns that did not change.
+_BLANK = (0, *(Target._field_defaults.get(column) for column in _COLUMNS[1:]))
+
+_STANDINGS = {standing.value: standing for standing in Standing}
+_CAUSES = {cause.value: cause for cause in Cause}
 
 # Hops from each lane to the next along the index, instead of reading the rows in between.
 _LANE_HEADS = """
@@ -63,14 +67,21 @@ def lane_heads(tx: Transaction) -> dict[Lane, float]:
 
 def add(tx: Transaction, added: Sequence[Target], reason: str) -> None:
     if added:
-        tx.db.run_many(_INSERT, [_noted(tx, None, target, reason) for target in added])
+        rows = ((_BLANK, _noted(tx, None, target, reason)) for target in added)
+        for columns, batch in _differences(rows):
+            tx.db.run_many(_insert(columns), [values for values, _ in batch])
         tx.db.run("DELETE FROM retired WHERE key IN :keys", keys=[target.key for target in added])
 
 
 def save(tx: Transaction, edits: Iterable[Edit], reason: str | None = None) -> int:
     """Write the rows that differ, and log each change of state. Returns how many differed."""
-    rows = [_noted(tx, old, new, reason or new.reason) for old, new in edits if old != new]
-    tx.db.run_many(_UPDATE, rows)
+    rows = [
+        ((*old, None), _noted(tx, old, new, reason or new.reason))
+        for old, new in edits
+        if old != new
+    ]
+    for columns, batch in _differences(rows):
+        tx.db.run_many(_update(columns), [(*values, row_id) for values, row_id in batch])
     return len(rows)
 
 
@@ -98,22 +109,39 @@ async def walk(
 
 
 def _from_row(row: Row) -> Target:
-    *plain, standing, cause, listed, refiled, wanted_unlisted = row
-    flags = bool(listed), bool(refiled), bool(wanted_unlisted)
-    return Target._make((*plain, Standing(standing), Cause(cause), *flags))
+    standing, cause, listed, refiled, wanted_unlisted = row[-5:]
+    typed = _STANDINGS[standing], _CAUSES[cause], bool(listed), bool(refiled), bool(wanted_unlisted)
+    return Target._make(row[:-5] + typed)
 
 
-def _noted(tx: Transaction, old: Target | None, new: Target, reason: str) -> dict[str, object]:
-    """The row's parameters, after telling the transaction what writing it will mean."""
+def _noted(tx: Transaction, old: Target | None, new: Target, reason: str) -> Row:
+    """The row's columns, after telling the transaction what writing it will mean."""
     lane, due = new.lane, new.due_at <= tx.now
     state = lane.state(due=due, held=False)
     previous = old.state(tx.now) if old else "unknown"
     # A grant has a line of its own.
     if state not in (previous, State.LEASED):
         tx.log("state_changed", key=new.key, previous=previous, state=state, reason=reason)
-    tx.made_work_due |= due and lane.is_claimable
-    return new._asdict() | {
-        "lane": str(lane),
-        "standing": str(new.standing),
-        "cause": str(new.cause),
-    }
+    tx.made_work_due = tx.made_work_due or (due and lane.is_claimable)
+    return (*new, str(lane))
+
+
+def _differences(
+    rows: Iterable[tuple[Row, Row]],
+) -> Iterator[tuple[tuple[str, ...], list[tuple[Row, int]]]]:
+    """Each row's differing values and its id, in runs that differ in the same columns."""
+    compared = ((tuple(map(ne, old, new)), new) for old, new in rows)
+    for differs, run in groupby(compared, key=itemgetter(0)):
+        batch = [(tuple(compress(new, differs)), new[0]) for _, new in run]
+        yield tuple(compress(_COLUMNS, differs)), batch
+
+
+@cache
+def _insert(columns: tuple[str, ...]) -> str:
+    marks = ", ".join("?" * len(columns))
+    return f"INSERT INTO targets ({', '.join(columns)}) VALUES ({marks}) ON CONFLICT DO NOTHING"
+
+
+@cache
+def _update(columns: tuple[str, ...]) -> str:
+    return f"UPDATE targets SET {', '.join(f'{column} = ?' for column in columns)} WHERE id = ?"

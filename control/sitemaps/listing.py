@@ -21,14 +21,9 @@ class Listing(NamedTuple):
 
 
 def newly_listed(listing: Listing, now: float, *, defer: bool) -> Target:
-    route = listing.location.route
-    target = filing.new_target(listing.location, now)._replace(
-        listed=True,
-        lastmod=listing.lastmod,
-        changefreq=listing.changefreq,
-        cadence=cadence_for(route, listing.changefreq),
-    )
-    return filing.apply_gate(target, route, now, defer=defer)
+    location, lastmod, changefreq = listing
+    target = filing.new_target(location, now, listed=True, lastmod=lastmod, changefreq=changefreq)
+    return filing.apply_gate(target, location.route, now, defer=defer)
 
 
 def listed_again(target: Target, listing: Listing, now: float, *, defer: bool) -> Target:

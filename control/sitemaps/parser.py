@@ -4,14 +4,15 @@ import codecs
 import itertools
 import re
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import NamedTuple
+from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
 from control.sitemaps.download import SitemapError
 
-# No tag, line or field of a real sitemap comes near this.
-MAX_TOKEN = 1 << 18
-MAX_DEPTH = 64
+# No line or entry of a real sitemap comes near this.
+MAX_ENTRY = 1 << 20
 
 
 class Entry(NamedTuple):
@@ -26,6 +27,8 @@ def parse(chunks: Iterable[bytes]) -> Iterator[list[Entry]]:
     texts = _decoded(iter(chunks))
     for text in texts:
         if start := text.lstrip("\ufeff \t\r\n"):
+            if start[:14].lower() == "<!doctype html":
+                raise SitemapError("not_a_sitemap: it is an HTML page, perhaps the app's own shell")
             read = _read_xml if start.startswith("<") else _read_lines
             yield from read(itertools.chain([start], texts))
             return
@@ -77,7 +80,7 @@ def _read_lines(texts: Iterator[str]) -> Iterator[list[Entry]]:
     rest, seen_url = "", False
     for text in itertools.chain(texts, ["\n"]):
         *lines, rest = re.split(r"[\r\n]", rest + text)
-        _check_length(rest)
+        _check_length(len(rest))
         urls = [url for line in lines if (url := line.strip(' \t"\ufeff\x1a')) and url[0] != "#"]
         seen_url = seen_url or any(url.lower().startswith(("http://", "https://")) for url in urls)
         if urls and not seen_url:
@@ -101,16 +104,18 @@ def _read_xml(texts: Iterator[str]) -> Iterator[list[Entry]]:
         if (cdata := text.rfind("<![CDATA[")) > text.rfind("]]>"):
             cut = cdata
         text, rest = text[:cut], text[cut:]
-        _check_length(rest)
-        yield from reader.feed(_CDATA_OR_BARE_AMPERSAND.sub(lambda m: m[1] or "&amp;", text))
-        if reader.finished:  # whatever a cache or a plugin appended is of no interest
+        _check_length(len(rest))
+        if "&" in text:
+            text = _CDATA_OR_BARE_AMPERSAND.sub(lambda found: found[1] or "&amp;", text)
+        yield from reader.feed(text)
+        if reader.finished:
             return
-    raise SitemapError("truncated: the XML ends early")
+    yield from reader.feed("", last=True)
 
 
-def _check_length(token: str) -> None:
-    if len(token) > MAX_TOKEN:
-        raise SitemapError("malformed: a line or field is over 256 KB")
+def _check_length(length: int) -> None:
+    if length > MAX_ENTRY:
+        raise SitemapError("too_large: one entry is over 1 MB")
 
 
 # By root element: the element that holds one entry.
@@ -125,91 +130,75 @@ _DATE_FIELDS = ("lastmod", "updated", "pubdate", "date", "published")
 
 
 class _XmlReader:
-    """Goes by local names, because real files get their namespaces wrong."""
+    """Lets expat build elements without calling back into Python, and takes each as it ends."""
 
     def __init__(self) -> None:
+        builder = TreeBuilder()
+        self._document = builder.start("document", {})
+        self._builder = builder
         self.finished = False
-        self._entries: list[Entry] = []
-        self._entry_element = ""
-        self._entry_prefix = ""
-        self._entry_depth = 0
-        self._depth = 0
-        self._fields: dict[str, str] = {}
-        self._text = ""
+        self._unharvested = 0
         self._parser = expat.ParserCreate("utf-8")
         self._parser.buffer_text = True
-        self._parser.StartElementHandler = self._start
-        self._parser.EndElementHandler = self._end
-        self._parser.CharacterDataHandler = self._characters
-        self._parser.StartDoctypeDeclHandler = self._doctype
-        self._parser.EntityDeclHandler = self._entity
+        self._parser.StartElementHandler = builder.start
+        self._parser.EndElementHandler = builder.end
+        self._parser.CharacterDataHandler = builder.data
+        self._parser.EntityDeclHandler = _refuse_entity
 
-    def feed(self, text: str) -> Iterator[list[Entry]]:
+    def feed(self, text: str, *, last: bool = False) -> Iterator[list[Entry]]:
         """Yields the entries that came before any fault, and then raises it."""
         fault = None
         try:
-            self._parser.Parse(text.encode(errors="replace"))
+            self._parser.Parse(text.encode(errors="replace"), last)
         except expat.ExpatError as error:
             fault = error
-        entries, self._entries = self._entries, []
+        # Whatever a cache or a plugin appended to a whole document is of no interest.
+        self.finished = self._root_has_ended() if fault else last
+        entries = self._harvest()
+        self._unharvested = 0 if entries else self._unharvested + len(text)
         yield entries
         if fault and not self.finished:
-            if not self._entry_element and text[:15].lower() == "<!doctype html>":
-                self._doctype("html")
-            raise SitemapError(f"malformed: {fault}")
+            raise SitemapError("truncated: the XML ends early" if last else f"malformed: {fault}")
+        _check_length(self._unharvested)
 
-    def _start(self, name: str, attributes: dict[str, str]) -> None:
-        self._depth += 1
-        self._text = ""
-        if self._depth > MAX_DEPTH:
-            raise SitemapError(f"malformed: elements nest more than {MAX_DEPTH} deep")
-        if self._entry_depth:
-            is_link = self._entry_element == "entry" and self._depth == self._entry_depth + 1
-            if (
-                is_link
-                and "href" in attributes
-                and attributes.get("rel", "alternate") == "alternate"
-            ):
-                self._fields.setdefault("link", attributes["href"])
-            return
-        prefix, _, local = name.lower().rpartition(":")
-        if self._depth == 1:
-            self._doctype(local)
-            if local not in _ENTRY_ELEMENTS:
-                raise SitemapError(f"not_a_sitemap: its root element is <{name[:40]}>")
-            self._entry_element = _ENTRY_ELEMENTS[local]
-        elif local == self._entry_element:
-            self._entry_depth, self._entry_prefix, self._fields = self._depth, prefix, {}
+    def _root_has_ended(self) -> bool:
+        return len(self._document) > 0 and self._builder.end("document") is self._document
 
-    def _characters(self, text: str) -> None:
-        if len(self._text) < MAX_TOKEN:
-            self._text += text
+    def _harvest(self) -> list[Entry]:
+        if not len(self._document):
+            return []
+        holder = self._document[0]
+        root = _local(holder.tag)
+        if root not in _ENTRY_ELEMENTS:
+            raise SitemapError(f"not_a_sitemap: its root element is <{root[:40]}>")
+        if root == "rss" and len(holder):
+            holder = holder[0]
+        # The last element may still be open.
+        complete = len(holder) if self.finished else max(0, len(holder) - 1)
+        name = _ENTRY_ELEMENTS[root]
+        entries = [_entry(child, name) for child in holder[:complete] if _local(child.tag) == name]
+        del holder[:complete]
+        return entries
 
-    def _end(self, name: str) -> None:
-        self._depth -= 1
-        if self._depth == self._entry_depth > 0:
-            prefix, _, local = name.lower().rpartition(":")
-            # An extension may have a <loc> or <link> too, but its dates are welcome.
-            if (text := self._text.strip()) and (prefix == self._entry_prefix or local != "loc"):
-                self._fields.setdefault(local, text)
-        elif self._depth == self._entry_depth - 1:
-            self._entry_depth = 0
-            self._entries.append(self._entry())
-        self._text = ""
-        self.finished = self._depth == 0
 
-    def _entry(self) -> Entry:
-        fields = self._fields
-        return Entry(
-            fields.get("loc") or fields.get("link") or fields.get("guid", ""),
-            next((fields[name] for name in _DATE_FIELDS if name in fields), ""),
-            fields.get("changefreq", ""),
-            is_sitemap=self._entry_element == "sitemap",
-        )
+def _entry(element: Element, kind: str) -> Entry:
+    fields = {_local(child.tag): text.strip() for child in element[::-1] if (text := child.text)}
+    url = fields.get("loc") or fields.get("link") or _atom_link(element) or fields.get("guid", "")
+    lastmod = next(filter(None, map(fields.get, _DATE_FIELDS)), "")
+    return Entry(url, lastmod, fields.get("changefreq", ""), kind == "sitemap")
 
-    def _doctype(self, name: str, *_: object) -> None:
-        if name.lower() == "html":
-            raise SitemapError("not_a_sitemap: it is an HTML page, perhaps the app's own shell")
 
-    def _entity(self, *_: object) -> None:
-        raise SitemapError("entity_declaration: a sitemap has no use for XML entities")
+def _atom_link(element: Element) -> str:
+    links = (child for child in element if _local(child.tag) == "link")
+    pages = (link for link in links if link.get("rel", "alternate") == "alternate")
+    return next((link.get("href", "") for link in pages), "")
+
+
+@lru_cache(maxsize=256)
+def _local(tag: str) -> str:
+    """Real files get their namespaces wrong, so only local names count."""
+    return tag.rpartition(":")[2].lower()
+
+
+def _refuse_entity(*_: object) -> None:
+    raise SitemapError("entity_declaration: a sitemap has no use for XML entities")

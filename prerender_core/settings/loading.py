@@ -19,6 +19,11 @@ from prerender_core.settings.source import Assignment, Source, Tree
 
 ENVIRONMENT_PREFIX = "PRERENDER_"
 MAX_FILE_BYTES = 1 << 20
+_PASTED = (
+    ("```", "remove the ``` lines"),
+    ("\xa0", "replace the file's no-break spaces with plain ones"),
+    ("\t", "indent with spaces, not tabs"),
+)
 
 
 def load_settings(
@@ -82,7 +87,8 @@ def parse_yaml(source: str, content: str) -> Any:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         # The complaint about a repeated key goes on to quote its values, which may be secret.
         problem = str(error.problem).split(" with value")[0]
-        hint = "indent with spaces, not tabs" if "\\t" in problem else "fix the YAML there"
+        hints = (hint for culprit, hint in _PASTED if culprit in content)
+        hint = next(hints, "fix the YAML there")
         raise OperatorError(f"{source}{line}: {problem}; {hint}") from None
     except YAMLError:
         raise OperatorError(f"{source} is not UTF-8 text; save it as UTF-8") from None

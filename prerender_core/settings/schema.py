@@ -2,7 +2,7 @@ from collections import Counter
 from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 from pydantic import model_validator
 
@@ -90,14 +90,6 @@ class Settings(Section):
         trial = bool(self.origin and not self.site and not self.sites)
         return Sites(sites, self.routes, self.urls, trial=trial)
 
-    @model_validator(mode="before")
-    @classmethod
-    def _skip_empty_sections(cls, value: Any) -> Any:
-        # A section whose keys are all commented out reads as null.
-        if isinstance(value, dict):
-            return {k: v for k, v in value.items() if v is not None or k not in cls.model_fields}
-        return value
-
     @model_validator(mode="after")
     def _check_sites_and_routes(self) -> Self:
         if self.site and not self.origin:
@@ -137,6 +129,21 @@ class Settings(Section):
                 raise ValueError(
                     f"negative.exclude_crawlers: no crawler is called {name!r}; "
                     "docs/crawlers.md lists them"
+                )
+        return self
+
+    @model_validator(mode="after")
+    def _check_probe_rules(self) -> Self:
+        _refuse_repeats("probe.rules", (rule.name for rule in self.probe.rules))
+        for rule in self.probe.rules:
+            if rule.host and not any(rule.host in s.url.host_headers for s in self.served.all):
+                raise ValueError(f"probe.rules: {rule.name!r} names {rule.host}, not a site")
+            url = rule.request.url if rule.request else "/"
+            authority = url.partition("://")[2].partition("/")[0]
+            if not (url.startswith(("/", "{url}", "{path}")) or self.served.first_party(authority)):
+                raise ValueError(
+                    f"probe.rules: the request of {rule.name!r} is not to a first-party host;"
+                    " start its url with /, or add the host to the site's hosts"
                 )
         return self
 

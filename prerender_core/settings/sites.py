@@ -1,6 +1,7 @@
 """Sites, their hosts, and the routes that divide their pages."""
 
 import re
+import unicodedata
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, FilePath, SecretStr, model_validator
@@ -36,13 +37,15 @@ def _route_name(name: str) -> str:
 def _path_prefix(prefix: str) -> str:
     if not prefix.startswith("/"):
         raise ValueError(f"must start with /, like /{prefix}")
-    return fold_escapes(prefix)
+    # Some editors save é as two characters, and URLs hardly ever do.
+    return fold_escapes(unicodedata.normalize("NFC", prefix))
 
 
 SecretHeaders = dict[
     Annotated[str, AfterValidator(_header_name)],
     Annotated[SecretStr, AfterValidator(_header_value)],
 ]
+PathPrefix = Annotated[str, AfterValidator(_path_prefix)]
 ParameterName = Annotated[str, AfterValidator(fold_escapes)]
 
 
@@ -84,7 +87,7 @@ class Route(Section):
     """Its name in logs, metrics and commands."""
     host: Annotated[str, AfterValidator(str.lower)] | None = None
     """Match only the site with this public host."""
-    prefix: Annotated[str, AfterValidator(_path_prefix)] = "/"
+    prefix: PathPrefix = "/"
     """Match paths that start with this."""
     pattern: re.Pattern[str] | None = None
     """Match paths in which this regular expression is found."""

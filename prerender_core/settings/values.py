@@ -3,7 +3,8 @@
 import re
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, Any, Self
+from types import NoneType
+from typing import Annotated, Any, Self, get_args
 
 import ada_url
 from pydantic import (
@@ -14,6 +15,7 @@ from pydantic import (
     ConfigDict,
     PlainSerializer,
     PlainValidator,
+    model_validator,
 )
 
 MINUTE = 60.0
@@ -36,6 +38,19 @@ class Section(BaseModel):
         coerce_numbers_to_str=True,
         allow_inf_nan=False,
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _skip_emptied_keys(cls, value: Any) -> Any:
+        """A key whose value is deleted or commented out reads as null, and means its default."""
+        if not isinstance(value, dict):
+            return value
+        never_null = {
+            name
+            for name, field in cls.model_fields.items()
+            if NoneType not in get_args(field.annotation)
+        }
+        return {k: v for k, v in value.items() if v is not None or k not in never_null}
 
 
 def parse_duration(text: str) -> float:

@@ -44,7 +44,8 @@ class Connection(ABC):
         """Returns how many rows changed."""
 
     @abstractmethod
-    def run_many(self, sql: str, batch: Sequence[Parameters], /) -> None: ...
+    def run_many(self, sql: str, batch: Sequence[Parameters | Row], /) -> None:
+        """Tuples, for `?` parameters, bind several times faster than mappings."""
 
     @abstractmethod
     @contextmanager
@@ -107,7 +108,7 @@ class SqliteConnection(Connection):
     def run(self, sql: str, /, **parameters: object) -> int:
         return self._execute(sql, parameters).rowcount
 
-    def run_many(self, sql: str, batch: Sequence[Parameters], /) -> None:
+    def run_many(self, sql: str, batch: Sequence[Parameters | Row], /) -> None:
         if batch:
             self._db.executemany(sql, batch)
 

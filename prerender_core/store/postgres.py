@@ -25,7 +25,7 @@ CONNECT_TIMEOUT = 5
 
 @cache
 def for_postgres(sql: str) -> str:
-    sql = LIST_PARAMETER.sub(r"= ANY(:\1)", sql.replace("%", "%%"))
+    sql = LIST_PARAMETER.sub(r"= ANY(:\1)", sql.replace("%", "%%").replace("?", "%s"))
     return re.sub(r":(\w+)", r"%(\1)s", sql)
 
 
@@ -52,7 +52,7 @@ class PostgresConnection(Connection):
     def run(self, sql: str, /, **parameters: object) -> int:
         return self._db.execute(for_postgres(sql), parameters).rowcount
 
-    def run_many(self, sql: str, batch: Sequence[Parameters], /) -> None:
+    def run_many(self, sql: str, batch: Sequence[Parameters | Row], /) -> None:
         if batch:
             self._db.cursor().executemany(for_postgres(sql), batch)
 

@@ -64,8 +64,8 @@ def test_it_does_not_matter_where_chunks_end(form):
 
 
 def test_feeds_carry_their_dates():
-    rss = b"<rss><item><link>/a</link><pubDate>Mon, 1 Jan 2024</pubDate></item></rss>"
-    assert entries_in(rss) == [Entry("/a", "Mon, 1 Jan 2024")]
+    rss = b"<rss><channel><item><link>/a</link><pubDate>1 Jan 2024</pubDate></item></channel></rss>"
+    assert entries_in(rss) == [Entry("/a", "1 Jan 2024")]
 
 
 @pytest.mark.parametrize(
@@ -79,9 +79,9 @@ def test_feeds_carry_their_dates():
         ("truncated", XML.encode()[:-20]),
         ("truncated", gzip.compress(urlset(*(f"/{n}" for n in range(999))).encode())[:-200]),
         ("malformed", b"<urlset><url></urlset>"),
-        ("malformed", b"<urlset>" + b"<a>" * 100),
-        ("malformed", b"<urlset><url><loc>" + b"a" * 300_000),
-        ("too_large", gzip.compress(b"<urlset>" + b"<!-- -->" * (MAX_BYTES // 8), 1)),
+        ("too_large", b"<urlset>" + b"<a>" * 400_000),
+        ("too_large", b"<urlset><url><loc>" + b"a" * 1_100_000),
+        ("too_large", gzip.compress(b" " * (MAX_BYTES + 1), 1)),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

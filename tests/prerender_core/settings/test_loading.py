@@ -23,7 +23,9 @@ def test_a_file_as_people_save_it(load, encoding, newline):
     assert load(ORDINARY.replace("\n", newline).encode(encoding)).serve.miss_wait == 0.25
 
 
-@pytest.mark.parametrize("content", ["", "\ufeff", "# nothing yet\n", "---\n"])
+@pytest.mark.parametrize(
+    "content", ["", "\ufeff", "# nothing yet\n", "---\n", "serve:\n  miss_wait:\n"]
+)
 def test_an_empty_file_means_the_defaults(load, content):
     assert load(content) == check_settings({})
 
@@ -62,7 +64,8 @@ def test_flags_override_the_environment_which_overrides_the_file(load):
         ("routes: [{name: a, pattern: '('}]", "routes[0].pattern: should be a valid regular"),
         ("store: {url: 'mysql://u:hunter2@db'}", "store.url: must start with postgresql://"),
         ("store:\n  url: hunter2\n  url: hunter2", 'line 3: found duplicate key "url"'),
-        ("serve:\n\tmiss_wait: 1s", "line 2"),
+        ("serve:\n\tmiss_wait: 1s", "indent with spaces"),
+        ("data:\xa0here\nlog: {}", "no-break spaces"),
         ("- origin", "must hold `key: value` settings"),
     ],
 )

@@ -12,7 +12,7 @@ def midnight(zone):
     ("tree", "complaint"),
     [
         ({"negative": {"expiry": "midnight"}}, "needs expiry_timezone"),
-        (midnight(None), "negative.expiry_timezone: is empty"),
+        (midnight(None), "needs expiry_timezone"),
         (midnight(" "), "negative.expiry_timezone: is empty"),
         (
             midnight("America/Chigago"),

@@ -1,6 +1,6 @@
 """The schedule, its pages, and the sitemaps that feed it.
 
-The meaning of each column of `targets` is on control.schedule.target.Target.
+The meaning and the default of each column of `targets` are on control.schedule.target.Target.
 """
 
 import sqlalchemy as sa
@@ -26,8 +26,8 @@ def _schedule() -> None:
         required("key", NAME, unique=True),
         required("route", NAME),
         required("lane", NAME),
-        required("standing", NAME),
-        required("listed", sa.Boolean),
+        required("standing", NAME, server_default="active"),
+        required("listed", sa.Boolean, server_default=sa.false()),
         required("cadence", sa.Double),
         required("due_at", TIME),
         required("first_seen_at", TIME),
@@ -35,21 +35,21 @@ def _schedule() -> None:
         optional("lastmod", TIME),
         optional("changefreq", sa.Double),
         optional("gate_at", TIME),
-        required("generation", sa.Integer),
+        required("generation", sa.Integer, server_default="0"),
         optional("changed_at", TIME),
         optional("purged_at", TIME),
         optional("wanted_until", TIME),
-        required("wanted_unlisted", sa.Boolean),
+        required("wanted_unlisted", sa.Boolean, server_default=sa.false()),
         optional("lease_token", sa.BigInteger),
         optional("lease_until", TIME),
-        required("refiled", sa.Boolean),
-        required("strikes", sa.Integer),
-        required("lost_leases", sa.Integer),
-        required("rechecks", sa.Integer),
-        required("cause", sa.Text),
-        required("outcome", sa.Text),
-        required("reason", sa.Text),
-        required("suspicion", sa.Text),
+        required("refiled", sa.Boolean, server_default=sa.false()),
+        required("strikes", sa.Integer, server_default="0"),
+        required("lost_leases", sa.Integer, server_default="0"),
+        required("rechecks", sa.Integer, server_default="0"),
+        required("cause", sa.Text, server_default=""),
+        required("outcome", sa.Text, server_default=""),
+        required("reason", sa.Text, server_default=""),
+        required("suspicion", sa.Text, server_default=""),
         optional("rendered_at", TIME),
         optional("fresh_until", TIME),
         optional("verified_at", TIME),
