@@ -63,9 +63,9 @@ class PooledHttpLayer(http.HttpLayer):
         context.server = server = Server(
             address=event.address,
             tls=event.tls,
-            state=ConnectionState.OPEN,
             timestamp_start=time.time(),
         )
+        server.state = ConnectionState.OPEN
         self.connections[server] = end = _BorrowedEnd(context)
         yield Borrow(server)
         yield from self.event_to_child(end, events.Start())
