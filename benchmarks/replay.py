@@ -66,7 +66,7 @@ def main() -> None:
             sys.exit("the replay failed")
     print(
         f"\n{time.monotonic() - started:.1f} s, {usage.ru_utime + usage.ru_stime:.1f} s of CPU, "
-        f"{usage.ru_maxrss / 1024:.0f} MB at most"
+        f"{usage.ru_maxrss / 1024:.0f} MB in the largest process"
     )
 
 

@@ -3,7 +3,7 @@
 import re
 from datetime import datetime
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import orjson
 
@@ -19,16 +19,11 @@ class UnreadableLineError(Exception):
     """Its message says what is wrong with the line."""
 
 
-class Request(NamedTuple):
-    time: float
-    method: str
-    host: str
-    """Empty where the log does not say."""
-    target: str
-    status: int
-    user_agent: str = ""
-    crawler: str | None = None
-    """Our own log names the crawler, in place of its User-Agent."""
+type Request = tuple[float, str, str, str, int, str, str | None]
+"""Time, method, host, target, status, User-Agent and crawler; plain, as there are millions.
+
+The host is empty where the log does not say. Our own log names the crawler, and no User-Agent.
+"""
 
 
 def parse_line(line: str) -> Request | None:
@@ -60,14 +55,16 @@ def _from_combined(fields: list[str]) -> Request | None:
     if len(words) < 2:
         return None
     ahead, _, time = fields[0][:-2].rpartition(" [")
-    host, target = _split_url(words[1])
+    host, target = ("", words[1]) if words[1][:1] == "/" else _split_url(words[1])
     if not host and ahead.count(" ") == 3 and (virtual := _VIRTUAL_HOST.fullmatch(ahead)):
         host = virtual[1]
-    return Request(_combined_time(time), words[0], host, target, int(status), fields[5])
+    return _combined_time(time), words[0], host, target, int(status), fields[5], None
 
 
 def _from_ours(event: dict[str, Any]) -> Request | None:
     match event:
+        case {"event": "request", "decision": "refused"}:
+            return None
         case {
             "event": "request",
             "timestamp": str(time),
@@ -75,15 +72,17 @@ def _from_ours(event: dict[str, Any]) -> Request | None:
             "url": str(url),
             "status": int(status),
         }:
-            crawler = str(event["crawler"]) if event.get("crawler") else None
-            return Request(_iso_time(time), method, *_split_url(url), status, crawler=crawler)
+            # A crawler that bypasses the caches counts as a person does.
+            is_crawler = event.get("crawler") and event.get("decision") != "bypass"
+            crawler = str(event["crawler"]) if is_crawler else None
+            return _iso_time(time), method, *_split_url(url), status, "", crawler
         case {"event": str(name)} if name != "request":
             return None
     raise UnreadableLineError("JSON, but not one of our request lines")
 
 
 def _split_url(url: str) -> tuple[str, str]:
-    if not url.startswith("/") and (match := _URL.fullmatch(url)):
+    if match := _URL.fullmatch(url):
         return match[1], f"/{match[2]}"
     return "", url
 

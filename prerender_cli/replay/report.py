@@ -7,8 +7,9 @@ from typing import Any
 from rich.console import Console
 from rich.table import Table
 
-from prerender_cli.replay.simulation import ALIVE, simulations
-from prerender_cli.replay.visits import LogReader, Tally, by_url
+from prerender_cli.replay.passes import run_passes
+from prerender_cli.replay.simulation import simulations
+from prerender_cli.replay.visits import Tally
 from prerender_cli.text import plain
 from prerender_core.clock import iso_time
 from prerender_core.errors import OperatorError
@@ -17,22 +18,15 @@ from prerender_core.settings.values import DAY, format_duration
 
 type Report = dict[str, Any]
 
+_FIGURES = ("origin_requests", "stale_answers")
+
 
 def replay_logs(settings: Settings, files: Sequence[Path], nodes: int | None = None) -> Report:
-    reader, policies = LogReader(settings, files, nodes), simulations(settings.negative)
-    dead_requests = 0
-    for visits in by_url(reader):
-        dead_requests += sum(kind < ALIVE for _, _, _, kind in visits)
-        for policy in policies:
-            policy.live_through(visits)
-
-    tally = reader.tally
+    tally, figures = run_passes(settings, files, nodes)
     _require_requests(tally)
     # A few hours say little about a whole day, so they are not scaled up to one.
     days = max(1.0, (tally.last - tally.first) / DAY)
-    figures = {"none": (dead_requests, 0)} | {
-        policy.name: (policy.origin_requests, policy.stale_answers) for policy in policies
-    }
+    names = ["none", *(policy.name for policy in simulations(settings.negative))]
     return {
         "lines": tally.lines,
         "unreadable": tally.unreadable,
@@ -41,18 +35,14 @@ def replay_logs(settings: Settings, files: Sequence[Path], nodes: int | None = N
         "first_at": iso_time(tally.first),
         "last_at": iso_time(tally.last),
         "days": round(days, 2),
-        "nodes": reader.nodes,
+        "nodes": tally.nodes,
         "fresh_for": format_duration(settings.negative.fresh_for),
         "max_age": format_duration(settings.negative.max_age),
         "timezone": settings.negative.expiry_timezone,
         "policies": {
-            name: {
-                "origin_requests": asked,
-                "origin_requests_per_day": round(asked / days, 1),
-                "stale_answers": stale,
-                "stale_answers_per_day": round(stale / days, 1),
-            }
-            for name, (asked, stale) in figures.items()
+            name: {figure: figures[name, figure] for figure in _FIGURES}
+            | {f"{figure}_per_day": round(figures[name, figure] / days, 1) for figure in _FIGURES}
+            for name in names
         },
     }
 

@@ -1,15 +1,9 @@
-"""The requests that a negative cache would care about, read from logs and sorted by URL.
-
-Sorting on disk keeps memory flat however many URLs there are, and makes the order of files and
-lines irrelevant.
-"""
+"""The requests that a negative cache would care about, read from logs."""
 
 import math
-import random
-import sqlite3
+import zlib
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -19,7 +13,6 @@ from prerender_cli.replay.files import DamagedFileError, lines_of, node_of
 from prerender_cli.replay.formats import Request, UnreadableLineError, parse_line
 from prerender_cli.replay.simulation import ALIVE, DEAD, DEAD_NOT_KEPT, SEEN_ALIVE, Visit
 from prerender_core.crawlers.classify import Classifier
-from prerender_core.errors import OperatorError
 from prerender_core.settings.schema import Settings
 from prerender_core.settings.sites import Site
 from prerender_core.sites import Sites
@@ -28,8 +21,16 @@ from proxy_addons.negative.exchange import ALIVE_STATUSES, DEAD_STATUSES
 
 EXAMPLES = 5
 
-_REMEMBERED_TARGETS = 1 << 18
+_BLOCK_LINES = 4096
+_REMEMBERED_TARGETS = 1 << 19
 _ANY_SITE = Site.model_validate({"url": "https://site.invalid", "origin": "https://site.invalid"})
+
+
+class Share(NamedTuple):
+    """One process's part of the work."""
+
+    number: int
+    of: int
 
 
 class Unreadable(NamedTuple):
@@ -41,12 +42,25 @@ class Unreadable(NamedTuple):
 
 @dataclass
 class Tally:
+    nodes: int
     lines: int = 0
     unreadable: int = 0
     examples: list[Unreadable] = field(default_factory=list)
     skipped: Counter[str] = field(default_factory=Counter)
     first: float = math.inf
     last: float = -math.inf
+
+    @staticmethod
+    def total(parts: Sequence["Tally"]) -> "Tally":
+        return Tally(
+            parts[0].nodes,
+            sum(part.lines for part in parts),
+            sum(part.unreadable for part in parts),
+            sorted(example for part in parts for example in part.examples),
+            sum((part.skipped for part in parts), Counter()),
+            min(part.first for part in parts),
+            max(part.last for part in parts),
+        )
 
     def note_unreadable(self, file: Path, number: int, error: Exception, text: str) -> None:
         self.unreadable += 1
@@ -58,14 +72,17 @@ class Tally:
 class LogReader:
     """A file and its rotations are one node, unless `nodes` says how many to spread lines over."""
 
-    def __init__(self, settings: Settings, files: Sequence[Path], nodes: int | None) -> None:
-        self.tally = Tally()
+    def __init__(
+        self, settings: Settings, files: Sequence[Path], nodes: int | None, share: Share
+    ) -> None:
         self._files = files
         self._names = sorted({node_of(file) for file in files})
-        self.nodes = nodes or len(self._names)
-        self._balancer = random.Random(0) if nodes else None
+        self.tally = Tally(nodes or len(self._names))
+        self._spread = nodes
+        self._share = share
         self._excluded = settings.negative.exclude_crawlers
-        self._crawlers = Classifier(settings.crawlers)
+        classify = Classifier(settings.crawlers).classify
+        self._classify = lru_cache(4096)(lambda user_agent: classify(user_agent.encode()))
         self._sites = settings.served
         if not self._sites.all:
             self._sites = Sites((_ANY_SITE,), settings.routes, settings.urls, trial=True)
@@ -73,21 +90,14 @@ class LogReader:
 
     def __iter__(self) -> Iterator[Visit]:
         for file in self._files:
-            node = self._names.index(node_of(file))
-            for request in self._requests_in(file):
-                if self._balancer:
-                    node = int(self._balancer.random() * self.nodes)
-                visit = self._visit(request, node)
-                if isinstance(visit, str):
-                    self.tally.skipped[visit] += 1
-                else:
-                    yield visit
+            yield from self._visits_in(file)
 
-    def _requests_in(self, file: Path) -> Iterator[Request]:
-        tally, number = self.tally, 0
+    def _visits_in(self, file: Path) -> Iterator[Visit]:
+        tally, number, (mine, shares) = self.tally, 0, self._share
+        node = self._names.index(node_of(file))
         try:
             for number, line in enumerate(lines_of(file), 1):
-                if line.isspace():
+                if number // _BLOCK_LINES % shares != mine or line.isspace():
                     continue
                 tally.lines += 1
                 try:
@@ -95,20 +105,24 @@ class LogReader:
                 except UnreadableLineError as error:
                     tally.note_unreadable(file, number, error, line)
                     continue
-                if request is None:
-                    tally.skipped["not_a_request"] += 1
-                    continue
-                if request.time < tally.first:
-                    tally.first = request.time
-                if request.time > tally.last:
-                    tally.last = request.time
-                yield request
+                if self._spread:
+                    node = zlib.crc32(b"%d" % number) % self._spread
+                visit = self._visit(request, node) if request else "not_a_request"
+                if isinstance(visit, str):
+                    tally.skipped[visit] += 1
+                else:
+                    yield visit
         except DamagedFileError as error:
-            tally.note_unreadable(file, number + 1, error, "")
+            if mine == 0:
+                tally.note_unreadable(file, number + 1, error, "")
 
     def _visit(self, request: Request, node: int) -> Visit | str:
         """The visit, or why the request is of no concern."""
         time, method, host, target, status, user_agent, crawler = request
+        if time < self.tally.first:
+            self.tally.first = time
+        if time > self.tally.last:
+            self.tally.last = time
         is_alive = status in ALIVE_STATUSES
         if method not in ("GET", "HEAD"):
             return "other_method"
@@ -118,9 +132,9 @@ class LogReader:
         if isinstance(located, str):
             return located
         url, dropped_parameters = located
-        if user_agent and (known := self._crawlers.classify(user_agent.encode())):
+        if user_agent and (known := self._classify(user_agent)):
             crawler = known.name
-        if crawler is None or crawler.lower() in self._excluded:
+        if crawler is None or crawler in self._excluded:
             return (url, time, node, SEEN_ALIVE) if is_alive else "not_a_crawler"
         if is_alive:
             return url, time, node, ALIVE
@@ -140,19 +154,3 @@ class LogReader:
         # With no sites configured, one log may still cover several.
         named = host.lower() if site is _ANY_SITE else ""
         return hash(named + location.key), location.dropped_parameters
-
-
-def by_url(visits: Iterable[Visit]) -> Iterator[list[Visit]]:
-    """Each URL's visits together and in order of time, a few at a time."""
-    try:
-        # An unnamed database is a temporary file, which vanishes however the process ends.
-        with closing(sqlite3.connect("")) as db:
-            db.execute("CREATE TABLE visits (url, time, node, kind)")
-            db.executemany("INSERT INTO visits VALUES (?, ?, ?, ?)", visits)
-            ordered = db.execute("SELECT * FROM visits ORDER BY url, time, rowid")
-            while some := ordered.fetchmany(512):
-                yield some
-    except sqlite3.OperationalError as error:
-        raise OperatorError(
-            f"cannot sort the log: {error}; point TMPDIR at a folder with 60 bytes free per line"
-        ) from None

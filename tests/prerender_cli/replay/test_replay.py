@@ -14,6 +14,8 @@ from prerender_cli.replay.formats import UnreadableLineError, parse_line
 from prerender_cli.replay.report import replay_logs
 from prerender_core.errors import OperatorError
 from prerender_core.settings.loading import check_settings
+from tests.kit.system import System
+from tests.kit.waiting import eventually
 
 BOT = "Mozilla/5.0 (compatible; Googlebot/2.1; +http://www.google.com/bot.html)"
 PERSON = "Mozilla/5.0 (X11; Linux x86_64; rv:140.0) Gecko/20100101 Firefox/140.0"
@@ -171,7 +173,30 @@ def test_a_damaged_line_is_read_or_refused_and_nothing_worse(at, length, damage)
         request = parse_line(sound[:at] + damage + sound[at + length :])
     except UnreadableLineError:
         return
-    assert request is None or request.time > 0
+    assert request is None or request[0] > 0
+
+
+async def test_the_proxys_own_log_replays(log, origin, tmp_path):
+    async with System.up(tmp_path, origin.url) as system:
+        for agent in (BOT, BOT, BOT, PERSON):
+            await system.get("/dead", agent)
+        await eventually(lambda: len(system.events("request")) == 4)
+    events = [*system.events("ready"), *system.events("request")]
+    report = replay(log(*(json.dumps(event) + "\n" for event in events)))
+    assert (column(report), report["unreadable"]) == ([3, 1, 1, 1], 0)
+    assert report["skipped"].keys() == {"not_a_request", "not_a_crawler"}
+
+
+def test_a_large_log_gives_the_same_figures_on_several_cores_as_on_one(log):
+    times = [f"{hour:02}:00" for hour in range(24)]
+    lines = [line(t, f"/{n}", 200 if t > "20" else 404) for t in times for n in range(500)]
+    file = log(*lines, "garbage\n")
+    command = [sys.executable, "-m", "prerender_cli", "replay", "--json"]
+    split = json.loads(subprocess.check_output([*command, file]))
+    piped = json.loads(subprocess.check_output([*command, "-"], input=file.read_bytes()))
+    assert (split["lines"], split["unreadable"]) == (12_001, 1)
+    assert column(split) == [10_000, 10_000, 500, 500]
+    assert split["policies"] == piped["policies"]
 
 
 def test_the_command_prints_a_table_or_json(log):
