@@ -21,6 +21,7 @@ from prerender_core.errors import OperatorError
 from prerender_core.settings.schema import Settings
 from prerender_core.settings.values import Address
 
+START_SECONDS = 180
 DRAIN_SECONDS = 60
 LEFTOVER_SECONDS = 2
 
@@ -73,6 +74,16 @@ class Child:
 
     async def begin(self, launch: Launch) -> Address | None:
         """Return the role's address once it is ready."""
+        # The control plane has no deadline, since it may be migrating a large store.
+        seconds = None if self.role is Role.CONTROL else START_SECONDS
+        try:
+            return await asyncio.wait_for(self._begin(launch), seconds)
+        except TimeoutError:
+            raise OperatorError(
+                f"the {self.role} role was not ready within {seconds}s; see the log above"
+            ) from None
+
+    async def _begin(self, launch: Launch) -> Address | None:
         loop, line = asyncio.get_running_loop(), b""
         with suppress(OSError):
             await loop.sock_sendall(self._lifeline, pickle.dumps(launch))

@@ -20,7 +20,6 @@ from prerender_core.settings.schema import Settings
 from prerender_core.settings.values import Address
 from prerender_core.tokens import ensure_token
 
-START_SECONDS = 180
 FIRST_DELAY = 0.25
 LONGEST_DELAY = 15.0
 STEADY_AFTER = 10.0
@@ -97,22 +96,18 @@ class Supervisor:
             tasks.create_task(self._restart_workers_when_asked(workers))
 
     async def _start(self) -> list[Post]:
-        roles = [Role.PROXY] * self._settings.proxy.workers
-        control = await self._spawn(Role.CONTROL) if self._claim else None
-        others = [await self._spawn(role) for role in roles + [Role.RENDERER] * bool(control)]
-        # The control plane goes first: it creates the store, and on port 0 it picks the address.
-        if self._claim and control:
-            address = await control.begin(self._launch(Role.CONTROL))
-            self._update("control", listen=address, address=None)
-            self._claim.announce(address)
-        starting = asyncio.gather(*(child.begin(self._launch(child.role)) for child in others))
-        try:
-            await asyncio.wait_for(starting, START_SECONDS)
-        except TimeoutError:
-            raise OperatorError(
-                f"the roles were not ready within {START_SECONDS}s; see the log above"
-            ) from None
-        return [Post(child) for child in (control, *others) if child]
+        """All are spawned at once, to share the wait for imports, and then begun in turn."""
+        # The control plane creates the store, and on port 0 picks the address that the rest need.
+        # The renderer is next, so that a missing browser is found before anyone is served.
+        roles = [Role.CONTROL, Role.RENDERER] if self._claim else []
+        roles += [Role.PROXY] * self._settings.proxy.workers
+        children = [await self._spawn(role) for role in roles]
+        for child in children:
+            address = await child.begin(self._launch(child.role))
+            if self._claim and child.role is Role.CONTROL:
+                self._update("control", listen=address, address=None)
+                self._claim.announce(address)
+        return [Post(child) for child in children]
 
     def _announce(self, posts: list[Post]) -> None:
         settings = self._settings
