@@ -5,6 +5,10 @@ schedule/   one row per URL, the order they are claimed in, and the renderers th
 results/    what a render's result does to a URL and its pages
 sitemaps/   where most URLs come from
 ledger/     what is known, what is owed, and what has been retired
+telemetry/  heartbeats and traffic, as the processes report them
+health/     the checks, the gauges and the health line
+overrides/  settings changed while running
+console/    the admin API in a browser
 rpc/        the gRPC server and its thin servicers
 store       transactions, off the event loop
 batching, pacing

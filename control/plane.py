@@ -1,15 +1,23 @@
 """Builds the control plane's parts and runs them."""
 
 import asyncio
+import gc
 import sys
-from collections.abc import AsyncIterator, Coroutine
-from contextlib import AsyncExitStack, asynccontextmanager
-from typing import Any, Self
+from contextlib import AsyncExitStack
+from typing import Self
 
+from control.console.server import console_app, serving_console
+from control.health.monitor import HealthMonitor
+from control.ledger import history
 from control.ledger.disk import Disk
 from control.ledger.housekeeping import Housekeeping
+from control.overrides.keeper import OverrideKeeper
+from control.probe.fetcher import sending_through
+from control.probe.hook import changed_hook
+from control.probe.prober import Prober
 from control.results.recorder import Recorder
 from control.rpc.admin import AdminServicer
+from control.rpc.audit import Audited
 from control.rpc.edge import EdgeServicer
 from control.rpc.render import RenderServicer
 from control.rpc.server import serving
@@ -23,11 +31,15 @@ from prerender_core.clock import SYSTEM_CLOCK, Clock
 from prerender_core.origin_client import OriginClient
 from prerender_core.settings.live import LiveSettings
 from prerender_core.store.migrations import upgrade_store
+from prerender_core.telemetry.companion import in_background
+from prerender_core.telemetry.endpoints import monitoring_routes
 from prerender_core.telemetry.meters import Meters
 from prerender_core.tokens import prepare_data_folder
 
 # The store's threads share the interpreter with the event loop, and by default keep it for 5 ms.
 THREAD_SWITCH_INTERVAL = 0.001
+# A batch of rows is thousands of short-lived tuples, which the collector need never look at.
+ALLOCATIONS_PER_COLLECTION = 20_000
 
 
 class ControlPlane:
@@ -44,6 +56,10 @@ class ControlPlane:
         self._demand = Demand(store, self.dispatcher, discovery, disk)
         self._sitemaps = SitemapFollower(store, self._client, disk)
         self._housekeeping = Housekeeping(store, disk)
+        self._prober = Prober(store, sending_through(self._client), self.meters)
+        self._overrides = OverrideKeeper(store)
+        self.health = HealthMonitor(store, self.dispatcher.fleet, self.meters)
+        store.before_commit.append(history.note_events)
 
     async def __aenter__(self) -> Self:
         settings = self._settings.current
@@ -51,37 +67,52 @@ class ControlPlane:
         prepare_data_folder(settings.data)
         await asyncio.to_thread(upgrade_store, settings)
         sys.setswitchinterval(THREAD_SWITCH_INTERVAL)
+        gc.set_threshold(ALLOCATIONS_PER_COLLECTION)
 
         async with AsyncExitStack() as stack:
             await stack.enter_async_context(self.store)
             await stack.enter_async_context(self._client)
-            self.address = await stack.enter_async_context(
-                serving(
-                    settings.control.listen,
-                    self._token,
-                    AdminServicer(
-                        self.store, self.dispatcher.fleet, self._demand, self._sitemaps, self._disk
-                    ),
-                    EdgeServicer(self._demand, self._settings),
-                    RenderServicer(self.dispatcher, self._settings),
-                )
-            )
+            await self._overrides.refresh()
+            await self._listen(stack)
             await self._disk.check()
             stack.push_async_callback(self.dispatcher.close)
-            for job in (self.dispatcher, self._sitemaps, self._housekeeping):
-                await stack.enter_async_context(_in_background(job.run()))
+            for job in (
+                self.dispatcher,
+                self._sitemaps,
+                self._housekeeping,
+                self._prober,
+                self._overrides,
+                self.health,
+            ):
+                await stack.enter_async_context(in_background(job.run()))
             self._running = stack.pop_all()
         return self
 
     async def __aexit__(self, *_: object) -> None:
         await self._running.aclose()
 
-
-@asynccontextmanager
-async def _in_background(work: Coroutine[Any, Any, None]) -> AsyncIterator[None]:
-    task = asyncio.create_task(work)
-    try:
-        yield
-    finally:
-        task.cancel()
-        await asyncio.wait([task])
+    async def _listen(self, stack: AsyncExitStack) -> None:
+        store, health, overrides = self.store, self.health, self._overrides
+        fleet, settings = self.dispatcher.fleet, self._settings.current
+        admin = Audited(
+            AdminServicer(
+                store,
+                fleet,
+                self._demand,
+                self._sitemaps,
+                self._disk,
+                health,
+                overrides,
+                self._prober,
+            ),
+            store,
+        )
+        edge = EdgeServicer(self._demand, self._settings, health, overrides)
+        render = RenderServicer(self.dispatcher, self._settings)
+        self.address = await stack.enter_async_context(
+            serving(settings.control, self._token, admin, edge, render)
+        )
+        app = console_app(admin, self._token, store.clock)
+        app.router.add_post("/hooks/changed", changed_hook(store, self._token))
+        app.add_routes(monitoring_routes(health.unready, health.cluster_metrics))
+        self.console_url = await stack.enter_async_context(serving_console(app, settings.console))

@@ -45,6 +45,8 @@ class Store:
         self.clock = clock
         self.work_due = Alarm(clock)
         """Rings after a commit that gives renderers something to do."""
+        self.before_commit: list[Callable[[Transaction], None]] = []
+        """Run at the end of every transaction that has events."""
         self._writer = ThreadPoolExecutor(1, "store-writer")
         self._readers = ThreadPoolExecutor(READER_THREADS, "store-reader")
         self._connections: dict[int, Connection] = {}
@@ -85,6 +87,8 @@ class Store:
         with db.transaction(writes=writes):
             tx = Transaction(db, self.clock.now(), self.settings.current)
             outcome = work(tx)
+            for hook in self.before_commit if tx.events else ():
+                hook(tx)
         log_batch(tx.events)
         if tx.made_work_due:
             self._loop.call_soon_threadsafe(self.work_due.ring)

@@ -10,6 +10,8 @@ from prerender_core.settings.values import Address
 
 MAX_MESSAGE_BYTES = 64 << 20
 KEEPALIVE_MS = 10_000
+# How a client describes itself in the record of changes. Only its token is proven.
+CLIENT_HEADER = "prerender-client"
 
 SHARED_OPTIONS = (
     ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),

@@ -46,6 +46,10 @@ def claimed_holder(token: str) -> str:
     return derived[1] if derived else ADMIN
 
 
+def may_administer(holder: str) -> bool:
+    return holder == ADMIN or holder.startswith("operator:")
+
+
 def holder_of(offered: str, admin_token: str) -> str | None:
     """Whose token this is, or None if it is not one of ours."""
     holder = claimed_holder(offered)

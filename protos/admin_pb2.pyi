@@ -8,8 +8,39 @@ from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
+from protos import operations_pb2 as _operations_pb2
 from protos import probe_pb2 as _probe_pb2
 from protos import render_pb2 as _render_pb2
+from protos.operations_pb2 import Change as Change
+from protos.operations_pb2 import Check as Check
+from protos.operations_pb2 import GetHealthRequest as GetHealthRequest
+from protos.operations_pb2 import GetNegativeCacheRequest as GetNegativeCacheRequest
+from protos.operations_pb2 import GetQueueRequest as GetQueueRequest
+from protos.operations_pb2 import GetTrafficRequest as GetTrafficRequest
+from protos.operations_pb2 import GetUrlHistoryRequest as GetUrlHistoryRequest
+from protos.operations_pb2 import Health as Health
+from protos.operations_pb2 import Line as Line
+from protos.operations_pb2 import ListChangesRequest as ListChangesRequest
+from protos.operations_pb2 import ListChangesResponse as ListChangesResponse
+from protos.operations_pb2 import ListNodesRequest as ListNodesRequest
+from protos.operations_pb2 import ListNodesResponse as ListNodesResponse
+from protos.operations_pb2 import ListSettingsRequest as ListSettingsRequest
+from protos.operations_pb2 import ListSettingsResponse as ListSettingsResponse
+from protos.operations_pb2 import NegativeCacheStatus as NegativeCacheStatus
+from protos.operations_pb2 import Node as Node
+from protos.operations_pb2 import Prospect as Prospect
+from protos.operations_pb2 import Queue as Queue
+from protos.operations_pb2 import QueueClass as QueueClass
+from protos.operations_pb2 import SearchUrlsRequest as SearchUrlsRequest
+from protos.operations_pb2 import SearchUrlsResponse as SearchUrlsResponse
+from protos.operations_pb2 import Series as Series
+from protos.operations_pb2 import Setting as Setting
+from protos.operations_pb2 import Traffic as Traffic
+from protos.operations_pb2 import UpdateSettingsRequest as UpdateSettingsRequest
+from protos.operations_pb2 import UpdateSettingsResponse as UpdateSettingsResponse
+from protos.operations_pb2 import UrlEvent as UrlEvent
+from protos.operations_pb2 import UrlHistory as UrlHistory
+from protos.operations_pb2 import UrlSummary as UrlSummary
 from protos.probe_pb2 import CanaryReading as CanaryReading
 from protos.probe_pb2 import Deploy as Deploy
 from protos.probe_pb2 import GetProbeStatusRequest as GetProbeStatusRequest
@@ -264,15 +295,19 @@ class ExplainRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     URL_FIELD_NUMBER: _builtins.int
+    CRAWLER_FIELD_NUMBER: _builtins.int
     url: _builtins.str
+    crawler: _builtins.str
+    """Whose `prospects` to give, which matters under `serve.rollout`. Empty for "googlebot"."""
     def __init__(
         self,
         *,
         url: _builtins.str = ...,
+        crawler: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["url", b"url"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["crawler", b"crawler", "url", b"url"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -300,6 +335,7 @@ class Explanation(_message.Message):
     LASTMOD_FIELD_NUMBER: _builtins.int
     VERDICTS_FIELD_NUMBER: _builtins.int
     RETIRES_AT_FIELD_NUMBER: _builtins.int
+    PROSPECTS_FIELD_NUMBER: _builtins.int
     WATCHING_FIELD_NUMBER: _builtins.int
     key: _builtins.str
     state: _builtins.str
@@ -334,6 +370,10 @@ class Explanation(_message.Message):
         """When retention will retire it, as things stand."""
 
     @_builtins.property
+    def prospects(self) -> _containers.RepeatedCompositeFieldContainer[_operations_pb2.Prospect]:
+        """What a crawler would get now, on each default device."""
+
+    @_builtins.property
     def watching(self) -> _probe_pb2.Watching: ...
     def __init__(
         self,
@@ -356,11 +396,12 @@ class Explanation(_message.Message):
         lastmod: _timestamp_pb2.Timestamp | None = ...,
         verdicts: _abc.Iterable[Global___VerdictSummary] | None = ...,
         retires_at: _timestamp_pb2.Timestamp | None = ...,
+        prospects: _abc.Iterable[_operations_pb2.Prospect] | None = ...,
         watching: _probe_pb2.Watching | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["changed_at", b"changed_at", "due_at", b"due_at", "first_seen_at", b"first_seen_at", "last_visit_at", b"last_visit_at", "lastmod", b"lastmod", "retires_at", b"retires_at", "watching", b"watching"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cadence_seconds", b"cadence_seconds", "changed", b"changed", "changed_at", b"changed_at", "due_at", b"due_at", "first_seen_at", b"first_seen_at", "generation", b"generation", "key", b"key", "last_visit_at", b"last_visit_at", "lastmod", b"lastmod", "listed", b"listed", "outcome", b"outcome", "pages", b"pages", "reason", b"reason", "retires_at", b"retires_at", "route", b"route", "state", b"state", "strikes", b"strikes", "verdicts", b"verdicts", "watching", b"watching"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cadence_seconds", b"cadence_seconds", "changed", b"changed", "changed_at", b"changed_at", "due_at", b"due_at", "first_seen_at", b"first_seen_at", "generation", b"generation", "key", b"key", "last_visit_at", b"last_visit_at", "lastmod", b"lastmod", "listed", b"listed", "outcome", b"outcome", "pages", b"pages", "prospects", b"prospects", "reason", b"reason", "retires_at", b"retires_at", "route", b"route", "state", b"state", "strikes", b"strikes", "verdicts", b"verdicts", "watching", b"watching"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -807,12 +848,19 @@ Global___SitemapCost: _TypeAlias = SitemapCost  # noqa: Y015
 class ListSitemapsRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
+    PAGE_SIZE_FIELD_NUMBER: _builtins.int
+    PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    page_size: _builtins.int
+    page_token: _builtins.str
     def __init__(
         self,
+        *,
+        page_size: _builtins.int = ...,
+        page_token: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["page_size", b"page_size", "page_token", b"page_token"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -823,16 +871,19 @@ class ListSitemapsResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     SITEMAPS_FIELD_NUMBER: _builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    next_page_token: _builtins.str
     @_builtins.property
     def sitemaps(self) -> _containers.RepeatedCompositeFieldContainer[Global___SitemapSummary]: ...
     def __init__(
         self,
         *,
         sitemaps: _abc.Iterable[Global___SitemapSummary] | None = ...,
+        next_page_token: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["sitemaps", b"sitemaps"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["next_page_token", b"next_page_token", "sitemaps", b"sitemaps"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -4,6 +4,7 @@ import grpc
 import warnings
 
 from protos import admin_pb2 as protos_dot_admin__pb2
+from protos import operations_pb2 as protos_dot_operations__pb2
 from protos import probe_pb2 as protos_dot_probe__pb2
 
 GRPC_GENERATED_VERSION = '1.86.0'
@@ -141,6 +142,56 @@ class AdminStub:
                 request_serializer=protos_dot_probe__pb2.ListInvalidationsRequest.SerializeToString,
                 response_deserializer=protos_dot_probe__pb2.ListInvalidationsResponse.FromString,
                 _registered_method=True)
+        self.GetHealth = channel.unary_unary(
+                '/prerender.v1.Admin/GetHealth',
+                request_serializer=protos_dot_operations__pb2.GetHealthRequest.SerializeToString,
+                response_deserializer=protos_dot_operations__pb2.Health.FromString,
+                _registered_method=True)
+        self.GetTraffic = channel.unary_unary(
+                '/prerender.v1.Admin/GetTraffic',
+                request_serializer=protos_dot_operations__pb2.GetTrafficRequest.SerializeToString,
+                response_deserializer=protos_dot_operations__pb2.Traffic.FromString,
+                _registered_method=True)
+        self.GetQueue = channel.unary_unary(
+                '/prerender.v1.Admin/GetQueue',
+                request_serializer=protos_dot_operations__pb2.GetQueueRequest.SerializeToString,
+                response_deserializer=protos_dot_operations__pb2.Queue.FromString,
+                _registered_method=True)
+        self.ListNodes = channel.unary_unary(
+                '/prerender.v1.Admin/ListNodes',
+                request_serializer=protos_dot_operations__pb2.ListNodesRequest.SerializeToString,
+                response_deserializer=protos_dot_operations__pb2.ListNodesResponse.FromString,
+                _registered_method=True)
+        self.GetNegativeCache = channel.unary_unary(
+                '/prerender.v1.Admin/GetNegativeCache',
+                request_serializer=protos_dot_operations__pb2.GetNegativeCacheRequest.SerializeToString,
+                response_deserializer=protos_dot_operations__pb2.NegativeCacheStatus.FromString,
+                _registered_method=True)
+        self.SearchUrls = channel.unary_unary(
+                '/prerender.v1.Admin/SearchUrls',
+                request_serializer=protos_dot_operations__pb2.SearchUrlsRequest.SerializeToString,
+                response_deserializer=protos_dot_operations__pb2.SearchUrlsResponse.FromString,
+                _registered_method=True)
+        self.GetUrlHistory = channel.unary_unary(
+                '/prerender.v1.Admin/GetUrlHistory',
+                request_serializer=protos_dot_operations__pb2.GetUrlHistoryRequest.SerializeToString,
+                response_deserializer=protos_dot_operations__pb2.UrlHistory.FromString,
+                _registered_method=True)
+        self.ListSettings = channel.unary_unary(
+                '/prerender.v1.Admin/ListSettings',
+                request_serializer=protos_dot_operations__pb2.ListSettingsRequest.SerializeToString,
+                response_deserializer=protos_dot_operations__pb2.ListSettingsResponse.FromString,
+                _registered_method=True)
+        self.UpdateSettings = channel.unary_unary(
+                '/prerender.v1.Admin/UpdateSettings',
+                request_serializer=protos_dot_operations__pb2.UpdateSettingsRequest.SerializeToString,
+                response_deserializer=protos_dot_operations__pb2.UpdateSettingsResponse.FromString,
+                _registered_method=True)
+        self.ListChanges = channel.unary_unary(
+                '/prerender.v1.Admin/ListChanges',
+                request_serializer=protos_dot_operations__pb2.ListChangesRequest.SerializeToString,
+                response_deserializer=protos_dot_operations__pb2.ListChangesResponse.FromString,
+                _registered_method=True)
 
 
 class AdminServicer:
@@ -190,7 +241,8 @@ class AdminServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Resume(self, request, context):
-        """Missing associated documentation comment in .proto file."""
+        """Grants jobs again.
+        """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
@@ -211,7 +263,8 @@ class AdminServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ListSitemaps(self, request, context):
-        """Missing associated documentation comment in .proto file."""
+        """The followed sitemaps, and how each was last read.
+        """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
@@ -288,7 +341,78 @@ class AdminServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ListInvalidations(self, request, context):
-        """Missing associated documentation comment in .proto file."""
+        """The invalidations in force: at most one for each route, and one for all.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetHealth(self, request, context):
+        """Each health check, judged now.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetTraffic(self, request, context):
+        """Requests, renders and counters over time.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetQueue(self, request, context):
+        """What is due, by class, and how long it will take.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListNodes(self, request, context):
+        """The processes of the cluster.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetNegativeCache(self, request, context):
+        """The negative cache's policy and counts.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def SearchUrls(self, request, context):
+        """Known URLs, by text, state and route.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetUrlHistory(self, request, context):
+        """What has lately happened to a URL.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListSettings(self, request, context):
+        """Every setting, with its value and where that came from.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def UpdateSettings(self, request, context):
+        """Stores or clears overrides, which reach every process without a restart.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListChanges(self, request, context):
+        """Who changed what through this service.
+        """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
@@ -400,6 +524,56 @@ def add_AdminServicer_to_server(servicer, server):
                     servicer.ListInvalidations,
                     request_deserializer=protos_dot_probe__pb2.ListInvalidationsRequest.FromString,
                     response_serializer=protos_dot_probe__pb2.ListInvalidationsResponse.SerializeToString,
+            ),
+            'GetHealth': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetHealth,
+                    request_deserializer=protos_dot_operations__pb2.GetHealthRequest.FromString,
+                    response_serializer=protos_dot_operations__pb2.Health.SerializeToString,
+            ),
+            'GetTraffic': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetTraffic,
+                    request_deserializer=protos_dot_operations__pb2.GetTrafficRequest.FromString,
+                    response_serializer=protos_dot_operations__pb2.Traffic.SerializeToString,
+            ),
+            'GetQueue': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetQueue,
+                    request_deserializer=protos_dot_operations__pb2.GetQueueRequest.FromString,
+                    response_serializer=protos_dot_operations__pb2.Queue.SerializeToString,
+            ),
+            'ListNodes': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListNodes,
+                    request_deserializer=protos_dot_operations__pb2.ListNodesRequest.FromString,
+                    response_serializer=protos_dot_operations__pb2.ListNodesResponse.SerializeToString,
+            ),
+            'GetNegativeCache': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetNegativeCache,
+                    request_deserializer=protos_dot_operations__pb2.GetNegativeCacheRequest.FromString,
+                    response_serializer=protos_dot_operations__pb2.NegativeCacheStatus.SerializeToString,
+            ),
+            'SearchUrls': grpc.unary_unary_rpc_method_handler(
+                    servicer.SearchUrls,
+                    request_deserializer=protos_dot_operations__pb2.SearchUrlsRequest.FromString,
+                    response_serializer=protos_dot_operations__pb2.SearchUrlsResponse.SerializeToString,
+            ),
+            'GetUrlHistory': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetUrlHistory,
+                    request_deserializer=protos_dot_operations__pb2.GetUrlHistoryRequest.FromString,
+                    response_serializer=protos_dot_operations__pb2.UrlHistory.SerializeToString,
+            ),
+            'ListSettings': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListSettings,
+                    request_deserializer=protos_dot_operations__pb2.ListSettingsRequest.FromString,
+                    response_serializer=protos_dot_operations__pb2.ListSettingsResponse.SerializeToString,
+            ),
+            'UpdateSettings': grpc.unary_unary_rpc_method_handler(
+                    servicer.UpdateSettings,
+                    request_deserializer=protos_dot_operations__pb2.UpdateSettingsRequest.FromString,
+                    response_serializer=protos_dot_operations__pb2.UpdateSettingsResponse.SerializeToString,
+            ),
+            'ListChanges': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListChanges,
+                    request_deserializer=protos_dot_operations__pb2.ListChangesRequest.FromString,
+                    response_serializer=protos_dot_operations__pb2.ListChangesResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -970,6 +1144,276 @@ class Admin:
             '/prerender.v1.Admin/ListInvalidations',
             protos_dot_probe__pb2.ListInvalidationsRequest.SerializeToString,
             protos_dot_probe__pb2.ListInvalidationsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetHealth(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/prerender.v1.Admin/GetHealth',
+            protos_dot_operations__pb2.GetHealthRequest.SerializeToString,
+            protos_dot_operations__pb2.Health.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetTraffic(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/prerender.v1.Admin/GetTraffic',
+            protos_dot_operations__pb2.GetTrafficRequest.SerializeToString,
+            protos_dot_operations__pb2.Traffic.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetQueue(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/prerender.v1.Admin/GetQueue',
+            protos_dot_operations__pb2.GetQueueRequest.SerializeToString,
+            protos_dot_operations__pb2.Queue.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListNodes(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/prerender.v1.Admin/ListNodes',
+            protos_dot_operations__pb2.ListNodesRequest.SerializeToString,
+            protos_dot_operations__pb2.ListNodesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetNegativeCache(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/prerender.v1.Admin/GetNegativeCache',
+            protos_dot_operations__pb2.GetNegativeCacheRequest.SerializeToString,
+            protos_dot_operations__pb2.NegativeCacheStatus.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SearchUrls(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/prerender.v1.Admin/SearchUrls',
+            protos_dot_operations__pb2.SearchUrlsRequest.SerializeToString,
+            protos_dot_operations__pb2.SearchUrlsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetUrlHistory(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/prerender.v1.Admin/GetUrlHistory',
+            protos_dot_operations__pb2.GetUrlHistoryRequest.SerializeToString,
+            protos_dot_operations__pb2.UrlHistory.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListSettings(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/prerender.v1.Admin/ListSettings',
+            protos_dot_operations__pb2.ListSettingsRequest.SerializeToString,
+            protos_dot_operations__pb2.ListSettingsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def UpdateSettings(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/prerender.v1.Admin/UpdateSettings',
+            protos_dot_operations__pb2.UpdateSettingsRequest.SerializeToString,
+            protos_dot_operations__pb2.UpdateSettingsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListChanges(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/prerender.v1.Admin/ListChanges',
+            protos_dot_operations__pb2.ListChangesRequest.SerializeToString,
+            protos_dot_operations__pb2.ListChangesResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -6,7 +6,38 @@ isort:skip_file
 from collections import abc as _abc
 from grpc import aio as _aio
 from protos import admin_pb2 as _admin_pb2
+from protos import operations_pb2 as _operations_pb2
 from protos import probe_pb2 as _probe_pb2
+from protos.operations_pb2 import Change as Change
+from protos.operations_pb2 import Check as Check
+from protos.operations_pb2 import GetHealthRequest as GetHealthRequest
+from protos.operations_pb2 import GetNegativeCacheRequest as GetNegativeCacheRequest
+from protos.operations_pb2 import GetQueueRequest as GetQueueRequest
+from protos.operations_pb2 import GetTrafficRequest as GetTrafficRequest
+from protos.operations_pb2 import GetUrlHistoryRequest as GetUrlHistoryRequest
+from protos.operations_pb2 import Health as Health
+from protos.operations_pb2 import Line as Line
+from protos.operations_pb2 import ListChangesRequest as ListChangesRequest
+from protos.operations_pb2 import ListChangesResponse as ListChangesResponse
+from protos.operations_pb2 import ListNodesRequest as ListNodesRequest
+from protos.operations_pb2 import ListNodesResponse as ListNodesResponse
+from protos.operations_pb2 import ListSettingsRequest as ListSettingsRequest
+from protos.operations_pb2 import ListSettingsResponse as ListSettingsResponse
+from protos.operations_pb2 import NegativeCacheStatus as NegativeCacheStatus
+from protos.operations_pb2 import Node as Node
+from protos.operations_pb2 import Prospect as Prospect
+from protos.operations_pb2 import Queue as Queue
+from protos.operations_pb2 import QueueClass as QueueClass
+from protos.operations_pb2 import SearchUrlsRequest as SearchUrlsRequest
+from protos.operations_pb2 import SearchUrlsResponse as SearchUrlsResponse
+from protos.operations_pb2 import Series as Series
+from protos.operations_pb2 import Setting as Setting
+from protos.operations_pb2 import Traffic as Traffic
+from protos.operations_pb2 import UpdateSettingsRequest as UpdateSettingsRequest
+from protos.operations_pb2 import UpdateSettingsResponse as UpdateSettingsResponse
+from protos.operations_pb2 import UrlEvent as UrlEvent
+from protos.operations_pb2 import UrlHistory as UrlHistory
+from protos.operations_pb2 import UrlSummary as UrlSummary
 from protos.probe_pb2 import CanaryReading as CanaryReading
 from protos.probe_pb2 import Deploy as Deploy
 from protos.probe_pb2 import GetProbeStatusRequest as GetProbeStatusRequest
@@ -65,6 +96,7 @@ class AdminStub:
     Pause: _grpc.UnaryUnaryMultiCallable[_admin_pb2.PauseRequest, _admin_pb2.PauseResponse]
     """Stops granting jobs, until Resume. It survives a restart."""
     Resume: _grpc.UnaryUnaryMultiCallable[_admin_pb2.ResumeRequest, _admin_pb2.PauseResponse]
+    """Grants jobs again."""
     AddSitemap: _grpc.UnaryStreamMultiCallable[_admin_pb2.AddSitemapRequest, _admin_pb2.SitemapProgress]
     """Follows a sitemap, or those that a site's robots.txt names, and reads it now. The walk goes on
     if the caller leaves. The last message has `done` set.
@@ -72,6 +104,7 @@ class AdminStub:
     RefreshSitemaps: _grpc.UnaryStreamMultiCallable[_admin_pb2.RefreshSitemapsRequest, _admin_pb2.SitemapProgress]
     """Reads followed sitemaps again now."""
     ListSitemaps: _grpc.UnaryUnaryMultiCallable[_admin_pb2.ListSitemapsRequest, _admin_pb2.ListSitemapsResponse]
+    """The followed sitemaps, and how each was last read."""
     RemoveSitemap: _grpc.UnaryUnaryMultiCallable[_admin_pb2.RemoveSitemapRequest, _admin_pb2.RemoveSitemapResponse]
     """Stops following a sitemap. Its URLs stay, unlisted, until retention retires them."""
     Backfill: _grpc.UnaryUnaryMultiCallable[_admin_pb2.BackfillRequest, _admin_pb2.BackfillResponse]
@@ -95,6 +128,27 @@ class AdminStub:
     Invalidate: _grpc.UnaryUnaryMultiCallable[_probe_pb2.InvalidateRequest, _probe_pb2.InvalidateResponse]
     """Stops serving a scope's pages until each is rendered or verified, or lifts that."""
     ListInvalidations: _grpc.UnaryUnaryMultiCallable[_probe_pb2.ListInvalidationsRequest, _probe_pb2.ListInvalidationsResponse]
+    """The invalidations in force: at most one for each route, and one for all."""
+    GetHealth: _grpc.UnaryUnaryMultiCallable[_operations_pb2.GetHealthRequest, _operations_pb2.Health]
+    """Each health check, judged now."""
+    GetTraffic: _grpc.UnaryUnaryMultiCallable[_operations_pb2.GetTrafficRequest, _operations_pb2.Traffic]
+    """Requests, renders and counters over time."""
+    GetQueue: _grpc.UnaryUnaryMultiCallable[_operations_pb2.GetQueueRequest, _operations_pb2.Queue]
+    """What is due, by class, and how long it will take."""
+    ListNodes: _grpc.UnaryUnaryMultiCallable[_operations_pb2.ListNodesRequest, _operations_pb2.ListNodesResponse]
+    """The processes of the cluster."""
+    GetNegativeCache: _grpc.UnaryUnaryMultiCallable[_operations_pb2.GetNegativeCacheRequest, _operations_pb2.NegativeCacheStatus]
+    """The negative cache's policy and counts."""
+    SearchUrls: _grpc.UnaryUnaryMultiCallable[_operations_pb2.SearchUrlsRequest, _operations_pb2.SearchUrlsResponse]
+    """Known URLs, by text, state and route."""
+    GetUrlHistory: _grpc.UnaryUnaryMultiCallable[_operations_pb2.GetUrlHistoryRequest, _operations_pb2.UrlHistory]
+    """What has lately happened to a URL."""
+    ListSettings: _grpc.UnaryUnaryMultiCallable[_operations_pb2.ListSettingsRequest, _operations_pb2.ListSettingsResponse]
+    """Every setting, with its value and where that came from."""
+    UpdateSettings: _grpc.UnaryUnaryMultiCallable[_operations_pb2.UpdateSettingsRequest, _operations_pb2.UpdateSettingsResponse]
+    """Stores or clears overrides, which reach every process without a restart."""
+    ListChanges: _grpc.UnaryUnaryMultiCallable[_operations_pb2.ListChangesRequest, _operations_pb2.ListChangesResponse]
+    """Who changed what through this service."""
 
 @_typing.type_check_only
 class AdminAsyncStub(AdminStub):
@@ -114,6 +168,7 @@ class AdminAsyncStub(AdminStub):
     Pause: _aio.UnaryUnaryMultiCallable[_admin_pb2.PauseRequest, _admin_pb2.PauseResponse]  # type: ignore[assignment]
     """Stops granting jobs, until Resume. It survives a restart."""
     Resume: _aio.UnaryUnaryMultiCallable[_admin_pb2.ResumeRequest, _admin_pb2.PauseResponse]  # type: ignore[assignment]
+    """Grants jobs again."""
     AddSitemap: _aio.UnaryStreamMultiCallable[_admin_pb2.AddSitemapRequest, _admin_pb2.SitemapProgress]  # type: ignore[assignment]
     """Follows a sitemap, or those that a site's robots.txt names, and reads it now. The walk goes on
     if the caller leaves. The last message has `done` set.
@@ -121,6 +176,7 @@ class AdminAsyncStub(AdminStub):
     RefreshSitemaps: _aio.UnaryStreamMultiCallable[_admin_pb2.RefreshSitemapsRequest, _admin_pb2.SitemapProgress]  # type: ignore[assignment]
     """Reads followed sitemaps again now."""
     ListSitemaps: _aio.UnaryUnaryMultiCallable[_admin_pb2.ListSitemapsRequest, _admin_pb2.ListSitemapsResponse]  # type: ignore[assignment]
+    """The followed sitemaps, and how each was last read."""
     RemoveSitemap: _aio.UnaryUnaryMultiCallable[_admin_pb2.RemoveSitemapRequest, _admin_pb2.RemoveSitemapResponse]  # type: ignore[assignment]
     """Stops following a sitemap. Its URLs stay, unlisted, until retention retires them."""
     Backfill: _aio.UnaryUnaryMultiCallable[_admin_pb2.BackfillRequest, _admin_pb2.BackfillResponse]  # type: ignore[assignment]
@@ -144,6 +200,27 @@ class AdminAsyncStub(AdminStub):
     Invalidate: _aio.UnaryUnaryMultiCallable[_probe_pb2.InvalidateRequest, _probe_pb2.InvalidateResponse]  # type: ignore[assignment]
     """Stops serving a scope's pages until each is rendered or verified, or lifts that."""
     ListInvalidations: _aio.UnaryUnaryMultiCallable[_probe_pb2.ListInvalidationsRequest, _probe_pb2.ListInvalidationsResponse]  # type: ignore[assignment]
+    """The invalidations in force: at most one for each route, and one for all."""
+    GetHealth: _aio.UnaryUnaryMultiCallable[_operations_pb2.GetHealthRequest, _operations_pb2.Health]  # type: ignore[assignment]
+    """Each health check, judged now."""
+    GetTraffic: _aio.UnaryUnaryMultiCallable[_operations_pb2.GetTrafficRequest, _operations_pb2.Traffic]  # type: ignore[assignment]
+    """Requests, renders and counters over time."""
+    GetQueue: _aio.UnaryUnaryMultiCallable[_operations_pb2.GetQueueRequest, _operations_pb2.Queue]  # type: ignore[assignment]
+    """What is due, by class, and how long it will take."""
+    ListNodes: _aio.UnaryUnaryMultiCallable[_operations_pb2.ListNodesRequest, _operations_pb2.ListNodesResponse]  # type: ignore[assignment]
+    """The processes of the cluster."""
+    GetNegativeCache: _aio.UnaryUnaryMultiCallable[_operations_pb2.GetNegativeCacheRequest, _operations_pb2.NegativeCacheStatus]  # type: ignore[assignment]
+    """The negative cache's policy and counts."""
+    SearchUrls: _aio.UnaryUnaryMultiCallable[_operations_pb2.SearchUrlsRequest, _operations_pb2.SearchUrlsResponse]  # type: ignore[assignment]
+    """Known URLs, by text, state and route."""
+    GetUrlHistory: _aio.UnaryUnaryMultiCallable[_operations_pb2.GetUrlHistoryRequest, _operations_pb2.UrlHistory]  # type: ignore[assignment]
+    """What has lately happened to a URL."""
+    ListSettings: _aio.UnaryUnaryMultiCallable[_operations_pb2.ListSettingsRequest, _operations_pb2.ListSettingsResponse]  # type: ignore[assignment]
+    """Every setting, with its value and where that came from."""
+    UpdateSettings: _aio.UnaryUnaryMultiCallable[_operations_pb2.UpdateSettingsRequest, _operations_pb2.UpdateSettingsResponse]  # type: ignore[assignment]
+    """Stores or clears overrides, which reach every process without a restart."""
+    ListChanges: _aio.UnaryUnaryMultiCallable[_operations_pb2.ListChangesRequest, _operations_pb2.ListChangesResponse]  # type: ignore[assignment]
+    """Who changed what through this service."""
 
 class AdminServicer(metaclass=_abc_1.ABCMeta):
     """Everything that an operator can ask or do. A URL may be given as a path of the first site."""
@@ -201,7 +278,8 @@ class AdminServicer(metaclass=_abc_1.ABCMeta):
         self,
         request: _admin_pb2.ResumeRequest,
         context: _ServicerContext,
-    ) -> _typing.Union[_admin_pb2.PauseResponse, _abc.Awaitable[_admin_pb2.PauseResponse]]: ...
+    ) -> _typing.Union[_admin_pb2.PauseResponse, _abc.Awaitable[_admin_pb2.PauseResponse]]:
+        """Grants jobs again."""
 
     @_abc_1.abstractmethod
     def AddSitemap(
@@ -226,7 +304,8 @@ class AdminServicer(metaclass=_abc_1.ABCMeta):
         self,
         request: _admin_pb2.ListSitemapsRequest,
         context: _ServicerContext,
-    ) -> _typing.Union[_admin_pb2.ListSitemapsResponse, _abc.Awaitable[_admin_pb2.ListSitemapsResponse]]: ...
+    ) -> _typing.Union[_admin_pb2.ListSitemapsResponse, _abc.Awaitable[_admin_pb2.ListSitemapsResponse]]:
+        """The followed sitemaps, and how each was last read."""
 
     @_abc_1.abstractmethod
     def RemoveSitemap(
@@ -315,6 +394,87 @@ class AdminServicer(metaclass=_abc_1.ABCMeta):
         self,
         request: _probe_pb2.ListInvalidationsRequest,
         context: _ServicerContext,
-    ) -> _typing.Union[_probe_pb2.ListInvalidationsResponse, _abc.Awaitable[_probe_pb2.ListInvalidationsResponse]]: ...
+    ) -> _typing.Union[_probe_pb2.ListInvalidationsResponse, _abc.Awaitable[_probe_pb2.ListInvalidationsResponse]]:
+        """The invalidations in force: at most one for each route, and one for all."""
+
+    @_abc_1.abstractmethod
+    def GetHealth(
+        self,
+        request: _operations_pb2.GetHealthRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_operations_pb2.Health, _abc.Awaitable[_operations_pb2.Health]]:
+        """Each health check, judged now."""
+
+    @_abc_1.abstractmethod
+    def GetTraffic(
+        self,
+        request: _operations_pb2.GetTrafficRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_operations_pb2.Traffic, _abc.Awaitable[_operations_pb2.Traffic]]:
+        """Requests, renders and counters over time."""
+
+    @_abc_1.abstractmethod
+    def GetQueue(
+        self,
+        request: _operations_pb2.GetQueueRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_operations_pb2.Queue, _abc.Awaitable[_operations_pb2.Queue]]:
+        """What is due, by class, and how long it will take."""
+
+    @_abc_1.abstractmethod
+    def ListNodes(
+        self,
+        request: _operations_pb2.ListNodesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_operations_pb2.ListNodesResponse, _abc.Awaitable[_operations_pb2.ListNodesResponse]]:
+        """The processes of the cluster."""
+
+    @_abc_1.abstractmethod
+    def GetNegativeCache(
+        self,
+        request: _operations_pb2.GetNegativeCacheRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_operations_pb2.NegativeCacheStatus, _abc.Awaitable[_operations_pb2.NegativeCacheStatus]]:
+        """The negative cache's policy and counts."""
+
+    @_abc_1.abstractmethod
+    def SearchUrls(
+        self,
+        request: _operations_pb2.SearchUrlsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_operations_pb2.SearchUrlsResponse, _abc.Awaitable[_operations_pb2.SearchUrlsResponse]]:
+        """Known URLs, by text, state and route."""
+
+    @_abc_1.abstractmethod
+    def GetUrlHistory(
+        self,
+        request: _operations_pb2.GetUrlHistoryRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_operations_pb2.UrlHistory, _abc.Awaitable[_operations_pb2.UrlHistory]]:
+        """What has lately happened to a URL."""
+
+    @_abc_1.abstractmethod
+    def ListSettings(
+        self,
+        request: _operations_pb2.ListSettingsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_operations_pb2.ListSettingsResponse, _abc.Awaitable[_operations_pb2.ListSettingsResponse]]:
+        """Every setting, with its value and where that came from."""
+
+    @_abc_1.abstractmethod
+    def UpdateSettings(
+        self,
+        request: _operations_pb2.UpdateSettingsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_operations_pb2.UpdateSettingsResponse, _abc.Awaitable[_operations_pb2.UpdateSettingsResponse]]:
+        """Stores or clears overrides, which reach every process without a restart."""
+
+    @_abc_1.abstractmethod
+    def ListChanges(
+        self,
+        request: _operations_pb2.ListChangesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_operations_pb2.ListChangesResponse, _abc.Awaitable[_operations_pb2.ListChangesResponse]]:
+        """Who changed what through this service."""
 
 def add_AdminServicer_to_server(servicer: AdminServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -46,7 +46,7 @@ class Baseline(_message.Message):
     partial: _builtins.bool
     """Some of the page's content comes from elsewhere."""
     mismatch: _builtins.str
-    """The last disagreement between the page's offers and the origin's that was acted on."""
+    """A disagreement between the page's offers and the origin's that has been acted on."""
     bundle: _builtins.int
     """A checksum of the script and stylesheet URLs that the document named."""
     rendered_at: _builtins.float
@@ -154,6 +154,7 @@ class Answer(_message.Message):
     VALUES_FIELD_NUMBER: _builtins.int
     OFFERS_FIELD_NUMBER: _builtins.int
     IS_JSON_FIELD_NUMBER: _builtins.int
+    SOFT_FIELDS_FIELD_NUMBER: _builtins.int
     status: _builtins.int
     etag: _builtins.str
     last_modified: _builtins.str
@@ -168,6 +169,10 @@ class Answer(_message.Message):
     def offers(self) -> _containers.RepeatedCompositeFieldContainer[_render_pb2.ProductOffer]:
         """What the origin says is on offer."""
 
+    @_builtins.property
+    def soft_fields(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """Kept so that a soft field is still known as one when it vanishes."""
+
     def __init__(
         self,
         *,
@@ -178,10 +183,11 @@ class Answer(_message.Message):
         values: _abc.Iterable[_builtins.int] | None = ...,
         offers: _abc.Iterable[_render_pb2.ProductOffer] | None = ...,
         is_json: _builtins.bool = ...,
+        soft_fields: _abc.Iterable[_builtins.int] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["etag", b"etag", "fields", b"fields", "is_json", b"is_json", "last_modified", b"last_modified", "offers", b"offers", "status", b"status", "values", b"values"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["etag", b"etag", "fields", b"fields", "is_json", b"is_json", "last_modified", b"last_modified", "offers", b"offers", "soft_fields", b"soft_fields", "status", b"status", "values", b"values"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

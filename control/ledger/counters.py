@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from control.store import Transaction
+from control.telemetry import series
 
 
 def add(tx: Transaction, amounts: Mapping[str, int]) -> None:
@@ -11,6 +12,7 @@ def add(tx: Transaction, amounts: Mapping[str, int]) -> None:
         " ON CONFLICT (name) DO UPDATE SET value = counters.value + excluded.value",
         [{"name": name, "amount": amount} for name, amount in sorted(amounts.items()) if amount],
     )
+    series.add(tx, {(series.EVENTS, name): amount for name, amount in amounts.items()})
 
 
 def totals(tx: Transaction) -> dict[str, int]:

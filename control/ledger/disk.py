@@ -29,10 +29,10 @@ class Disk:
 
     async def check(self) -> None:
         store = self._store
-        share = await store.read(_share_used)
+        share = await store.read(share_used)
         self.tight = share >= (ROOMY_SHARE if self.tight else 1)
         while share >= 1 and await store.write(_drop_previous_snapshots) > 0:
-            share = await store.read(_share_used)
+            share = await store.read(share_used)
         if self.full != (share >= 1):
             self.full = share >= 1
             if self.full:
@@ -46,7 +46,7 @@ def mean_page_bytes(tx: Transaction) -> float:
     return float(tx.db.value(sample) or TYPICAL_PAGE_BYTES) + ROW_BYTES
 
 
-def _share_used(tx: Transaction) -> float:
+def share_used(tx: Transaction) -> float:
     used, settings = tx.db.bytes_used(), tx.settings
     limits = [] if settings.retention.disk_limit is None else [int(settings.retention.disk_limit)]
     if settings.store.url is None:

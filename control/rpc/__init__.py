@@ -2,5 +2,7 @@
 
 server   binds, and adds health and reflection
 guard    authenticates every call, and turns our errors into status codes
-admin, edge, render   one servicer each
+audit    who changed what
+paging   page sizes and tokens
+admin, edge, render   one servicer each; `operations` is a part of admin
 """

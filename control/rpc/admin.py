@@ -1,12 +1,19 @@
 from collections.abc import AsyncIterator
 from typing import get_args
 
+from control.health.monitor import HealthMonitor
 from control.ledger import admissions
 from control.ledger.disk import Disk
 from control.ledger.explanation import explain, read_snapshot
+from control.ledger.prospects import read_prospects
 from control.ledger.status import read_status
+from control.overrides.keeper import OverrideKeeper
+from control.probe.prober import Prober
 from control.results import holds, rollback
 from control.rpc.guard import Context
+from control.rpc.operations import OperationsCalls
+from control.rpc.paging import Page
+from control.rpc.probe import ProbeCalls
 from control.schedule import actions
 from control.schedule.claims import age_out, has_aged_rows
 from control.schedule.demand import Demand
@@ -22,10 +29,21 @@ from protos import admin_pb2 as pb
 from protos import admin_pb2_grpc
 
 
-class AdminServicer(admin_pb2_grpc.AdminServicer):
+class AdminServicer(OperationsCalls, ProbeCalls, admin_pb2_grpc.AdminServicer):
     def __init__(
-        self, store: Store, fleet: Fleet, demand: Demand, sitemaps: SitemapFollower, disk: Disk
+        self,
+        store: Store,
+        fleet: Fleet,
+        demand: Demand,
+        sitemaps: SitemapFollower,
+        disk: Disk,
+        health: HealthMonitor,
+        overrides: OverrideKeeper,
+        prober: Prober,
     ) -> None:
+        self._prober = prober
+        self._health = health
+        self._overrides = overrides
         self._store = store
         self._fleet = fleet
         self._demand = demand
@@ -42,7 +60,10 @@ class AdminServicer(admin_pb2_grpc.AdminServicer):
 
     async def Explain(self, request: pb.ExplainRequest, context: Context) -> pb.Explanation:
         await self._apply_gates()
-        return await self._store.read(explain, self._locate(request.url))
+        location, crawler = self._locate(request.url), request.crawler.lower() or "googlebot"
+        explanation = await self._store.read(explain, location)
+        explanation.prospects.extend(await self._store.read(read_prospects, location, crawler))
+        return explanation
 
     async def RenderNow(
         self, request: pb.RenderNowRequest, context: Context
@@ -90,7 +111,10 @@ class AdminServicer(admin_pb2_grpc.AdminServicer):
     async def ListSitemaps(
         self, request: pb.ListSitemapsRequest, context: Context
     ) -> pb.ListSitemapsResponse:
+        followed = await self._store.read(catalogue.followed)
+        page, token = Page(request).of(followed, lambda sitemap: sitemap.url)
         return pb.ListSitemapsResponse(
+            next_page_token=token,
             sitemaps=[
                 pb.SitemapSummary(
                     url=sitemap.url,
@@ -98,8 +122,8 @@ class AdminServicer(admin_pb2_grpc.AdminServicer):
                     next_refresh_at=timestamp(sitemap.next_refresh_at),
                     last_walk=pb.SitemapProgress.FromString(sitemap.last_walk or b""),
                 )
-                for sitemap in await self._store.read(catalogue.followed)
-            ]
+                for sitemap in page
+            ],
         )
 
     async def RemoveSitemap(

@@ -1,6 +1,9 @@
 import re
+from collections.abc import AsyncIterator
 from contextlib import suppress
 
+from control.health.monitor import HealthMonitor
+from control.overrides.keeper import OverrideKeeper
 from control.pacing import YieldBudget
 from control.rpc.guard import Context
 from control.schedule.demand import Demand
@@ -12,8 +15,12 @@ from protos import edge_pb2_grpc
 from protos.edge_pb2 import (
     AwaitRenderRequest,
     AwaitRenderResponse,
+    HeartbeatResponse,
+    NodeReport,
+    Overrides,
     ReportVisitsRequest,
     ReportVisitsResponse,
+    WatchOverridesRequest,
 )
 
 _COUNTER_NAME = re.compile(r"[a-z][a-z0-9_]{0,63}")
@@ -21,7 +28,15 @@ LONGEST_WAIT = 600.0
 
 
 class EdgeServicer(edge_pb2_grpc.EdgeServicer):
-    def __init__(self, demand: Demand, settings: LiveSettings) -> None:
+    def __init__(
+        self,
+        demand: Demand,
+        settings: LiveSettings,
+        health: HealthMonitor,
+        overrides: OverrideKeeper,
+    ) -> None:
+        self._health = health
+        self._overrides = overrides
         self._demand = demand
         self._settings = settings
 
@@ -47,6 +62,16 @@ class EdgeServicer(edge_pb2_grpc.EdgeServicer):
             return AwaitRenderResponse(reason="not_a_page")
         answer = await self._demand.await_render(location, min(LONGEST_WAIT, request.wait_seconds))
         return AwaitRenderResponse(finished=answer.finished, reason=answer.reason)
+
+    async def Heartbeat(self, request: NodeReport, context: Context) -> HeartbeatResponse:
+        await self._health.heartbeat(request)
+        return HeartbeatResponse()
+
+    async def WatchOverrides(
+        self, request: WatchOverridesRequest, context: Context
+    ) -> AsyncIterator[Overrides]:
+        async for values in self._overrides.watch():
+            yield Overrides(values=values)
 
     def _page_at(self, key: str) -> Location | None:
         """None when the worker's settings differ from ours, as they do during a roll-out."""

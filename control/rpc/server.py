@@ -1,17 +1,18 @@
-import socket
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from typing import cast
 
 import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
-from control.rpc.admin import AdminServicer
+from control.rpc.audit import Audited
 from control.rpc.edge import EdgeServicer
 from control.rpc.guard import Guard
 from control.rpc.render import RenderServicer
-from prerender_core.errors import OperatorError
-from prerender_core.rpc import KEEPALIVE_MS, SHARED_OPTIONS
+from prerender_core.listening import listen_on
+from prerender_core.rpc import KEEPALIVE_MS, SHARED_OPTIONS, server_credentials
+from prerender_core.settings.services import ControlSettings
 from prerender_core.settings.values import Address
 from protos import admin_pb2_grpc, edge_pb2_grpc, render_pb2_grpc
 
@@ -27,11 +28,11 @@ _OPTIONS = (
 
 @asynccontextmanager
 async def serving(
-    listen: Address, token: str, admin: AdminServicer, edge: EdgeServicer, render: RenderServicer
+    control: ControlSettings, token: str, admin: Audited, edge: EdgeServicer, render: RenderServicer
 ) -> AsyncIterator[Address]:
     """Yields the address that was bound."""
     server = grpc.aio.server(interceptors=[Guard(token)], options=_OPTIONS)
-    admin_pb2_grpc.add_AdminServicer_to_server(admin, server)
+    admin_pb2_grpc.add_AdminServicer_to_server(cast(admin_pb2_grpc.AdminServicer, admin), server)
     edge_pb2_grpc.add_EdgeServicer_to_server(edge, server)
     render_pb2_grpc.add_RenderServicer_to_server(render, server)
     checks = health.aio.HealthServicer()
@@ -41,23 +42,16 @@ async def serving(
     listed = [*SERVICES, health.SERVICE_NAME, reflection.SERVICE_NAME]
     reflection.enable_server_reflection(listed, server)
 
-    _check_bindable(listen)
-    port = server.add_insecure_port(str(listen))
+    listen = control.listen
+    # gRPC reports a failed bind with a page of its own log, and without the cause.
+    listen_on(listen, "--control-listen").close()
+    if control.tls:
+        port = server.add_secure_port(str(listen), server_credentials(control.tls))
+    else:
+        port = server.add_insecure_port(str(listen))
     await server.start()
     try:
         yield Address(listen.host, port)
     finally:
         await checks.enter_graceful_shutdown()
         await server.stop(SHUTDOWN_GRACE)
-
-
-def _check_bindable(listen: Address) -> None:
-    """gRPC reports a failed bind with a page of its own log, and without the cause."""
-    family = socket.AF_INET6 if ":" in listen.host else socket.AF_INET
-    try:
-        socket.create_server((listen.host, listen.port), family=family).close()
-    except OSError as error:
-        cause = str(error.strerror).partition(" (")[0]
-        raise OperatorError(
-            f"cannot listen on {listen}: {cause}; choose another with --control-listen"
-        ) from None

@@ -74,7 +74,7 @@ class LiveSettings:
         self.awaiting_restart = awaiting_restart(self._started_with, wanted)
         before, after = self.current, keeping_fixed(self.current, wanted)
         self.replace(after)
-        sections = [name for name, value in after if value != getattr(before, name)]
+        sections = [n for n in Settings.model_fields if getattr(after, n) != getattr(before, n)]
         log.info("settings_changed", cause=cause, sections=sections)
         if self.awaiting_restart and cause == "file":
             log.warning("settings_need_restart", keys=self.awaiting_restart)

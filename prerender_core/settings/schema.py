@@ -110,7 +110,7 @@ class Settings(Section):
     @model_validator(mode="after")
     def _check_rollout_names(self) -> Self:
         crawlers = [crawler.name for crawler in (*KNOWN_CRAWLERS, *self.crawlers.extra)]
-        for rule in getattr(self.serve, "rollout", ()):
+        for rule in self.serve.rollout:
             rule.check_names(routes=self.served.routes, crawlers=crawlers)
         return self
 

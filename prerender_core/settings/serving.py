@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import field_validator
 
+from prerender_core.settings.rollout import Rollout
 from prerender_core.settings.values import Duration, Many, Section, seconds
 
 Device = Literal["desktop", "mobile", "tablet"]
@@ -25,7 +26,7 @@ class DeviceSettings(Section):
         return device if device in self.default else self.default[0]
 
 
-class ServeSettings(Section):
+class ServeSettings(Rollout):
     miss_wait: Duration = seconds("8s")
     """How long a crawler may wait for its render. `0s` never waits."""
     stale_for: Duration = seconds("7d")

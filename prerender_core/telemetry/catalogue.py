@@ -4,6 +4,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from prerender_core.settings.values import DAY, HOUR, MINUTE
+from protos.edge_pb2 import Sample
 
 
 class Kind(StrEnum):
@@ -24,6 +25,16 @@ class Metric(NamedTuple):
 CATALOGUE: dict[str, Metric] = {}
 CLUSTER = "cluster"
 """The role of a figure that is read from the store, and so is the same on every control plane."""
+
+
+def is_declared(sample: Sample) -> bool:
+    """A process of another version may send what this one has never heard of."""
+    metric = CATALOGUE.get(sample.metric)
+    return (
+        metric is not None
+        and len(sample.labels) == len(metric.labels)
+        and len(sample.buckets) == (len(metric.buckets) + 1 if metric.buckets else 0)
+    )
 
 
 def _declare(
@@ -82,6 +93,10 @@ RENDER_SLOTS = _declare(
 RENDER_CAPACITY = _declare(
     "control", "render_capacity", "Jobs a second that those renderers could finish."
 )
+PROBES = _declare("control", "probes_total", "URLs that probe passes have walked.", "outcome")
+CANARY_TRIPS = _declare(
+    "control", "canary_trips_total", "Routes that the canary invalidated.", "route"
+)
 
 HEALTH = _declare(CLUSTER, "health", "Each health check: 0 ok, 1 unknown, 2 watch, 3 bad.", "check")
 URLS = _declare(CLUSTER, "urls", "Known URLs, by their state in the ledger.", "state")
@@ -98,6 +113,9 @@ BACKLOG_SECONDS = _declare(
 PAUSED = _declare(CLUSTER, "paused", "1 while rendering is paused.")
 HELD_ROUTES = _declare(CLUSTER, "held_routes", "Routes that the guard holds.")
 STORE_BYTES = _declare(CLUSTER, "store_bytes", "The size of the store.")
+SURVEYED_AT = _declare(
+    CLUSTER, "surveyed_timestamp_seconds", "When these figures were read from the store."
+)
 EVENTS = _declare(
     CLUSTER,
     "events_total",

@@ -7,20 +7,10 @@ from prometheus_client import generate_latest
 from prometheus_client.metrics_core import Metric as Family
 from prometheus_client.registry import Collector
 
-from prerender_core.telemetry.catalogue import CATALOGUE, CLUSTER, Kind, Metric
+from prerender_core.telemetry.catalogue import CATALOGUE, CLUSTER, Kind, Metric, is_declared
 from protos.edge_pb2 import Sample
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
-
-
-def is_declared(sample: Sample) -> bool:
-    """A process of another version may send what this one has never heard of."""
-    metric = CATALOGUE.get(sample.metric)
-    return (
-        metric is not None
-        and len(sample.labels) == len(metric.labels)
-        and len(sample.buckets) == (len(metric.buckets) + 1 if metric.buckets else 0)
-    )
 
 
 def exposition(samples_by_node: Mapping[str, Iterable[Sample]]) -> bytes:

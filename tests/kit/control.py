@@ -21,6 +21,7 @@ SITE = "https://shop.example"
 
 DEFAULTS = {
     "control": {"listen": "127.0.0.1:0"},
+    "console": {"listen": None},
     # A fake clock stands still, so the rate has to allow everything within one instant.
     "render": {"max_per_second": 1e6},
 }

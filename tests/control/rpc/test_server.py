@@ -62,5 +62,5 @@ async def test_bad_requests_get_their_own_status_codes(control):
 
 
 async def test_a_second_control_plane_cannot_share_the_port(control, start_control):
-    with pytest.raises(OperatorError, match="already in use; choose another with --control-listen"):
+    with pytest.raises(OperatorError, match="already in use; .* with --control-listen"):
         await start_control(control={"listen": str(control.plane.address)})

@@ -1,0 +1,46 @@
+from collections.abc import Callable
+
+from control.health import probing, rendering, running, serving
+from control.health.finding import Finding, Level
+from control.health.survey import Survey
+from control.timestamps import timestamp
+from protos.operations_pb2 import Check, Health
+
+CHECKS: dict[str, tuple[str, Callable[[Survey], Finding]]] = {
+    "changed_waiting": ("Changed pages waiting", rendering.changed_waiting),
+    "backlog": ("Backlog time", rendering.backlog),
+    "unserved": ("Unserved URLs", rendering.unserved),
+    "born_too_old": ("Born too old", rendering.born_too_old),
+    "renderers": ("Renderers", rendering.renderers),
+    "render_failures": ("Render failures", rendering.render_failures),
+    "holds": ("Guard holds", rendering.holds),
+    "cache_share": ("Cache share", serving.cache_share),
+    "shells": ("Shells served", serving.shells),
+    "crawler_traffic": ("Crawler traffic", serving.crawler_traffic),
+    "origin_errors": ("Origin errors", serving.origin_errors),
+    "probe_coverage": ("Longest unprobed", probing.coverage),
+    "probe_action_errors": ("Action errors", probing.action_errors),
+    "probe_slot_wait": ("Waited for a slot", probing.slot_wait),
+    "silent_nodes": ("Silent nodes", running.nodes),
+    "loop_lag": ("Loop lag", running.loop_lag),
+    "disk": ("Disk", running.disk),
+    "settings": ("Settings not in force", running.settings),
+}
+
+
+def run_check(name: str, survey: Survey) -> Check:
+    title, judge = CHECKS[name]
+    level, figure, detail, advice = judge(survey)
+    if advice and level >= Level.WATCH:
+        detail = f"{detail} {advice}"
+    return Check(name=name, title=title, level=level.word, figure=figure, detail=detail)
+
+
+def judge_health(survey: Survey) -> Health:
+    checks = [run_check(name, survey) for name in CHECKS]
+    worst = max(map(level_of, checks))
+    return Health(level=worst.word, checks=checks, checked_at=timestamp(survey.now))
+
+
+def level_of(check: Check) -> Level:
+    return Level[check.level.upper()]

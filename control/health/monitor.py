@@ -1,0 +1,125 @@
+import asyncio
+
+import structlog
+
+from control.health.checks import judge_health, level_of
+from control.health.survey import Local, Survey, take_survey
+from control.pacing import Alarm, repeat
+from control.rpc import audit
+from control.schedule.actions import is_paused
+from control.schedule.fleet import Fleet
+from control.store import Store, Transaction
+from control.telemetry import nodes, series
+from prerender_core.store.connection import StoreError
+from prerender_core.telemetry import catalogue
+from prerender_core.telemetry.catalogue import Metric
+from prerender_core.telemetry.companion import node_name
+from prerender_core.telemetry.exposition import exposition
+from prerender_core.telemetry.meters import Labels, Meters
+from protos.edge_pb2 import NodeReport, Sample
+from protos.operations_pb2 import Health
+from protos.probe_pb2 import ProbeStatus
+
+SURVEY_EVERY = 15.0
+READY_WITHIN = 5.0
+
+log = structlog.get_logger()
+
+
+class HealthMonitor:
+    def __init__(
+        self,
+        store: Store,
+        fleet: Fleet,
+        meters: Meters,
+    ) -> None:
+        self._store = store
+        self._fleet = fleet
+        self._meters = meters
+        self._logged_at = store.clock.now()
+        self._alarm = Alarm(store.clock)
+        store.settings.on_change(lambda _: self._alarm.ring())
+
+    async def run(self) -> None:
+        await repeat("health", self._alarm, self._round)
+
+    async def survey(self) -> Survey:
+        ignored = self._store.settings.ignored
+        local = Local(self._fleet.capacity, ignored, ProbeStatus())
+        survey = await self._store.read(take_survey, local)
+        self._set_gauges(survey, judge_health(survey))
+        return survey
+
+    async def heartbeat(self, report: NodeReport) -> None:
+        await self._store.write(nodes.record, report)
+
+    async def unready(self) -> str:
+        try:
+            await asyncio.wait_for(self._store.read(is_paused), READY_WITHIN)
+        except (StoreError, TimeoutError):
+            return "the store is not answering"
+        return ""
+
+    async def cluster_metrics(self) -> bytes:
+        """This process's figures as they are, and every other's as it last reported them."""
+        heard = await self._store.read(nodes.heard)
+        by_node: dict[str, list[Sample]] = {
+            node.report.name: [
+                sample
+                for sample in node.report.samples
+                if catalogue.is_declared(sample)
+                and catalogue.CATALOGUE[sample.metric].role != catalogue.CLUSTER
+            ]
+            for node in heard
+            if not node.silent
+        }
+        by_node[node_name("control")] = self._meters.samples()
+        return await asyncio.to_thread(exposition, by_node)
+
+    async def _round(self) -> float:
+        survey = await self.survey()
+        period = survey.settings.monitoring.health_line
+        if survey.now >= self._logged_at + period:
+            self._logged_at = survey.now
+            _log_health(survey, judge_health(survey))
+            await self._store.write(_prune)
+        return min(survey.now + SURVEY_EVERY, self._logged_at + period)
+
+    def _set_gauges(self, survey: Survey, health: Health) -> None:
+        status = survey.status
+        gauges: dict[Metric, dict[Labels, float]] = {
+            catalogue.HEALTH: {(check.name,): level_of(check) for check in health.checks},
+            catalogue.URLS: {(state,): count for state, count in status.states.items()},
+            catalogue.EVENTS: {(event,): total for event, total in status.counters.items()},
+            catalogue.UNSERVED: {(): status.unserved},
+            catalogue.CHANGED: {(): status.due_changed},
+            catalogue.OLDEST_CHANGE_SECONDS: {(): survey.oldest_change_seconds},
+            catalogue.BACKLOG_SECONDS: {(): survey.queue.backlog_seconds},
+            catalogue.PAUSED: {(): status.paused},
+            catalogue.HELD_ROUTES: {(): len(status.holds)},
+            catalogue.STORE_BYTES: {(): status.store_bytes},
+            catalogue.SURVEYED_AT: {(): survey.now},
+            catalogue.RENDER_SLOTS: {(): self._fleet.slots},
+            catalogue.RENDER_CAPACITY: {(): self._fleet.capacity},
+        }
+        for metric, values in gauges.items():
+            self._meters.values(metric).update(values)
+
+
+def _log_health(survey: Survey, health: Health) -> None:
+    write = log.info if health.level in ("ok", "unknown") else log.warning
+    write(
+        "health",
+        health=health.level,
+        not_ok={check.name: check.level for check in health.checks if check.level != "ok"},
+        urls=survey.status.total,
+        due=survey.queue.due,
+        unserved=survey.status.unserved,
+        due_changed=survey.status.due_changed,
+        nodes=len(survey.living),
+    )
+
+
+def _prune(tx: Transaction) -> None:
+    for prune in (series.prune, nodes.prune, audit.prune):
+        prune(tx)

@@ -1,0 +1,87 @@
+"""Admin's calls for health, traffic, search and settings."""
+
+from control.health.checks import judge_health, run_check
+from control.health.monitor import HealthMonitor
+from control.ledger.history import read_history
+from control.ledger.negative import read_negative_cache
+from control.ledger.search import search
+from control.overrides.keeper import OverrideKeeper
+from control.overrides.listing import list_settings
+from control.rpc import audit
+from control.rpc.guard import Context
+from control.rpc.paging import Page, bad_token
+from control.store import Store
+from control.telemetry import nodes
+from control.telemetry.traffic import read_traffic
+from protos import operations_pb2 as pb
+
+_BEYOND_EVERY_ID = 1 << 62
+
+
+class OperationsCalls:
+    _store: Store
+    _health: HealthMonitor
+    _overrides: OverrideKeeper
+
+    async def GetHealth(self, request: pb.GetHealthRequest, context: Context) -> pb.Health:
+        return judge_health(await self._health.survey())
+
+    async def GetTraffic(self, request: pb.GetTrafficRequest, context: Context) -> pb.Traffic:
+        return await self._store.read(read_traffic, request.window_seconds)
+
+    async def GetQueue(self, request: pb.GetQueueRequest, context: Context) -> pb.Queue:
+        survey = await self._health.survey()
+        survey.queue.changed.CopyFrom(run_check("changed_waiting", survey))
+        return survey.queue
+
+    async def ListNodes(
+        self, request: pb.ListNodesRequest, context: Context
+    ) -> pb.ListNodesResponse:
+        heard = await self._store.read(nodes.heard)
+        page, token = Page(request).of((node.summary() for node in heard), lambda node: node.name)
+        return pb.ListNodesResponse(nodes=page, next_page_token=token)
+
+    async def GetNegativeCache(
+        self, request: pb.GetNegativeCacheRequest, context: Context
+    ) -> pb.NegativeCacheStatus:
+        return await self._store.read(read_negative_cache)
+
+    async def SearchUrls(
+        self, request: pb.SearchUrlsRequest, context: Context
+    ) -> pb.SearchUrlsResponse:
+        page = Page(request)
+        found = await self._store.read(search, request, page.after, page.fetch)
+        urls, token = page.cut(found, lambda url: url.key)
+        return pb.SearchUrlsResponse(urls=urls, next_page_token=token)
+
+    async def GetUrlHistory(
+        self, request: pb.GetUrlHistoryRequest, context: Context
+    ) -> pb.UrlHistory:
+        key = self._store.settings.current.served.locate_claimed(request.url).key
+        return await self._store.read(read_history, key)
+
+    async def ListSettings(
+        self, request: pb.ListSettingsRequest, context: Context
+    ) -> pb.ListSettingsResponse:
+        every = await self._store.read(list_settings, self._store.settings.ignored)
+        matching = (setting for setting in every if setting.key.startswith(request.prefix))
+        page, token = Page(request).of(matching, lambda setting: setting.key)
+        return pb.ListSettingsResponse(settings=page, next_page_token=token)
+
+    async def UpdateSettings(
+        self, request: pb.UpdateSettingsRequest, context: Context
+    ) -> pb.UpdateSettingsResponse:
+        overrides = await self._overrides.update(request, by=audit.CALLER.get().holder)
+        return pb.UpdateSettingsResponse(overrides=overrides)
+
+    async def ListChanges(
+        self, request: pb.ListChangesRequest, context: Context
+    ) -> pb.ListChangesResponse:
+        page = Page(request)
+        if page.after and not (page.after.isdecimal() and len(page.after) < 19):
+            raise bad_token()
+        found = await self._store.read(
+            audit.changes, int(page.after or _BEYOND_EVERY_ID), page.fetch
+        )
+        changes, token = page.cut(found, lambda numbered: str(numbered[0]))
+        return pb.ListChangesResponse(changes=[it for _, it in changes], next_page_token=token)

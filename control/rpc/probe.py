@@ -1,0 +1,66 @@
+"""Admin's calls for the change probe and invalidations."""
+
+from collections.abc import AsyncIterator
+
+from control.invalidation import effects, scopes
+from control.probe import declared
+from control.probe.prober import Prober
+from control.results.findings import one_line
+from control.rpc.guard import Context
+from control.store import Store
+from prerender_core.errors import NotFoundError
+from prerender_core.settings.sites import ALL_ROUTES
+from protos import probe_pb2 as pb
+
+
+class ProbeCalls:
+    _store: Store
+    _prober: Prober
+
+    async def RunProbe(
+        self, request: pb.RunProbeRequest, context: Context
+    ) -> AsyncIterator[pb.ProbePass]:
+        reports = self._prober.request_pass(dry_run=request.dry_run, reseed=request.reseed)
+        async for report in reports:
+            yield report
+
+    async def RunCanary(
+        self, request: pb.RunCanaryRequest, context: Context
+    ) -> pb.RunCanaryResponse:
+        return pb.RunCanaryResponse(canary=await self._prober.sample())
+
+    async def GetProbeStatus(
+        self, request: pb.GetProbeStatusRequest, context: Context
+    ) -> pb.ProbeStatus:
+        return await self._prober.status()
+
+    async def ReportChanged(
+        self, request: pb.ReportChangedRequest, context: Context
+    ) -> pb.ReportChangedResponse:
+        return await declared.mark_changed(self._store, request.urls)
+
+    async def Invalidate(
+        self, request: pb.InvalidateRequest, context: Context
+    ) -> pb.InvalidateResponse:
+        store, scope = self._store, request.scope
+        known = [ALL_ROUTES, *store.settings.current.served.routes]
+        # A route that the settings have lost can still be lifted.
+        if scope not in known and not (
+            request.lift and scope in await store.read(scopes.invalidations)
+        ):
+            raise NotFoundError(f"there is no scope {scope!r}; the scopes are {', '.join(known)}")
+        count = effects.of_lifting if request.lift else effects.of_invalidating
+        effect = await store.read(count, scope)
+        if request.preview:
+            return effect
+        if request.lift:
+            effect.applied = await store.write(scopes.lift, scope)
+        else:
+            await store.write(scopes.invalidate, scope, one_line(request.reason) or "operator")
+            effect.applied = True
+        return effect
+
+    async def ListInvalidations(
+        self, request: pb.ListInvalidationsRequest, context: Context
+    ) -> pb.ListInvalidationsResponse:
+        return pb.ListInvalidationsResponse(invalidations=await self._store.read(effects.in_force))

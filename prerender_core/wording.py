@@ -1,0 +1,18 @@
+"""Figures as people read them."""
+
+_UNITS = (("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def span(seconds: float) -> str:
+    """The largest unit and the next, such as `3h 20m`."""
+    left = round(seconds)
+    parts: list[str] = []
+    for unit, length in _UNITS:
+        amount, left = divmod(left, length)
+        if amount or parts:
+            parts.append(f"{amount}{unit}" if amount else "")
+    return " ".join(parts[:2]).strip() or "0s"
