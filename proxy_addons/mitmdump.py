@@ -8,7 +8,7 @@ mitmproxy then owns the sockets, so there is no express lane, origin pool, or li
 from contextlib import AsyncExitStack
 from pathlib import Path
 
-from mitmproxy import addonmanager, ctx, exceptions, hooks
+from mitmproxy import addonmanager, ctx, exceptions
 from mitmproxy.proxy.mode_specs import ProxyMode, ReverseMode
 from mitmproxy.proxy.server_hooks import ServerConnectionHookData
 
@@ -17,6 +17,7 @@ from prerender_core.errors import OperatorError
 from prerender_core.settings.live import LiveSettings
 from prerender_core.settings.loading import load_settings
 from prerender_core.settings.schema import Settings
+from prerender_core.telemetry.meters import Meters
 from prerender_core.tokens import ensure_token
 from proxy_addons.addons.chain import chain
 from proxy_addons.internals.master import hooks_of
@@ -43,7 +44,7 @@ class Prerender:
                 raise exceptions.OptionsError(str(error)) from None
 
     async def running(self) -> None:
-        policy = Policy(LiveSettings(self._settings), token=self._token, clock=SYSTEM_CLOCK)
+        policy = Policy(LiveSettings(self._settings), token=self._token, clock=SYSTEM_CLOCK, meters=Meters())
         await self._stack.enter_async_context(policy)
         scripts = ctx.master.addons.get("scriptloader")
         self.addons = chain(policy, (), hooks_of([scripts]) | {"websocket_message"})

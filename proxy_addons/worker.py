@@ -11,6 +11,7 @@ from prerender_core.errors import OperatorError
 from prerender_core.listening import listen_on
 from prerender_core.settings.live import LiveSettings
 from prerender_core.settings.values import Address
+from prerender_core.telemetry.meters import Meters
 from proxy_addons.addons.chain import chain
 from proxy_addons.addons.express_lane import ExpressLane
 from proxy_addons.internals.driver import Driver
@@ -38,6 +39,7 @@ class ProxyWorker:
         self._token = token
         self._clock = clock
         self._inherited = listener
+        self.meters = Meters()
 
     async def __aenter__(self) -> Self:
         settings = self._settings.current
@@ -51,7 +53,7 @@ class ProxyWorker:
                 else listen_on(settings.proxy.listen, "--listen")
             )
             self.address = Address(*port.getsockname()[:2])
-            policy = Policy(self._settings, token=self._token, clock=self._clock)
+            policy = Policy(self._settings, token=self._token, clock=self._clock, meters=self.meters)
             self.policy = await stack.enter_async_context(policy)
 
             master = new_master()
@@ -65,7 +67,8 @@ class ProxyWorker:
             driver = partial(Driver, master=master, mode=mode)
             await stack.enter_async_context(Listener(policy, port, driver))
             self._stack = stack.pop_all()
-        log.info("proxy_listening", address=str(self.address), express_lane=lane.is_open)
+        if settings.proxy.express_lane and not lane.is_open:
+            log.info("express_lane_off", reason="an addon has HTTP hooks")
         return self
 
     async def __aexit__(self, *_: object) -> None:

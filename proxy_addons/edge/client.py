@@ -9,7 +9,7 @@ from grpc_health.v1.health_pb2_grpc import HealthStub
 
 from prerender_core.clock import Clock
 from prerender_core.rpc import bearer, open_channel
-from prerender_core.settings.values import Address
+from prerender_core.settings.services import ControlSettings
 from protos.edge_pb2 import AwaitRenderRequest, AwaitRenderResponse, Visit
 from protos.edge_pb2_grpc import EdgeStub
 from proxy_addons.edge.visits import BATCH, VisitBuffer
@@ -29,16 +29,16 @@ class EdgeClient:
     """A dead control plane refuses calls at once. A frozen one would hold each for its whole wait,
     so its pulse is taken while anyone waits, and nobody waits while it has none."""
 
-    def __init__(self, address: Address, token: str, clock: Clock) -> None:
+    def __init__(self, control: ControlSettings, token: str, clock: Clock) -> None:
         self.visits = VisitBuffer(clock)
-        self._address = address
+        self._control = control
         self._metadata = bearer(token)
         self._waits: set[grpc.aio.Call] = set()
         self._is_frozen = False
         self._is_failing = False
 
     async def __aenter__(self) -> Self:
-        self._channel = open_channel(self._address)
+        self._channel = open_channel(self._control.target, self._control.tls)
         self._stub = EdgeStub(self._channel)
         self._loops = [
             asyncio.create_task(self._keep_reporting()),
@@ -94,11 +94,11 @@ class EdgeClient:
                 self.visits.put_back(report)
                 if not self._is_failing:
                     cause = error.code().name.lower()
-                    log.warning("control_unreachable", address=str(self._address), error=cause)
+                    log.warning("control_unreachable", address=str(self._control.target), error=cause)
                 self._is_failing = True
                 return
             if self._is_failing:
-                log.info("control_reachable", address=str(self._address))
+                log.info("control_reachable", address=str(self._control.target))
             self._is_failing = False
             if len(report.visits) < BATCH:
                 return

@@ -41,6 +41,7 @@ class Exchange:
     relayed_headers: Headers
     wants_body = False
     crawler: Crawler | None = None
+    route: str | None = None
     _error: str | None = None
     _is_finished = False
 
@@ -61,7 +62,7 @@ class Exchange:
         return forwarding.to_origin(request, host, trusted=policy.proxies.includes(request.peer))
 
     def origin_answered(self, status: int, headers: Headers) -> Step:
-        self.relayed_headers = forwarding.to_client(status, headers)
+        self._relay(status, headers)
         request = self.request
         if request.method in ("GET", "HEAD"):
             target = request.target.decode(errors="replace")
@@ -74,27 +75,36 @@ class Exchange:
 
     def origin_failed(self, cause: str) -> None:
         self._error = cause
-        self._policy.edge.visits.count("origin_failures")
+        self._policy.figures.origin_error(cause.partition(":")[0])
         self._answer_failure(504 if cause.endswith("timeout") else 502)
 
     def finish(self, status: int, error: str | None = None) -> None:
         if self._is_finished:
             return
         self._is_finished = True
-        line = {
+        policy, crawler, seconds = self._policy, self.crawler, perf_counter() - self._began
+        name = crawler and crawler.name
+        policy.figures.answered(name, self.route, self.decision, self.reason, seconds)
+        line: dict[str, object] = {
             "method": self.request.method[:32],
             "status": status,
-            "crawler": self.crawler and self.crawler.name,
-            "device": self.crawler and self.crawler.device,
+            "crawler": name,
+            "device": crawler and crawler.device,
+            "route": self.route,
             "decision": self.decision,
             "reason": self.reason,
-            "client": self._policy.proxies.client_of(self.request),
-            "duration_ms": int((perf_counter() - self._began) * 1e6) / 1000,
+            "client": policy.proxies.client_of(self.request),
+            "duration_ms": int(seconds * 1e6) / 1000,
         }
         self._describe(line)
         if error := self._error or error:
             line["error"] = error[:120]
-        self._policy.access_log.write(line)
+        policy.access_log.write(line)
+
+    def _relay(self, status: int, headers: Headers) -> None:
+        self.relayed_headers = forwarding.to_client(status, headers)
+        if status >= 500:
+            self._policy.figures.origin_error("5xx")
 
     def _describe(self, line: dict[str, object]) -> None:
         line["url"] = self.site.url.text + _loggable_path(self.request.target)
@@ -136,10 +146,9 @@ class Bypass(Exchange):
         super().__init__(policy, request, site, reason)
         self.crawler = crawler
 
-    def origin_answered(self, status: int, headers: Headers) -> Step:
-        super().origin_answered(status, headers)
+    def _relay(self, status: int, headers: Headers) -> None:
+        super()._relay(status, headers)
         self.relayed_headers.append((b"Cache-Status", self._cache_status))
-        return None
 
     def _answer_failure(self, status: int) -> None:
         self._ask_to_retry()

@@ -11,7 +11,7 @@ from prerender_core.urls import fold_escapes
 from protos.edge_pb2 import Visit
 from proxy_addons.negative.cache import Lookup
 from proxy_addons.negative.exchange import DEAD_STATUSES, MAX_BODY_BYTES, Question, Reply
-from proxy_addons.policy import answers, forwarding
+from proxy_addons.policy import answers
 from proxy_addons.policy.decision import Decision, Source, decide
 from proxy_addons.policy.exchange import Bypass, Step
 from proxy_addons.policy.messages import Answer, Headers, Request, by_name, without
@@ -45,7 +45,7 @@ class PageExchange(Bypass):
         self, policy: "Policy", request: Request, location: Location, crawler: Crawler
     ) -> None:
         super().__init__(policy, request, location.site, "store_error", crawler)
-        self.location = location
+        self.location, self.route = location, location.route.name
         device = policy.settings.current.devices.serving(crawler.device)
         self._page_id = (location.key, device, location.route.name)
 
@@ -67,8 +67,7 @@ class PageExchange(Bypass):
         return without(super().headers_for_origin(), _CONDITIONS)
 
     def origin_answered(self, status: int, headers: Headers) -> Step:
-        self.relayed_headers = forwarding.to_client(status, headers)
-        self.relayed_headers.append((b"Cache-Status", self._cache_status))
+        self._relay(status, headers)
         if status >= 500:
             self._fall_back()
             return None
@@ -106,11 +105,16 @@ class PageExchange(Bypass):
     def _decide(self, reading: Reading, *, waited: bool = False) -> bool:
         """Returns whether that produced an answer."""
         now, serve = self._policy.clock.now(), self._policy.settings.current.serve
+        is_dead = self._lookup is not None and self._lookup.answer is not None
+        self._reading, self._decided = reading, decide(reading, is_dead, serve, now)
+        return self._carry_out(now, waited=waited)
+
+    def _carry_out(self, now: float, *, waited: bool) -> bool:
+        decided, reading = self._decided, self._reading
         entry = self._lookup and self._lookup.answer
-        self._reading = reading
-        self._decided = decided = decide(reading, entry is not None, serve, now)
         if decided.source is Source.PAGE and reading.page:
             answer = answers.snapshot(reading.page, self.request, now)
+            self._policy.figures.page_served(now - reading.page.rendered_at)
         elif decided.source is Source.VERDICT and reading.verdict:
             answer = answers.verdict(reading.verdict, now)
         elif decided.source is Source.NEGATIVE and entry:
@@ -207,7 +211,6 @@ class PageExchange(Bypass):
 
     def _describe(self, line: dict[str, object]) -> None:
         line["url"] = self.location.key
-        line["route"] = self.location.route.name
         if self._wait:
             line["wait"] = self._wait
 

@@ -10,6 +10,7 @@ from prerender_core.settings.live import LiveSettings
 from prerender_core.settings.schema import Settings
 from prerender_core.settings.sites import Site
 from prerender_core.store.reader import open_page_reader
+from prerender_core.telemetry.meters import Meters
 from prerender_core.urls import InvalidUrlError
 from proxy_addons.edge.client import EdgeClient
 from proxy_addons.negative.cache import NegativeCache
@@ -17,9 +18,11 @@ from proxy_addons.policy.access_log import AccessLog
 from proxy_addons.policy.admission import Refusal, admit
 from proxy_addons.policy.decision import bypass_reason
 from proxy_addons.policy.exchange import Bypass, Exchange, Refused
+from proxy_addons.policy.figures import Figures
 from proxy_addons.policy.forwarding import TrustedProxies
 from proxy_addons.policy.messages import Answer, Request
 from proxy_addons.policy.page_exchange import PageExchange
+from proxy_addons.policy.shadow import Shadow
 from proxy_addons.policy.verification import Verifier
 
 _COMPLAIN_EVERY = 10.0
@@ -30,13 +33,14 @@ log = structlog.get_logger()
 class Policy:
     """What a worker's exchanges share. A transport calls `begin` with each request."""
 
-    def __init__(self, settings: LiveSettings, *, token: str, clock: Clock) -> None:
+    def __init__(self, settings: LiveSettings, *, token: str, clock: Clock, meters: Meters) -> None:
         self.settings = settings
         self.clock = clock
         self.pages = open_page_reader(settings.current)
-        self.edge = EdgeClient(settings.current.control.target, token, clock)
+        self.edge = EdgeClient(settings.current.control, token, clock)
         self.negative = NegativeCache(settings, count=self.edge.visits.count, clock=clock)
         self.access_log = AccessLog(settings)
+        self.figures = Figures(meters)
         self._verifier = Verifier(clock)
         self._quiet_until: dict[str, float] = {}
         self._follow(settings.current)
@@ -77,7 +81,10 @@ class Policy:
         if reason := bypass_reason(request, location):
             return Bypass(self, request, site, reason, crawler)
         assert location is not None
-        return PageExchange(self, request, location, crawler)
+        mode = self.settings.current.serve.mode_for(location.route.name, crawler.name, location.key)
+        if mode == "off":
+            return Bypass(self, request, site, "off", crawler)
+        return (PageExchange if mode == "on" else Shadow)(self, request, location, crawler)
 
     def refuse(self, peer: str, refusal: Refusal) -> Answer:
         """Log and answer something that never became a request."""
