@@ -21,8 +21,13 @@ class YieldBudget:
         self._seconds = seconds
         self._since = time.perf_counter()
 
+    @property
+    def is_spent(self) -> bool:
+        """For loops so tight that even an idle `await` shows."""
+        return time.perf_counter() - self._since >= self._seconds
+
     async def spend(self) -> None:
-        if time.perf_counter() - self._since >= self._seconds:
+        if self.is_spent:
             await asyncio.sleep(0)
             self._since = time.perf_counter()
 

@@ -10,7 +10,6 @@ import orjson
 import structlog
 from structlog.typing import EventDict, Processor, WrappedLogger
 
-
 type Event = tuple[str, dict[str, object]]
 
 # Set while info lines are written as JSON, to the fields that each of them carries.

@@ -76,6 +76,11 @@ LEASED_LANE = Lane(State.LEASED)
 
 
 @lru_cache(maxsize=4096)
+def _lane(kind: str, route: str, cadence: float, listed: bool, changed: bool) -> Lane:
+    return Lane(kind, route, max(1, round(cadence)), listed, changed)
+
+
+@lru_cache(maxsize=4096)
 def parse_lane(text: str) -> Lane:
     kind, route, cadence, listed, changed = text.split(" ")
     return Lane(kind, route, int(cadence), listed == "1", changed == "1")
@@ -138,8 +143,7 @@ class Target(NamedTuple):
             return LEASED_LANE
         retrying = self.strikes > 0 and self.standing is Standing.ACTIVE
         kind = State.RETRYING if retrying else self.standing
-        changed = self.changed_at is not None
-        return Lane(kind, self.route, max(1, round(self.cadence)), self.listed, changed)
+        return _lane(kind, self.route, self.cadence, self.listed, self.changed_at is not None)
 
     def state(self, now: float, *, held: bool = False) -> State:
         return self.lane.state(due=self.due_at <= now, held=held)

@@ -1,8 +1,9 @@
 """Reading and writing the schedule's rows."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
-from itertools import compress, groupby
+from itertools import batched, chain, compress
 from operator import itemgetter, ne
 
 from control.schedule.filing import new_target
@@ -14,9 +15,12 @@ from prerender_core.store.connection import Row
 
 _SELECT = f"SELECT {', '.join(Target._fields)} FROM targets"
 _COLUMNS = (*Target._fields, "lane")
-# A row is written as its difference from the stored one, or from the table's defaults. That binds
-# fewer values, and leaves alone the indexes of the columns that did not change.
-_BLANK = (0, *(Target._field_defaults.get(column) for column in _COLUMNS[1:]))
+# The rest of a new row is the table's defaults.
+_INSERTED = (
+    *("key", "route", "cadence", "due_at", "first_seen_at", "unserved_since", "last_visit_at"),
+    *("lastmod", "changefreq", "gate_at", "standing", "listed", "lane"),
+)
+_inserted_values = itemgetter(*map(_COLUMNS.index, _INSERTED))
 
 _STANDINGS = {standing.value: standing for standing in Standing}
 _CAUSES = {cause.value: cause for cause in Cause}
@@ -66,23 +70,25 @@ def lane_heads(tx: Transaction) -> dict[Lane, float]:
 
 
 def add(tx: Transaction, added: Sequence[Target], reason: str) -> None:
-    if added:
-        rows = ((_BLANK, _noted(tx, None, target, reason)) for target in added)
-        for columns, batch in _differences(rows):
-            tx.db.run_many(_insert(columns), [values for values, _ in batch])
-        tx.db.run("DELETE FROM retired WHERE key IN :keys", keys=[target.key for target in added])
+    # Many rows to a statement, which SQLite runs without holding the interpreter.
+    for batch in batched(added, BATCH_ROWS):
+        rows = (_inserted_values(_noted(tx, None, target, reason)) for target in batch)
+        tx.db.run_many(_insert(len(batch)), [tuple(chain.from_iterable(rows))])
+        tx.db.run("DELETE FROM retired WHERE key IN :keys", keys=[target.key for target in batch])
 
 
 def save(tx: Transaction, edits: Iterable[Edit], reason: str | None = None) -> int:
     """Write the rows that differ, and log each change of state. Returns how many differed."""
-    rows = [
-        ((*old, None), _noted(tx, old, new, reason or new.reason))
-        for old, new in edits
-        if old != new
-    ]
-    for columns, batch in _differences(rows):
-        tx.db.run_many(_update(columns), [(*values, row_id) for values, row_id in batch])
-    return len(rows)
+    # Only the columns that differ, which leaves the other columns' indexes alone.
+    by_columns: defaultdict[tuple[bool, ...], list[Row]] = defaultdict(list)
+    for old, new in edits:
+        if old != new:
+            row = _noted(tx, old, new, reason or new.reason)
+            differs = (*map(ne, old, new), True)
+            by_columns[differs].append((*compress(row, differs), new.id))
+    for differs, batch in by_columns.items():
+        tx.db.run_many(_update(differs), batch)
+    return sum(map(len, by_columns.values()))
 
 
 async def walk(
@@ -126,22 +132,13 @@ def _noted(tx: Transaction, old: Target | None, new: Target, reason: str) -> Row
     return (*new, str(lane))
 
 
-def _differences(
-    rows: Iterable[tuple[Row, Row]],
-) -> Iterator[tuple[tuple[str, ...], list[tuple[Row, int]]]]:
-    """Each row's differing values and its id, in runs that differ in the same columns."""
-    compared = ((tuple(map(ne, old, new)), new) for old, new in rows)
-    for differs, run in groupby(compared, key=itemgetter(0)):
-        batch = [(tuple(compress(new, differs)), new[0]) for _, new in run]
-        yield tuple(compress(_COLUMNS, differs)), batch
+@cache
+def _insert(rows: int) -> str:
+    values = ", ".join([f"({', '.join('?' * len(_INSERTED))})"] * rows)
+    return f"INSERT INTO targets ({', '.join(_INSERTED)}) VALUES {values} ON CONFLICT DO NOTHING"
 
 
 @cache
-def _insert(columns: tuple[str, ...]) -> str:
-    marks = ", ".join("?" * len(columns))
-    return f"INSERT INTO targets ({', '.join(columns)}) VALUES ({marks}) ON CONFLICT DO NOTHING"
-
-
-@cache
-def _update(columns: tuple[str, ...]) -> str:
-    return f"UPDATE targets SET {', '.join(f'{column} = ?' for column in columns)} WHERE id = ?"
+def _update(differs: tuple[bool, ...]) -> str:
+    assignments = ", ".join(f"{column} = ?" for column in compress(_COLUMNS, differs))
+    return f"UPDATE targets SET {assignments} WHERE id = ?"

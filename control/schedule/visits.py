@@ -27,13 +27,21 @@ class Sighting(NamedTuple):
 
 
 def after_visit(
-    target: Target, kind: Visit.Kind.ValueType, now: float, *, served: bool, admitting: bool
+    target: Target,
+    kind: Visit.Kind.ValueType,
+    now: float,
+    *,
+    served: bool,
+    admitting: bool,
+    verdict_in_doubt: bool = False,
 ) -> Target:
     if target.last_visit_at is None or now - target.last_visit_at >= VISIT_RESOLUTION:
         target = target._replace(last_visit_at=now)
     if kind == Visit.KIND_SEEN or served or target.strikes or target.lease_token is not None:
         return target
     if target.standing in NOT_A_PAGE:
+        if verdict_in_doubt:
+            return filing.file_now(target, now)
         revived = kind == Visit.KIND_MISSED and target.cause is Cause.ORIGIN
         if revived and target.due_at > now and target.rechecks < MOST_EARLY_RECHECKS:
             return filing.file_now(target, now)._replace(rechecks=target.rechecks + 1)
@@ -60,7 +68,12 @@ def record(
         if target := after.get(location.key):
             served = _was_just_rendered(tx, target, scopes)
             after[target.key] = after_visit(
-                target, kind, tx.now, served=served, admitting=admitting
+                target,
+                kind,
+                tx.now,
+                served=served,
+                admitting=admitting,
+                verdict_in_doubt=_has_invalidated_verdict(tx, target, scopes),
             )
     targets.save(tx, ((before[key], after[key]) for key in before), "a crawler asked for it")
     return after
@@ -80,6 +93,13 @@ def reason_not_to_wait(tx: Transaction, target: Target) -> str | None:
 def _discovered(location: Location, now: float, *, admitting: bool) -> Target:
     target = filing.new_target(location, now)._replace(last_visit_at=now)
     return target if admitting else filing.set_aside(target, Standing.DEFERRED)
+
+
+def _has_invalidated_verdict(tx: Transaction, target: Target, scopes: Mapping[str, float]) -> bool:
+    if target.cause is not Cause.PAGE or not (at := latest_covering(target.route, scopes)):
+        return False
+    query = "SELECT 1 FROM verdicts WHERE target_id = :id AND verified_at <= :at"
+    return tx.db.row(query, id=target.id, at=at) is not None
 
 
 def _was_just_rendered(tx: Transaction, target: Target, scopes: Mapping[str, float]) -> bool:

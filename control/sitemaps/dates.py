@@ -3,7 +3,6 @@
 import re
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
-from functools import lru_cache
 
 from prerender_core.settings.values import DAY, HOUR
 
@@ -33,7 +32,6 @@ def read_changefreq(text: str) -> float | None:
     return CHANGEFREQ.get(text.lower())
 
 
-@lru_cache(maxsize=1024)
 def _timestamp(text: str) -> float | None:
     for read in (datetime.fromisoformat, _year_first, parsedate_to_datetime):
         try:

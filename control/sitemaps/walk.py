@@ -1,7 +1,8 @@
 """One pass over a sitemap and its children."""
 
+import asyncio
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator
 from urllib.parse import urljoin
 
 import structlog
@@ -19,11 +20,12 @@ from control.store import BATCH_ROWS, Store
 from prerender_core.origin_client import OriginClient
 from prerender_core.settings.values import HOUR
 from prerender_core.sites import ForeignUrlError
-from prerender_core.urls import InvalidUrlError, parse_url
+from prerender_core.urls import parse_url
 from protos.admin_pb2 import SitemapCost, SitemapProgress
 
 log = structlog.get_logger()
 
+ENTRIES_PER_COMMIT = 4 * BATCH_ROWS
 MAX_FILES = 50_000
 MAX_DEPTH = 5
 ERRORS_SHOWN = 20
@@ -103,31 +105,62 @@ class Walk:
     async def _read(self, url: str, fetched: Download, file: catalogue.File) -> list[str]:
         """Returns the file's children."""
         children: dict[str, None] = {}
-        batch: list[Listing] = []
         listed_before = self.progress.listed
         try:
-            for entries in _entries_of(url, fetched):
-                for entry in entries:
-                    batch += self._sort(url, entry, children)
-                    await self._budget.spend()
-                if len(batch) >= BATCH_ROWS:
-                    batch = await self._record(batch, file)
-                await self._budget.spend()
+            await self._record_all(self._batches(url, fetched, children), file)
         except SitemapError as error:  # what came before the fault is still good
-            await self._record(batch, file)
             self.fail(url, error)
             return [*children, *file.children.splitlines()]
-        await self._record(batch, file)
         if self._sitemap:
-            entries_listed = self.progress.listed - listed_before
-            lines = "\n".join(children)
-            read = (file.id, fetched.etag, fetched.last_modified, lines, entries_listed, file.walk)
-            await self._store.write(catalogue.complete_file, catalogue.File._make(read))
+            complete = file._replace(
+                etag=fetched.etag,
+                last_modified=fetched.last_modified,
+                children="\n".join(children),
+                entries=self.progress.listed - listed_before,
+            )
+            await self._store.write(catalogue.complete_file, complete)
         return list(children)
 
-    def _sort(self, base: str, entry: Entry, children: dict[str, None]) -> Iterable[Listing]:
+    async def _batches(
+        self, url: str, fetched: Download, children: dict[str, None]
+    ) -> AsyncIterator[list[Listing]]:
+        batch: list[Listing] = []
+        try:
+            for entries in _entries_of(url, fetched):
+                now = self._store.clock.now()
+                for entry in entries:
+                    batch += self._sort(url, entry, children, now)
+                    if len(batch) == ENTRIES_PER_COMMIT:
+                        yield batch
+                        batch = []
+                    if self._budget.is_spent:
+                        await self._budget.spend()
+                await self._budget.spend()
+        except SitemapError:
+            yield batch
+            raise
+        yield batch
+
+    async def _record_all(
+        self, batches: AsyncIterator[list[Listing]], file: catalogue.File
+    ) -> None:
+        """Each batch is parsed while the one before it is written."""
+        writing = None
+        try:
+            async for batch in batches:
+                if writing:
+                    await writing
+                writing = asyncio.create_task(self._record(batch, file))
+                await asyncio.sleep(0)
+        finally:
+            if writing:
+                await writing
+
+    def _sort(
+        self, base: str, entry: Entry, children: dict[str, None], now: float
+    ) -> Iterable[Listing]:
         """A child joins `children`, a page is returned, and anything else is counted."""
-        sites, skipped = self._settings.served, self.progress.skipped
+        sites = self._settings.served
         try:
             url = urljoin(base, entry.url) if entry.url.startswith("/") else entry.url
             if entry.is_sitemap:
@@ -135,18 +168,17 @@ class Walk:
                     raise SitemapError(f"too_many_files: an index may name {MAX_FILES}")
                 children[first_party_url(url, sites)] = None
             elif (location := sites.locate_claimed(url)).is_page:
-                lastmod = read_lastmod(entry.lastmod, self._store.clock.now())
+                lastmod = read_lastmod(entry.lastmod, now)
                 return [Listing(location, lastmod, read_changefreq(entry.changefreq))]
             else:
-                skipped["not_a_page"] += 1
+                self.progress.skipped["not_a_page"] += 1
         except ForeignUrlError:
-            skipped["foreign"] += 1
-        except (InvalidUrlError, ValueError):
-            skipped["invalid"] += 1
+            self.progress.skipped["foreign"] += 1
+        except ValueError:
+            self.progress.skipped["invalid"] += 1
         return ()
 
-    async def _record(self, batch: list[Listing], file: catalogue.File) -> list[Listing]:
-        """Returns the next, empty, batch."""
+    async def _record(self, batch: list[Listing], file: catalogue.File) -> None:
         progress = self.progress
         progress.listed += len(batch)
         if self._sitemap:
@@ -160,7 +192,6 @@ class Walk:
         progress.deferred += counts["deferred"]
         if counts["retired"]:
             progress.skipped["retired"] += counts["retired"]
-        return []
 
     async def _count(self, batch: list[Listing]) -> Counter[str]:
         unseen = [entry for entry in batch if hash(entry.location.key) not in self._counted]
