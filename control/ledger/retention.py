@@ -16,7 +16,9 @@ def retires_at(target: Target, retention: RetentionSettings) -> float | None:
         return target.first_seen_at + retention.unrendered_for
     if target.listed:
         return None
-    return (target.last_visit_at or target.first_seen_at) + retention.unvisited_for
+    # A purge counts too: the row is what keeps the negative entries from before it void.
+    asked_at = max(target.first_seen_at, target.last_visit_at or 0, target.purged_at or 0)
+    return asked_at + retention.unvisited_for
 
 
 async def retire_due(store: Store) -> int:

@@ -127,14 +127,15 @@ async def test_lifting_the_gate_in_the_settings_admits_what_it_held(start_contro
 
 async def test_retention_takes_only_what_is_unlisted_and_unasked_for(control, origin, clock):
     await list_urls(control, origin, aged(control, "/listed", 5000))
-    await control.visit("/forgotten", "/asked")
+    await control.visit("/forgotten", "/asked", "/purged")
     await control.render_due()
     clock.advance("29d")
     await control.visit("/asked", kind=Visit.KIND_SEEN)
+    await control.admin("Purge", url="/purged")
     clock.advance("1d")
     await retired(control, {"unvisited": 1})
     assert (await control.read("/forgotten")).page is None
-    assert (await control.status()).total == 2
+    assert (await control.status()).total == 3
 
 
 async def test_unserved_counts_pages_that_cannot_be_served(control, clock):
