@@ -6,6 +6,8 @@ sites           which site and route a URL belongs to, and its key
 crawlers/       who is asking
 freshness       what a stored page is worth at a given moment
 store/          connections, migrations and the page reader
+markup          HTML, and the offers in its JSON-LD
+url_lists       a list of URLs, as people save one
 origin_client   requests of our own to a site
 telemetry/      metrics, heartbeats, liveness and readiness
 documents       an answer of the admin API as JSON

@@ -4,6 +4,7 @@ import gzip
 
 from control.invalidation.scopes import invalidations, latest_covering
 from control.ledger.retention import UNVISITED, retires_at
+from control.probe.reports import watching
 from control.results import holds, pages
 from control.schedule import targets
 from control.schedule.target import NOT_ADMITTED, State, Target
@@ -50,6 +51,7 @@ def explain(tx: Transaction, location: Location) -> Explanation:
         last_visit_at=timestamp(target.last_visit_at),
         lastmod=timestamp(target.lastmod),
         verdicts=_verdicts(tx, target),
+        watching=watching(tx, target),
         retires_at=timestamp(retires_at(target, tx.settings.retention)),
     )
 

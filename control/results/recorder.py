@@ -1,9 +1,10 @@
-"""Commits results. A URL's pages, row and strikes move together or not at all."""
+"""Commits results. A URL's pages, row, strikes and baseline move together or not at all."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
 
 from control.ledger.disk import Disk
+from control.probe.baselines import BaselineWriter
 from control.results import holds, pages
 from control.results.decision import Decision, Outcome, decide
 from control.results.findings import PERMANENT_REDIRECTS, Finding, Kind, examine, symptom
@@ -60,6 +61,7 @@ class _Batch:
         self._pages = pages.load(tx, ids)
         self._held = holds.held_routes(tx)
         self._writer = pages.PageWriter(tx, keep_previous=not disk.tight)
+        self._baselines = BaselineWriter(tx, ids)
         self._edits: list[targets.Edit] = []
 
     def record(self) -> list[Recorded]:
@@ -67,6 +69,7 @@ class _Batch:
         for grant, outcome, reason, _ in recorded:
             self._tx.log("result", key=grant.key, job=grant.token, outcome=outcome, reason=reason)
         self._writer.flush()
+        self._baselines.flush()
         targets.save(self._tx, self._edits)
         return recorded
 
@@ -94,7 +97,11 @@ class _Batch:
         if reason := self._hold_over(grant, row, findings, good):
             self._edits.append((row, settle_held(row, reason, tx.now)))
             return Recorded(grant, Outcome.HELD, reason)
-        return self._apply(grant, row, decide(findings, good, row.suspicion))
+        decision = decide(findings, good, row.suspicion)
+        believed = decision.of_kind(Kind.PAGE, Kind.REDIRECT, Kind.NOT_INDEXABLE)
+        whole = decision.ends_pages or decision.outcome is Outcome.RENDERED
+        self._baselines.rendered(row, [seen[device] for device in believed], whole=whole)
+        return self._apply(grant, row, decision)
 
     def _apply(self, grant: Grant, row: Target, decision: Decision) -> Recorded:
         tx = self._tx

@@ -4,5 +4,5 @@ server   binds, and adds health and reflection
 guard    authenticates every call, and turns our errors into status codes
 audit    who changed what
 paging   page sizes and tokens
-admin, edge, render   one servicer each; `operations` is a part of admin
+admin, edge, render   one servicer each; `operations` and `probe` are parts of admin
 """

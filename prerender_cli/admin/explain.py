@@ -1,26 +1,44 @@
 """`prerender explain`."""
 
+from typing import Annotated
+
 from rich.filesize import decimal
 from rich.table import Table
+from typer import Option
 
 from prerender_cli.admin.command import Admin, admin_command
-from prerender_cli.admin.display import cell, facts, span, table, when
+from prerender_cli.admin.display import cell, facts, table, when
 from prerender_cli.options import Url
+from prerender_cli.text import plain
+from prerender_core.wording import span
 from protos import admin_pb2 as pb
 
 
 @admin_command
-def explain(admin: Admin, url: Url) -> None:
+def explain(
+    admin: Admin,
+    url: Url,
+    crawler: Annotated[str, Option(metavar="NAME", help="Whose answer to give.")] = "googlebot",
+) -> None:
     """A URL's state and pages, and the reasons for them."""
-    answer = admin.call(admin.stub.Explain, pb.ExplainRequest(url=url))
+    answer = admin.call(admin.stub.Explain, pb.ExplainRequest(url=url, crawler=crawler))
     verdicts = (
         (each.device, each.status, "; ".join(f"{h.name}: {h.value}" for h in each.headers))
         for each in answer.verdicts
     )
+    watched = (
+        (f"{each.method} {each.url}", each.fields, each.noise_fields, each.shared)
+        for each in answer.watching.requests
+    )
     admin.show(
         answer,
         _schedule(answer),
+        table(
+            ["On", f"{plain(crawler)} would get"],
+            ((it.device, it.detail) for it in answer.prospects),
+        ),
         *map(_page, answer.pages),
+        table(["The probe repeats", "Fields", "Of those, noise", "Shared"], watched),
         table(["Declared by script for", "Status", "Headers"], verdicts),
     )
 
@@ -41,6 +59,9 @@ def _schedule(answer: pb.Explanation) -> Table:
             "Rendered every": span(answer.cadence_seconds) if answer.cadence_seconds else None,
             "Last result": answer.outcome,
             "Strikes": answer.strikes or None,
+            "Probe": f"{answer.watching.mode} {answer.watching.rule}".strip(),
+            "Last probed": when(answer.watching.probed_at),
+            "Mismatch": answer.watching.mismatch,
             "First seen": when(answer.first_seen_at),
             "Last crawled": when(answer.last_visit_at),
             "Retires": when(answer.retires_at),

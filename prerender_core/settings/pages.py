@@ -43,6 +43,7 @@ def _timezone(name: str) -> str:
 
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+TimeZone = Annotated[str, AfterValidator(_timezone)]
 Stored = Annotated[str, BeforeValidator(_as_stored)]
 Cookies = dict[
     Annotated[str, AfterValidator(_cookie_name)], Annotated[Stored, AfterValidator(_cookie_value)]
@@ -58,7 +59,7 @@ class PageSettings(Section):
     """What the visitor already has in localStorage."""
     language: Annotated[str, AfterValidator(_language)] | None = None
     """The browser's language. Without one, `en-US`."""
-    timezone: Annotated[str, AfterValidator(_timezone)] | None = None
+    timezone: TimeZone | None = None
     """The browser's time zone. Without one, `UTC`."""
     block: Many[Text] = ()
     """Never send requests whose URL contains one of these; `*` stands for any characters."""

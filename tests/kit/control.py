@@ -167,6 +167,11 @@ class Control:
         [recorded] = await self.plane.store.write(self.plane.recorder.record, [delivery])
         return recorded.outcome
 
+    async def deliver_all(self, seen_by_grant):
+        """Commit many results at once."""
+        deliveries = [Delivery(g, result_for(_job(g), seen)) for g, seen in seen_by_grant.items()]
+        await self.plane.store.write(self.plane.recorder.record, deliveries)
+
 
 def _job(grant):
     return render_pb2.Job(token=grant.token, url=grant.key, devices=grant.devices)

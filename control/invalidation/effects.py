@@ -1,0 +1,55 @@
+"""How many URLs a scope keeps from being served, or would."""
+
+from collections.abc import Mapping
+
+from control.invalidation.scopes import invalidations, latest_covering
+from control.store import Transaction
+from control.timestamps import timestamp
+from prerender_core.settings.sites import ALL_ROUTES
+from protos.probe_pb2 import InvalidateResponse, Invalidation
+
+_BETWEEN = """
+    SELECT count(*) FROM targets
+    WHERE fresh_until > 0 AND route = :route AND verified_at > :after AND verified_at <= :until
+"""
+
+
+def of_invalidating(tx: Transaction, scope: str) -> InvalidateResponse:
+    now = invalidations(tx)
+    return InvalidateResponse(scope=scope, urls=_count(tx, now, now | {scope: tx.now}, _BETWEEN))
+
+
+def of_lifting(tx: Transaction, scope: str) -> InvalidateResponse:
+    now = invalidations(tx)
+    without = {name: at for name, at in now.items() if name != scope}
+    # Only a reseed marks a row changed and leaves it its pages.
+    waiting = _count(tx, without, now, f"{_BETWEEN} AND changed_at IS NOT NULL")
+    urls = _count(tx, without, now, _BETWEEN)
+    return InvalidateResponse(scope=scope, urls=urls, still_waiting=waiting)
+
+
+def in_force(tx: Transaction) -> list[Invalidation]:
+    return [
+        Invalidation(
+            scope=scope,
+            at=timestamp(at),
+            reason=reason,
+            urls=(effect := of_lifting(tx, scope)).urls,
+            still_waiting=effect.still_waiting,
+        )
+        for scope, at, reason in tx.db.rows(
+            "SELECT scope, at, reason FROM invalidations ORDER BY at DESC"
+        )
+    ]
+
+
+def _count(
+    tx: Transaction, fewer: Mapping[str, float], more: Mapping[str, float], query: str
+) -> int:
+    """The URLs that are served under `fewer` invalidations, and not under `more`."""
+    total = 0
+    for route in {*tx.settings.served.routes, *more} - {ALL_ROUTES}:
+        after, until = latest_covering(route, fewer), latest_covering(route, more)
+        if until > after:
+            total += tx.db.value(query, route=route, after=after, until=until)
+    return total

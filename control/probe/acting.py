@@ -1,0 +1,107 @@
+"""What a change does to a URL. Its pages, its row and its baseline move together or not at all."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from control.batching import Batcher
+from control.probe import baselines
+from control.probe.baselines import Subject
+from control.probe.comparison import Finding, Outcome
+from control.schedule import actions, filing, targets
+from control.schedule.target import Target
+from control.store import BATCH_ROWS, Store, Transaction
+from prerender_core.freshness import Standing
+
+type Verb = Callable[[Transaction, Sequence[Target], str], object]
+
+
+class Action(NamedTuple):
+    subject: Subject
+    finding: Finding
+    pass_id: int = 0
+    reseed: bool = False
+
+
+class Actor:
+    """Runs at most `probe.concurrency` actions at once. Those in flight may share a commit."""
+
+    def __init__(self, store: Store) -> None:
+        self.in_flight = 0
+        self._store = store
+        self._batcher = Batcher(store, commit, BATCH_ROWS)
+        self._freed = asyncio.Event()
+
+    @property
+    def is_busy(self) -> bool:
+        return self.in_flight >= self._store.settings.current.probe.concurrency
+
+    async def wait_for_slot(self) -> None:
+        while self.is_busy:
+            self._freed.clear()
+            await self._freed.wait()
+
+    def start(self, action: Action) -> asyncio.Future[bool]:
+        """Call it straight after `wait_for_slot`. The outcome is that of `commit`."""
+        self.in_flight += 1
+        committed = self._batcher.submit(action)
+        committed.add_done_callback(self._free_slot)
+        return committed
+
+    async def drain(self) -> None:
+        await self._batcher.drain()
+
+    def _free_slot(self, _: object) -> None:
+        self.in_flight -= 1
+        self._freed.set()
+
+
+def commit(tx: Transaction, batch: list[Action]) -> list[bool]:
+    """False for an action whose baseline was replaced while it was being compared."""
+    ids = [action.subject.id for action in batch]
+    rows = {row.id: row for row in targets.lock(tx, ids)}
+    revisions = baselines.revisions(tx, ids)
+    groups: defaultdict[tuple[Verb, str], list[Target]] = defaultdict(list)
+    written, outcomes = [], []
+    for action in batch:
+        subject, finding = action.subject, action.finding
+        row = rows.get(subject.id)
+        is_current = row is not None and revisions.get(row.id, 0) == subject.revision
+        outcomes.append(is_current)
+        if row and is_current and finding.baseline:
+            revisions[row.id] = subject.revision + 1
+            is_seed = finding.outcome is Outcome.SEEDED
+            written.append((row.id, finding.baseline, 0 if is_seed else action.pass_id))
+            if verb := _verb(row, finding.outcome, reseed=action.reseed):
+                groups[verb, f"probe: {finding.reason or 'a new baseline'}"].append(row)
+    for (verb, reason), group in groups.items():
+        verb(tx, group, reason)
+    baselines.put(tx, written)
+    return outcomes
+
+
+def _verb(row: Target, outcome: Outcome, *, reseed: bool) -> Verb | None:
+    is_leased = row.lease_token is not None
+    if outcome is Outcome.SEEDED:
+        # The render in flight may have been answered before this baseline was.
+        return _file if is_leased else None
+    if row.rendered_at is None and row.standing is Standing.ACTIVE and not is_leased:
+        return None  # nothing stored can be wrong, and its first render is still to come
+    if reseed:
+        return _file_as_changed if outcome is Outcome.CHANGED else _file
+    return actions.mark_changed if outcome is Outcome.CHANGED else actions.revalidate
+
+
+def _file(tx: Transaction, rows: Sequence[Target], reason: str) -> None:
+    targets.save(tx, ((row, filing.file_now(row, tx.now)) for row in rows), reason)
+
+
+def _file_as_changed(tx: Transaction, rows: Sequence[Target], reason: str) -> None:
+    """A changed row's place in the queue, but no new generation: its pages stay as they are."""
+    edits = []
+    for row in rows:
+        filed = filing.file_now(row, tx.now)._replace(changed_at=row.changed_at or tx.now)
+        edits.append((row, filed))
+        tx.log("change_found", key=row.key, reason=f"{reason}, in a reseed")
+    targets.save(tx, edits, reason)

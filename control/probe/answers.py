@@ -1,0 +1,163 @@
+"""What a reply says, or why it says nothing."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from itertools import product
+from typing import Any, NamedTuple
+
+import orjson
+
+from control.probe import claims
+from control.probe.fields import (
+    WHOLE,
+    Checksums,
+    Fields,
+    checksums,
+    document_fields,
+    json_fields,
+    matcher,
+    number_of,
+    select,
+    selector_fields,
+)
+from prerender_core.markup import MAX_ITEMS, parse_html, read_offers
+from prerender_core.settings.probe import ProbeRule, ProbeSettings
+from protos.baseline_pb2 import Answer
+from protos.render_pb2 import ProductOffer
+
+STATUS = "(status)"
+GONE = (404, 410)
+REDIRECTS = (301, 302, 303, 307, 308)
+
+
+class ProbeError(Exception):
+    """The origin did not say whether the data has moved."""
+
+
+class Request(NamedTuple):
+    method: str
+    url: str
+    headers: dict[str, str]
+    body: bytes = b""
+
+
+class Reply(NamedTuple):
+    status: int
+    body: bytes = b""
+    content_type: str = ""
+    etag: str = ""
+    last_modified: str = ""
+    retry_after: str = ""
+
+
+class Seen(NamedTuple):
+    """A reply, read."""
+
+    reply: Reply
+    fields: Fields
+    sums: Checksums
+    is_json: bool = False
+    offers: Sequence[ProductOffer] = ()
+    soft: Sequence[int] = ()
+
+    def as_answer(self, price_fields: Collection[int] = ()) -> Answer:
+        return Answer(
+            status=self.reply.status,
+            etag=self.reply.etag,
+            last_modified=self.reply.last_modified,
+            fields=self.sums.keys(),
+            values=self.sums.values(),
+            offers=claims.offers_in(self.fields, price_fields) if price_fields else self.offers,
+            is_json=self.is_json,
+            soft_fields=self.soft,
+        )
+
+
+def sums_of(answer: Answer) -> Checksums:
+    return dict(zip(answer.fields, answer.values, strict=True))
+
+
+def read_learned(reply: Reply, settings: ProbeSettings, *, is_document: bool) -> Seen:
+    if reply.status in GONE or (is_document and reply.status in REDIRECTS):
+        return _absence(reply)
+    _require_success(reply)
+    try:
+        return _seen(reply, json_fields(orjson.loads(reply.body)), settings, is_json=True)
+    except orjson.JSONDecodeError:
+        if "html" not in reply.content_type:
+            whole = defaultdict(list, {WHOLE: [reply.body.decode("latin-1")]})
+            return _seen(reply, whole, settings)
+    page = parse_html(reply.body)
+    return _seen(reply, document_fields(page), settings, offers=read_offers(page))
+
+
+def read_by_rule(reply: Reply, rule: ProbeRule) -> Seen:
+    if reply.status in rule.withdrawn or (not rule.request and reply.status in REDIRECTS):
+        return _absence(reply)._replace(offers=[claims.WITHDRAWN])
+    _require_success(reply)
+    if rule.selectors or not rule.request:
+        page = parse_html(reply.body)
+        offers = read_offers(page)
+        fields = selector_fields(page, rule.selectors)
+        for offer, name in product(offers, ("sku", "price", "currency", "availability")):
+            fields[f"offers.{name}"].append(getattr(offer, name))
+        return _seen(reply, fields, rule, offers=offers)
+    try:
+        data = orjson.loads(reply.body)
+    except orjson.JSONDecodeError:
+        raise ProbeError("the answer is not JSON") from None
+    if isinstance(data, dict) and data.get("errors") and "data" in data:
+        raise ProbeError("the answer reports errors")
+    fields = json_fields(data, rule.paths)
+    return _seen(reply, fields, rule, is_json=True, offers=_stated_offers(data, rule))
+
+
+def require_comparable(old: Answer, seen: Seen) -> None:
+    """A challenge page or an error can come with status 200, and is no news of the data."""
+    if old.status >= 300 or STATUS in seen.fields:
+        return
+    if old.is_json and not seen.is_json:
+        raise ProbeError("the answer is no longer JSON")
+    for name in ("errors[].message", "error", "error.message"):
+        if any(seen.fields.get(name, ())) and number_of(name) not in old.fields:
+            raise ProbeError("the answer reports errors")
+
+
+def _require_success(reply: Reply) -> None:
+    if not 200 <= reply.status < 300:
+        raise ProbeError(f"the origin answered {reply.status}")
+
+
+def _absence(reply: Reply) -> Seen:
+    kind = "redirected" if reply.status in REDIRECTS else "withdrawn"
+    fields = defaultdict(list, {STATUS: [kind]})
+    return Seen(Reply(reply.status), fields, checksums(fields))
+
+
+def _seen(
+    reply: Reply,
+    fields: Fields,
+    terms: ProbeRule | ProbeSettings,
+    *,
+    is_json: bool = False,
+    offers: Sequence[ProductOffer] = (),
+) -> Seen:
+    if terms.ignore:
+        for name in list(filter(matcher(terms.ignore), fields)):
+            del fields[name]
+    soft = [number_of(name) for name in filter(matcher(terms.soft), fields)] if terms.soft else ()
+    return Seen(reply, fields, checksums(fields), is_json, offers, soft)
+
+
+def _stated_offers(data: Any, rule: ProbeRule) -> list[ProductOffer]:
+    if not (rule.price or rule.availability):
+        return []
+    prices, availabilities = (
+        [str(value) for _, value in select(data, path) if value is not None] if path else []
+        for path in (rule.price, rule.availability)
+    )
+    if len(prices) == len(availabilities):
+        pairs = list(zip(prices, availabilities, strict=True))
+    else:
+        pairs = list(product(prices[:MAX_ITEMS] or [""], sorted(set(availabilities)) or [""]))
+    return [ProductOffer(price=price, availability=state) for price, state in pairs[:MAX_ITEMS]]

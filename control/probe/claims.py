@@ -1,0 +1,82 @@
+"""Whether a page's own offers disagree with the origin's."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from decimal import Decimal, InvalidOperation
+from typing import Any
+
+from control.probe.fields import number_of
+from protos.render_pb2 import ProductOffer
+
+WITHDRAWN = ProductOffer(availability="(withdrawn)")
+
+_PRICE_NAME = re.compile(r"price|amount|cost", re.IGNORECASE)
+_AVAILABILITY = {"true": "instock", "false": "outofstock"}
+_NOT_LETTERS = re.compile(r"[^a-z]")
+
+
+def disagreement(page: Sequence[ProductOffer], origin: Sequence[ProductOffer]) -> str:
+    """Offers are paired by SKU. Without one in common, a single offer that agrees is enough."""
+    if not (page and origin):
+        return ""
+    by_sku: dict[str, list[ProductOffer]] = {}
+    for offer in origin:
+        by_sku.setdefault(offer.sku, []).append(offer)
+    paired = [([offer], by_sku[offer.sku]) for offer in page if offer.sku and offer.sku in by_sku]
+    for ours, theirs in paired or [(list(page), list(origin))]:
+        if not any(_agree(a, b) for a in ours for b in theirs):
+            return f"the page offers {_in_words(ours[0])}, and the origin {_in_words(theirs[0])}"
+    return ""
+
+
+def find_price_fields(fields: Mapping[str, list[Any]], page: Sequence[ProductOffer]) -> list[int]:
+    """The fields of an answer that the page took a price from."""
+    shown = {amount for offer in page for amount in _amounts(offer.price)}
+    return [
+        number_of(name)
+        for name, values in fields.items()
+        if shown
+        and _PRICE_NAME.search(name)
+        and any(not shown.isdisjoint(_amounts(str(value))) for value in values)
+    ]
+
+
+def offers_in(fields: Mapping[str, list[Any]], numbers: Collection[int]) -> list[ProductOffer]:
+    """Every price that those fields state now."""
+    prices = (str(v) for name in fields if number_of(name) in numbers for v in fields[name])
+    return [ProductOffer(price=price) for price in dict.fromkeys(prices)]
+
+
+def _agree(ours: ProductOffer, theirs: ProductOffer) -> bool:
+    """What only one side states is no disagreement."""
+    if theirs.availability == WITHDRAWN.availability:
+        return False
+    if ours.price != theirs.price:
+        shown, stated = _amounts(ours.price), _amounts(theirs.price)
+        if shown and stated and shown[0] not in stated:
+            return False
+    if ours.currency and theirs.currency and ours.currency != theirs.currency:
+        return False
+    if ours.availability and theirs.availability:
+        return _availability(ours.availability) == _availability(theirs.availability)
+    return True
+
+
+def _amounts(price: str) -> tuple[Decimal, ...]:
+    """What a price may mean: APIs often count in cents."""
+    try:
+        amount = Decimal(price)
+        if not amount.is_finite() or abs(amount.adjusted()) > 20:
+            return ()
+    except InvalidOperation:
+        return ()
+    return (amount, amount / 100) if price.isdecimal() else (amount,)
+
+
+def _availability(text: str) -> str:
+    word = _NOT_LETTERS.sub("", text.rpartition("/")[2].lower())
+    return _AVAILABILITY.get(word, word)
+
+
+def _in_words(offer: ProductOffer) -> str:
+    return " ".join(filter(None, (offer.price, offer.currency, offer.availability)))[:100]

@@ -1,0 +1,188 @@
+"""What the origin's answers mean for a URL."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+from control.probe.answers import STATUS, Seen, sums_of
+from control.probe.baselines import Subject
+from control.probe.claims import disagreement
+from control.probe.fields import field_of, moved, number_of
+from control.probe.rules import Ruled
+from control.results.findings import one_line
+from prerender_core.settings.values import HOUR, MINUTE
+from protos.baseline_pb2 import Answer, Baseline, Watch
+
+NAMES_IN_A_REASON = 5
+
+
+class Outcome(StrEnum):
+    UNCHANGED = "unchanged"
+    CHANGED = "changed"
+    SOFT = "soft"
+    SEEDED = "seeded"
+    MISMATCHED = "mismatched"
+    UNWATCHED = "unwatched"
+    """What could be asked has not moved, but the page's content comes from elsewhere."""
+    NOTHING_TO_ASK = "nothing_to_ask"
+    FAILED = "failed"
+    ACTION_FAILED = "action_failed"
+
+
+class Look(NamedTuple):
+    """One request, repeated."""
+
+    seen: Seen | None
+    """None if the answer is the baseline's, or if the request failed."""
+    asked_at: float
+    noise: frozenset[int] = frozenset()
+    shared: bool = False
+    failure: str = ""
+
+
+class Finding(NamedTuple):
+    outcome: Outcome
+    reason: str = ""
+    baseline: Baseline | None = None
+    """Set if there is something to write."""
+    asked_at: float = 0.0
+    """When the earliest of its requests was made."""
+
+
+def unexplained(watch: Watch, seen: Seen) -> set[int]:
+    return moved(sums_of(watch.answer), seen.sums).difference(watch.noise)
+
+
+def judge_by_rule(subject: Subject, ruled: Ruled, look: Look) -> Finding:
+    old = subject.baseline
+    if old.recipe == ruled.recipe and old.watches:
+        return _judge(subject, {0: look}, learned=False)
+    assert look.seen is not None
+    if not look.seen.fields:
+        return Finding(Outcome.UNWATCHED)
+    new = _copy(old)
+    new.rule, new.recipe, new.partial = ruled.rule.name, ruled.recipe, False
+    del new.watches[:]
+    answer = new.watches.add(answer=look.seen.as_answer()).answer
+    mismatch = _mismatch(subject, answer)
+    if mismatch not in ("", old.mismatch):
+        return _change(Outcome.CHANGED, mismatch, new, mismatch)
+    # An answer from after the render says nothing of the page, unless their offers agree.
+    new.vouches = bool(answer.offers and any(subject.offers()) and not mismatch)
+    new.vouches &= not old.awaits_render
+    return Finding(Outcome.SEEDED, "", new, look.asked_at)
+
+
+def judge_learned(subject: Subject, recipe: int, looks: Mapping[int, Look]) -> Finding:
+    """`looks` is by the id of the watch."""
+    if subject.baseline.recipe == recipe or any(look.failure for look in looks.values()):
+        return _judge(subject, looks, learned=True, recipe=recipe)
+    # `probe.ignore` was edited. The fields that both answers have are compared all the same.
+    finding = _judge(subject, looks, learned=True, recipe=recipe)
+    new = finding.baseline or _copy(subject.baseline)
+    new.recipe = recipe
+    for watch in new.watches:
+        if (look := looks.get(watch.id)) and look.seen:
+            watch.answer.CopyFrom(look.seen.as_answer(watch.price_fields))
+    return finding if finding.baseline else Finding(Outcome.SEEDED, "", new, finding.asked_at)
+
+
+def _judge(
+    subject: Subject, looks: Mapping[int, Look], *, learned: bool, recipe: int | None = None
+) -> Finding:
+    old = subject.baseline
+    hard: list[str] = []
+    soft: list[str] = []
+    answers: dict[int, Answer] = {}
+    mismatch = ""
+    for watch in old.watches:
+        if (look := looks.get(watch.id)) is None or look.failure:
+            continue
+        answer = watch.answer
+        if look.seen:
+            numbers = unexplained(watch, look.seen) - look.noise
+            if recipe not in (None, old.recipe) and STATUS not in look.seen.fields:
+                numbers = {n for n in numbers if n in look.seen.sums and n in answer.fields}
+            if numbers or answer.offers or look.seen.offers:
+                answer = look.seen.as_answer(watch.price_fields)
+            if numbers:
+                answers[watch.id] = answer
+                _sort_changes(numbers, watch, look, hard, soft, learned=learned)
+        if look.noise.isdisjoint(watch.price_fields):
+            mismatch = mismatch or _mismatch(subject, answer)
+
+    is_new_mismatch = mismatch not in ("", old.mismatch)
+    if hard or soft or is_new_mismatch:
+        outcome = Outcome.CHANGED if hard or is_new_mismatch else Outcome.SOFT
+        names = ", ".join(list(dict.fromkeys(hard or soft))[:NAMES_IN_A_REASON])
+        reason = mismatch if is_new_mismatch and not hard else one_line(f"{names} moved")
+        return _change(outcome, reason, _with_answers(old, answers), mismatch)
+    return _no_change(old, looks, mismatch)
+
+
+def _no_change(old: Baseline, looks: Mapping[int, Look], mismatch: str) -> Finding:
+    for look in looks.values():
+        if look.failure:
+            return Finding(Outcome.FAILED, look.failure)
+    asked_at = min(look.asked_at for look in looks.values())
+    if mismatch:
+        return Finding(Outcome.MISMATCHED, mismatch, None, asked_at)
+    return Finding(Outcome.UNWATCHED if old.partial else Outcome.UNCHANGED, "", None, asked_at)
+
+
+def _sort_changes(
+    numbers: set[int], watch: Watch, look: Look, hard: list[str], soft: list[str], *, learned: bool
+) -> None:
+    assert look.seen is not None
+    fields = look.seen.fields
+    changed = {field_of(number) for number in numbers}
+    for name, values in fields.items():
+        if (number := number_of(name)) in changed:
+            changed.remove(number)
+            is_soft = look.shared or number in look.seen.soft
+            # Only a re-render proves a coarse clock noise, but it is no reason to stop serving.
+            is_soft = is_soft or (learned and _tells_the_time(values[0], look.asked_at))
+            (soft if is_soft else hard).append(name)
+    if changed and STATUS not in fields:
+        is_soft = look.shared or changed <= set(watch.answer.soft_fields)
+        (soft if is_soft else hard).append("a field that is gone")
+
+
+def _tells_the_time(value: Any, now: float) -> bool:
+    if isinstance(value, str):
+        try:
+            value = datetime.fromisoformat(value).timestamp() if ":" in value else float(value)
+        except (ValueError, OverflowError):
+            return False
+    return isinstance(value, int | float) and any(
+        now - HOUR <= value / unit <= now + MINUTE for unit in (1, 1000)
+    )
+
+
+def _mismatch(subject: Subject, answer: Answer) -> str:
+    if not answer.offers or subject.baseline.awaits_render:
+        return ""
+    found = (disagreement(offers, answer.offers) for offers in subject.offers())
+    return one_line(next(filter(None, found), ""))
+
+
+def _change(outcome: Outcome, reason: str, new: Baseline, mismatch: str) -> Finding:
+    new.vouches, new.awaits_render, new.mismatch = False, True, mismatch or new.mismatch
+    return Finding(outcome, reason, new)
+
+
+def _with_answers(old: Baseline, answers: Mapping[int, Answer]) -> Baseline:
+    new = _copy(old)
+    for watch in new.watches:
+        if watch.id in answers:
+            if not watch.HasField("rendered"):
+                watch.rendered.CopyFrom(watch.answer)
+            watch.answer.CopyFrom(answers[watch.id])
+    return new
+
+
+def _copy(baseline: Baseline) -> Baseline:
+    copy = Baseline()
+    copy.CopyFrom(baseline)
+    return copy

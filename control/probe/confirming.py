@@ -1,0 +1,91 @@
+"""What finding no change does to a URL: it heals an invalidated page, and may postpone a render."""
+
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from control.invalidation.scopes import invalidations, latest_covering
+from control.probe import baselines
+from control.results import pages
+from control.schedule import targets
+from control.schedule.cadence import spread
+from control.schedule.target import NOT_A_PAGE, State, Target
+from control.store import Transaction
+
+
+class Confirmation(NamedTuple):
+    """The origin still gives the answers that these pages were made from."""
+
+    target_id: int
+    route: str
+    revision: int
+    digests: Collection[str]
+    asked_at: float
+
+
+def note_probed(tx: Transaction, ids: list[int]) -> None:
+    tx.db.run(
+        "UPDATE baselines SET probed_at = :now WHERE target_id IN :ids AND probed_at IS NOT NULL",
+        now=tx.now,
+        ids=ids,
+    )
+
+
+def confirm(tx: Transaction, confirmations: Sequence[Confirmation]) -> tuple[int, int]:
+    """Returns how many URLs were healed, and how many postponed."""
+    scopes, max_age = invalidations(tx), tx.settings.probe.postpone_up_to
+    useful = {c.target_id: c for c in confirmations if max_age or latest_covering(c.route, scopes)}
+    if not useful:
+        return 0, 0
+    rows = targets.lock(tx, list(useful))
+    revisions, stored = baselines.revisions(tx, list(useful)), pages.load(tx, list(useful))
+    healed = postponed = 0
+    edits, rewritten = [], []
+    for row in rows:
+        confirmation, before = useful[row.id], stored[row.id]
+        if revisions.get(row.id) != confirmation.revision:
+            continue
+        vouched = {
+            device: page
+            for device, page in before.items()
+            if page.generation == row.generation and page.digest in confirmation.digests
+        }
+        invalidated_at = latest_covering(row.route, scopes)
+        healed += _heal(tx, row, vouched, invalidated_at, confirmation.asked_at)
+        new = row
+        if max_age and vouched.keys() >= set(tx.settings.devices.default):
+            new = _postpone(row, vouched, max_age, tx.now)
+            postponed += new.due_at > row.due_at
+        rewritten += [page for device, page in vouched.items() if page != before[device]]
+        edits.append((row, pages.summarised(tx, new, before | vouched)))
+    pages.put(tx, rewritten)
+    targets.save(tx, edits, "the probe found it unchanged")
+    return healed, postponed
+
+
+def _heal(
+    tx: Transaction, row: Target, vouched: pages.Pages, invalidated_at: float, asked_at: float
+) -> bool:
+    if not 0 < invalidated_at < asked_at:
+        return False
+    doubted = [page for page in vouched.values() if page.verified_at <= invalidated_at]
+    vouched.update({page.device: page._replace(verified_at=asked_at) for page in doubted})
+    verdicts = row.standing in NOT_A_PAGE and tx.db.run(
+        "UPDATE verdicts SET verified_at = :at"
+        " WHERE target_id = :id AND generation = :generation AND verified_at <= :invalidated_at",
+        at=asked_at,
+        id=row.id,
+        generation=row.generation,
+        invalidated_at=invalidated_at,
+    )
+    return bool(doubted or verdicts)
+
+
+def _postpone(row: Target, vouched: pages.Pages, max_age: float, now: float) -> Target:
+    """A row that is already due stays due: somebody may have filed it."""
+    if row.state(now) is not State.FRESH or row.rendered_at is None:
+        return row
+    for device, page in vouched.items():
+        fresh_until = min(now + row.cadence, page.rendered_at + max_age)
+        vouched[device] = page._replace(fresh_until=max(page.fresh_until, fresh_until))
+    due_at = min(now + spread(row.key, row.cadence), row.rendered_at + spread(row.key, max_age))
+    return row._replace(due_at=max(row.due_at, due_at))

@@ -1,0 +1,54 @@
+"""The HTTP endpoint through which a site says which URLs it has changed."""
+
+import asyncio
+import hmac
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from control.probe import declared
+from control.store import Store
+from prerender_core.documents import as_document
+from prerender_core.errors import OperatorError
+from prerender_core.store.connection import StoreError
+from prerender_core.url_lists import MAX_BYTES, TOO_LARGE, parse_url_list
+
+
+def changed_hook(store: Store, token: str) -> Handler:
+    """It answers once every URL is marked, so 200 means that none of them is served."""
+    expected = f"Bearer {token}".encode()
+
+    async def handle(request: web.Request) -> web.Response:
+        offered = request.headers.get("Authorization", "").encode(errors="replace")
+        if not hmac.compare_digest(offered, expected):
+            refusal = _refusal(401, "wrong or missing token; send `Authorization: Bearer TOKEN`")
+            refusal.headers["WWW-Authenticate"] = "Bearer"
+            return refusal
+        if (body := await _read_body(request)) is None:
+            return _refusal(413, TOO_LARGE)
+        try:
+            urls = await asyncio.to_thread(parse_url_list, body)
+            # Shielded: a caller that stops waiting has still said that its URLs changed.
+            marked = await asyncio.shield(declared.mark_changed(store, urls))
+        except OperatorError as error:
+            return _refusal(400, str(error))
+        except StoreError as error:
+            return _refusal(503, f"the store is not answering: {error}; send the list again")
+        return web.json_response(as_document(marked))
+
+    return handle
+
+
+async def _read_body(request: web.Request) -> bytes | None:
+    if (request.content_length or 0) > MAX_BYTES:
+        return None
+    body = bytearray()
+    async for chunk in request.content.iter_any():
+        body += chunk
+        if len(body) > MAX_BYTES:
+            return None
+    return bytes(body)
+
+
+def _refusal(status: int, reason: str) -> web.Response:
+    return web.json_response({"error": reason}, status=status)

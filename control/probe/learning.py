@@ -1,0 +1,213 @@
+"""The baseline that a render leaves, and what a re-render teaches."""
+
+import gzip
+import re
+import zlib
+from collections.abc import Iterator, Sequence
+from hashlib import blake2b
+
+from control.probe import claims
+from control.probe.answers import (
+    REDIRECTS,
+    ProbeError,
+    Reply,
+    Request,
+    Seen,
+    read_by_rule,
+    read_learned,
+    sums_of,
+)
+from control.probe.fields import field_of, moved, number_of
+from control.probe.rules import Rulebook, Ruled
+from prerender_core.markup import parse_html
+from prerender_core.settings.probe import ProbeSettings
+from protos.baseline_pb2 import Answer, Baseline, Watch
+from protos.render_pb2 import DeviceResult, Facts, ObservedRequest, Snapshot
+
+# Once could be a price that moved and moved back. Twice, the origin answers the probe differently.
+DISPUTES_TO_ACCEPT = 2
+
+STYLESHEETS = "//link[@rel='stylesheet']/@href"
+SCRIPTS_AND_STYLESHEETS = f"//script/@src|{STYLESHEETS}"
+
+_NOT_REPEATED = re.compile(
+    r"host|connection|content-length|accept-encoding|proxy-.*|x-prerender", re.IGNORECASE
+)
+_NOT_WORDS = re.compile(r"@|^(?:meta|title)\b")
+
+
+def after_render(
+    old: Baseline | None, key: str, devices: Sequence[DeviceResult], book: Rulebook, now: float
+) -> Baseline | None:
+    """None if there is nothing to keep."""
+    snapshots = [device.snapshot for device in devices if device.HasField("snapshot")]
+    observed: dict[int, ObservedRequest] = {}
+    for device in devices:
+        for request in device.observations.requests:
+            observed.setdefault(request_id(request.method, request.url, request.body), request)
+    new = Baseline(pages=[snapshot.digest for snapshot in snapshots], vouches=True, rendered_at=now)
+    if document := next((each for each in observed.values() if each.is_document), None):
+        new.bundle = bundle_checksum(asset_urls(document.response))
+    if ruled := book.find(key):
+        _follow_rule(new, old, ruled, observed)
+    elif observed and book.settings.probe.learn:
+        new.recipe = book.learned_recipe
+        new.partial = any(device.observations.incomplete for device in devices)
+        _learn(new, old, observed, snapshots, book.settings.probe)
+    else:
+        return None
+    if old and old.mismatch:
+        found = (
+            claims.disagreement(snapshot.facts.offers, watch.answer.offers)
+            for watch in new.watches
+            for snapshot in snapshots
+        )
+        new.mismatch = next(filter(None, found), "")
+    return new
+
+
+def request_id(method: str, url: str, body: bytes) -> int:
+    digest = blake2b(f"{method} {url} ".encode() + body, digest_size=8).digest()
+    return int.from_bytes(digest, signed=True)
+
+
+def request_of(watch: Watch) -> Request:
+    headers = {header.name: header.value for header in watch.headers}
+    return Request(watch.method, watch.url, headers, watch.body and zlib.decompress(watch.body))
+
+
+def asset_urls(html: bytes, path: str = SCRIPTS_AND_STYLESHEETS) -> list[str]:
+    return [str(url) for url in parse_html(html).xpath(path)]
+
+
+def bundle_checksum(urls: Sequence[str]) -> int:
+    return zlib.crc32("\n".join(urls).encode())
+
+
+def _follow_rule(
+    new: Baseline, old: Baseline | None, ruled: Ruled, observed: dict[int, ObservedRequest]
+) -> None:
+    """If the page made the rule's very request, its answer is the baseline."""
+    new.rule, new.recipe = ruled.rule.name, ruled.recipe
+    kept = old.watches[0] if old and old.recipe == ruled.recipe and old.watches else None
+    answer = _answer_to_the_page(ruled, observed)
+    disputes = kept.disputes if kept else 0
+    if answer and kept and kept.HasField("rendered") and disputes < DISPUTES_TO_ACCEPT:
+        disputes = disputes + 1 if moved(sums_of(kept.answer), sums_of(answer)) else 0
+    if answer and disputes < DISPUTES_TO_ACCEPT:
+        new.watches.add(answer=answer, disputes=disputes)
+    elif kept:
+        new.watches.add(answer=kept.answer, disputes=disputes)
+
+
+def _answer_to_the_page(ruled: Ruled, observed: dict[int, ObservedRequest]) -> Answer | None:
+    method, url, headers, body = ruled.request
+    if (made := observed.get(request_id(method, url, body))) is None:
+        return None
+    if not headers.items() <= {(header.name.lower(), header.value) for header in made.headers}:
+        return None
+    try:
+        seen = read_by_rule(_reply(made), ruled.rule)
+    except ProbeError:
+        return None
+    return seen.as_answer() if seen.fields else None
+
+
+def _learn(
+    new: Baseline,
+    old: Baseline | None,
+    observed: dict[int, ObservedRequest],
+    snapshots: Sequence[Snapshot],
+    settings: ProbeSettings,
+) -> None:
+    facts = snapshots[0].facts if snapshots else Facts()
+    answers: dict[int, Seen] = {}
+    for number, request in observed.items():
+        try:
+            reply = _reply(request)
+            answers[number] = read_learned(reply, settings, is_document=request.is_document)
+        except ProbeError:  # a visitor's 401 holds no content, but a redirect leads to some
+            new.partial |= request.status in REDIRECTS
+    has_data = any(not observed[number].is_document for number in answers)
+    for number, seen in answers.items():
+        request = observed[number]
+        if request.is_document and 2 * _words(seen) < facts.words:  # only a shell
+            if has_data:
+                continue
+            new.partial = True
+        price_fields = claims.find_price_fields(seen.fields, facts.offers)
+        new.watches.add(
+            id=number,
+            method=request.method,
+            url=request.url,
+            headers=[each for each in request.headers if not _NOT_REPEATED.fullmatch(each.name)],
+            body=request.body and zlib.compress(request.body),
+            is_document=request.is_document,
+            answer=seen.as_answer(price_fields),
+            price_fields=price_fields,
+        )
+    if old and not old.rule:
+        _relearn(new, old, answers, snapshots)
+
+
+def _relearn(
+    new: Baseline, old: Baseline, answers: dict[int, Seen], snapshots: Sequence[Snapshot]
+) -> None:
+    """Compare the two renders: what each was answered, and what each made of it."""
+    before = {watch.id: watch for watch in old.watches}
+    pairs = [(before[watch.id], watch) for watch in new.watches if watch.id in before]
+    moves = [moved(sums_of(_last_rendered(was)), sums_of(now.answer)) for was, now in pairs]
+    is_same = bool(snapshots) and new.pages == old.pages and new.recipe == old.recipe
+    # When nothing but noise can explain new content, it was not noise.
+    misjudged = (
+        not is_same
+        and new.bundle == old.bundle
+        and all(move <= set(was.noise) for (was, _), move in zip(pairs, moves, strict=True))
+    )
+    for (was, now), move in zip(pairs, moves, strict=True):
+        noise = set(was.noise) - move if misjudged else set(was.noise)
+        now.disputes = was.disputes
+        if is_same and _last_rendered(was).status == now.answer.status:
+            noise |= set(_unshown(move - noise, answers[now.id], snapshots[0]))
+            if was.HasField("rendered"):
+                _weigh_dispute(was, now, noise)
+        now.noise.extend(sorted(noise))
+
+
+def _last_rendered(watch: Watch) -> Answer:
+    return watch.rendered if watch.HasField("rendered") else watch.answer
+
+
+def _weigh_dispute(was: Watch, now: Watch, noise: set[int]) -> None:
+    """The probe saw a change, and the page is the same. Did the render see that change?"""
+    is_disputed = moved(sums_of(was.answer), sums_of(now.answer)) - noise
+    now.disputes = was.disputes + 1 if is_disputed else 0
+    if now.disputes >= DISPUTES_TO_ACCEPT:
+        now.rendered.CopyFrom(now.answer)
+        now.answer.CopyFrom(was.answer)
+
+
+def _unshown(numbers: set[int], seen: Seen, snapshot: Snapshot) -> Iterator[int]:
+    """One item of a list can move unseen while the page shows another, so lists must be absent."""
+    lists = {number_of(name): values for name, values in seen.fields.items() if len(values) > 1}
+    html = ""
+    for number in numbers:
+        if values := lists.get(field_of(number)):
+            html = html or gzip.decompress(snapshot.gzip).decode(errors="replace")
+            # Flags and whole numbers are often shown as something else: a badge, a price.
+            if any(isinstance(value, int) or str(value) in html for value in values[:200]):
+                continue
+        yield number
+
+
+def _words(seen: Seen) -> int:
+    return sum(
+        len(str(value).split())
+        for name, values in seen.fields.items()
+        if not _NOT_WORDS.search(name) and not name.startswith("script ")
+        for value in values
+    )
+
+
+def _reply(made: ObservedRequest) -> Reply:
+    return Reply(made.status, made.response, made.content_type, made.etag, made.last_modified)

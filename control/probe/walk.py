@@ -1,0 +1,209 @@
+"""One pass: its fetchers, the action slots beside them, and the heartbeat."""
+
+import asyncio
+from collections import deque
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+
+from control.pacing import YieldBudget, log_fault
+from control.probe import baselines, confirming, passes
+from control.probe.acting import Action, Actor
+from control.probe.baselines import Subject
+from control.probe.comparison import Finding, Outcome
+from control.probe.confirming import Confirmation
+from control.probe.examiner import Examiner
+from control.store import Store, Transaction
+from prerender_core.telemetry.catalogue import PROBES
+from prerender_core.telemetry.meters import Meters
+from protos.probe_pb2 import ProbePass
+
+FETCHERS = 16
+HEARTBEAT_SECONDS = 1.0
+YIELD_SECONDS = 0.001
+# A render that lands during a probe replaces the baseline, and the URL is probed again.
+MOST_ATTEMPTS = 3
+EXAMPLES_PER_OUTCOME = 5
+
+_COUNTED_AS = {
+    Outcome.UNCHANGED: ("probed", "unchanged"),
+    Outcome.CHANGED: ("probed", "triggered"),
+    Outcome.SOFT: ("probed", "triggered", "soft"),
+    Outcome.SEEDED: ("probed", "seeded"),
+    Outcome.MISMATCHED: ("probed", "mismatched"),
+    Outcome.UNWATCHED: ("probed", "unwatched"),
+    Outcome.NOTHING_TO_ASK: ("unwatched",),
+    Outcome.FAILED: ("probed", "errors"),
+    Outcome.ACTION_FAILED: ("probed", "errors", "action_errors"),
+}
+
+
+@dataclass(slots=True)
+class _Step:
+    subject: Subject
+    attempts: int = 0
+    finding: Finding | None = None
+    """Set once the URL is done, its action included."""
+
+
+class Walk:
+    """It never runs more than `probe.batch` URLs ahead of the stored cursor."""
+
+    def __init__(
+        self, store: Store, examiner: Examiner, actor: Actor, meters: Meters, report: ProbePass
+    ) -> None:
+        self._store = store
+        self._examiner = examiner
+        self._actor = actor
+        self._probes = meters.values(PROBES)
+        self._report = report
+        self._requests_before = report.requests
+        self._to_probe: asyncio.Queue[_Step] = asyncio.Queue()
+        self._ahead: deque[_Step] = deque()
+        self._done: list[tuple[Subject, Finding]] = []
+        """Those that the cursor may now pass."""
+        self._worth_a_heartbeat = asyncio.Event()
+        self._waiting = 0
+        self._waiting_since = 0.0
+
+    async def run(self) -> None:
+        """Returns when the pass is finished, overtaken or suspended."""
+        budget = YieldBudget(YIELD_SECONDS)
+        fetchers = [asyncio.create_task(self._fetch(budget)) for _ in range(FETCHERS)]
+        try:
+            await self._lead()
+        finally:
+            for fetcher in fetchers:
+                fetcher.cancel()
+            await asyncio.wait(fetchers)
+            await self._actor.drain()
+
+    async def _lead(self) -> None:
+        report = self._report
+        after, goes_on = report.cursor, True
+        while goes_on:
+            room = max(0, self._batch - len(self._ahead) - len(self._done))
+            select = partial(baselines.subjects_after, scope=report.scope, after=after, most=room)
+            for subject in await self._examiner.load(select):
+                self._ahead.append(step := _Step(subject))
+                self._to_probe.put_nowait(step)
+                after = subject.id
+            if not (self._ahead or self._done):
+                await self._store.write(passes.finish, report)
+                return
+            with suppress(TimeoutError):
+                async with asyncio.timeout(HEARTBEAT_SECONDS):
+                    await self._worth_a_heartbeat.wait()
+            self._worth_a_heartbeat.clear()
+            goes_on = await self._heartbeat()
+
+    @property
+    def _batch(self) -> int:
+        return self._store.settings.current.probe.batch
+
+    async def _fetch(self, budget: YieldBudget) -> None:
+        while True:
+            step = await self._to_probe.get()
+            try:
+                finding = await self._examine(step)
+            except Exception as error:  # one URL must not end the pass
+                log_fault("probe_failed", error, key=step.subject.key)
+                finding = Finding(Outcome.FAILED, "it could not be examined; see the log")
+            if finding.baseline is None or self._report.dry_run:
+                self._finish(step, finding)
+            else:
+                await self._act(step, finding)
+            await budget.spend()
+
+    async def _examine(self, step: _Step) -> Finding:
+        step.attempts += 1
+        if step.attempts > 1:
+            again = await self._examiner.load(partial(baselines.subjects, ids=[step.subject.id]))
+            if not again:
+                return Finding(Outcome.NOTHING_TO_ASK)
+            [step.subject] = again
+        if step.subject.acted_in == self._report.id:  # before a crash, beyond the stored cursor
+            return Finding(Outcome.CHANGED)
+        return await self._examiner.examine(step.subject)
+
+    async def _act(self, step: _Step, finding: Finding) -> None:
+        report, actor = self._report, self._actor
+        if actor.is_busy:
+            self._count_waiting(+1)
+            await actor.wait_for_slot()
+            self._count_waiting(-1)
+        committed = actor.start(Action(step.subject, finding, report.id, report.reseed))
+        committed.add_done_callback(partial(self._on_committed, step, finding))
+        report.most_actions_in_flight = max(report.most_actions_in_flight, actor.in_flight)
+
+    def _on_committed(self, step: _Step, finding: Finding, committed: asyncio.Future[bool]) -> None:
+        if error := committed.exception():
+            log_fault("probe_action_failed", error, key=step.subject.key)
+            self._finish(step, Finding(Outcome.ACTION_FAILED, str(error)[:200]))
+        elif committed.result():
+            self._finish(step, finding)
+        elif step.attempts < MOST_ATTEMPTS:
+            self._to_probe.put_nowait(step)
+        else:
+            self._finish(step, Finding(Outcome.ACTION_FAILED, "its baseline kept being replaced"))
+
+    def _count_waiting(self, change: int) -> None:
+        """Time counts while any fetcher waits for a slot, however many do."""
+        now = self._store.clock.now()
+        if self._waiting:
+            self._report.slot_wait_seconds += now - self._waiting_since
+        self._waiting, self._waiting_since = self._waiting + change, now
+
+    def _finish(self, step: _Step, finding: Finding) -> None:
+        step.finding = finding
+        ahead = self._ahead
+        while ahead and (first := ahead[0].finding):
+            self._done.append((ahead.popleft().subject, first))
+        if not ahead or 2 * len(self._done) >= self._batch:
+            self._worth_a_heartbeat.set()
+
+    async def _heartbeat(self) -> bool:
+        """Returns whether the pass goes on."""
+        report, done, self._done = self._report, self._done, []
+        for subject, finding in done:
+            self._probes[(finding.outcome,)] += 1
+            _count(report, subject, finding)
+        self._count_waiting(0)
+        report.actions_in_flight = self._actor.in_flight
+        report.requests = self._requests_before + self._examiner.requests
+        stored = await self._store.write(_store_progress, report.SerializeToString(), done)
+        report.healed, report.postponed = stored.healed, stored.postponed
+        return stored.state == "running"
+
+
+def _count(report: ProbePass, subject: Subject, finding: Finding) -> None:
+    report.cursor = subject.id
+    for name in _COUNTED_AS[finding.outcome]:
+        count = getattr(report, name) + 1
+        setattr(report, name, count)
+    if finding.reason and count <= EXAMPLES_PER_OUTCOME:
+        report.examples.add(key=subject.key, outcome=finding.outcome, reason=finding.reason)
+
+
+def _store_progress(
+    tx: Transaction, progress: bytes, done: list[tuple[Subject, Finding]]
+) -> ProbePass:
+    """It works on a copy of the report, because a transaction may run twice."""
+    report = ProbePass.FromString(progress)
+    if not report.dry_run:
+        agreed = [(subject, finding) for subject, finding in done if finding.asked_at]
+        confirming.note_probed(tx, [subject.id for subject, _ in agreed])
+        confirmations = [_confirmation(subject, finding) for subject, finding in agreed]
+        healed, postponed = confirming.confirm(tx, list(filter(None, confirmations)))
+        report.healed += healed
+        report.postponed += postponed
+    passes.save(tx, report)
+    return passes.read(tx, report.id)[0]
+
+
+def _confirmation(subject: Subject, finding: Finding) -> Confirmation | None:
+    baseline = finding.baseline or subject.baseline
+    if baseline.partial or not baseline.vouches or finding.outcome is Outcome.MISMATCHED:
+        return None
+    revision = subject.revision + (finding.baseline is not None)
+    return Confirmation(subject.id, subject.route, revision, baseline.pages, finding.asked_at)

@@ -1,0 +1,150 @@
+"""`prerender probe …`."""
+
+from collections.abc import Iterable, Iterator
+from typing import Annotated
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+from rich.table import Table
+from typer import Option, Typer
+
+from prerender_cli.admin.command import Admin, admin_command
+from prerender_cli.admin.display import cell, facts, table, when
+from prerender_core.errors import OperatorError
+from prerender_core.wording import count, span
+from protos import probe_pb2 as pb
+
+probe = Typer(help="Look for changes at the origin.", no_args_is_help=True)
+
+PASSES_SHOWN = 10
+
+
+@probe.command()
+@admin_command
+def run(
+    admin: Admin,
+    wait: Annotated[bool, Option("--wait", help="Show progress, and report at the end.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only report what has changed.")] = False,
+    reseed: Annotated[
+        bool, Option("--reseed", help="File changed URLs, but take no page out of service.")
+    ] = False,
+) -> None:
+    """Probe every URL now. A scheduled pass waits for this one."""
+    reports = admin.stream(admin.stub.RunProbe, pb.RunProbeRequest(dry_run=dry_run, reseed=reseed))
+    if not (wait or dry_run):
+        report = next(reports)
+        admin.show(report, f"Started pass {report.id}. `prerender probe status` shows how it goes.")
+        return
+    report = _follow(reports)
+    if report.state != "finished":
+        raise OperatorError(f"pass {report.id} is suspended; it goes on once probe.enabled is true")
+    examples = ((each.key, each.outcome, each.reason) for each in report.examples)
+    admin.show(
+        report,
+        _totals(report),
+        table(["For example", "Outcome", "Because"], examples),
+        "A dry run: nothing was changed." if dry_run else "",
+    )
+
+
+@probe.command()
+@admin_command
+def status(admin: Admin) -> None:
+    """The running and past passes, the longest-unprobed URL, and the canary."""
+    answer = admin.call(admin.stub.GetProbeStatus, pb.GetProbeStatusRequest())
+    past = (
+        (p.id, _kind(p), p.state, when(p.started_at), p.probed, p.triggered, p.errors)
+        for p in answer.passes[:PASSES_SHOWN]
+    )
+    deploys = ((each.route, when(each.noticed_at), each.outcome) for each in answer.deploys)
+    admin.show(
+        answer,
+        _health(answer),
+        _totals(answer.running) if answer.HasField("running") else None,
+        table(["Pass", "Kind", "State", "Started", "Probed", "Acted on", "Errors"], past),
+        _canary(answer.canary),
+        table(["New bundle on", "Noticed", "Outcome"], deploys),
+    )
+
+
+@probe.command()
+@admin_command
+def canary(admin: Admin) -> None:
+    """Take the canary's sample now. It invalidates a route if most of its pages have changed."""
+    answer = admin.call(admin.stub.RunCanary, pb.RunCanaryRequest(), long=True)
+    admin.show(answer, _canary(answer.canary) or "No URL has anything to watch yet.")
+
+
+def _follow(reports: Iterator[pb.ProbePass]) -> pb.ProbePass:
+    """Draw a progress bar, and return the last report."""
+    console, report = Console(stderr=True), pb.ProbePass()
+    columns = SpinnerColumn(), BarColumn(), TextColumn("{task.description}"), TimeElapsedColumn()
+    with Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal
+    ) as bar:
+        task = bar.add_task("Starting", total=None)
+        for report in reports:
+            done = f"{report.probed:,} probed, {report.triggered:,} changed"
+            text = done if report.state == "running" else "Waiting for another pass"
+            bar.update(
+                task, total=report.last_row or None, completed=report.cursor, description=text
+            )
+    return report
+
+
+def _health(answer: pb.ProbeStatus) -> Table:
+    rate, needed = answer.current_rate_per_second, answer.needed_rate_per_second
+    slowed = ", slowed by the origin's errors" if rate < answer.rate_per_second else ""
+    unprobed = f"{answer.longest_unprobed_key}, {when(answer.longest_unprobed_since)}"
+    return facts(
+        {
+            "Mode": answer.mode if answer.enabled else cell("disabled", "yellow"),
+            "Next pass": when(answer.next_pass_at),
+            "Watched": count(answer.watched, "URL"),
+            "Longest unprobed": unprobed if answer.longest_unprobed_key else None,
+            "Rate": f"{rate:,g} a second{slowed}",
+            "Rate needed": cell(f"{needed:,.2f} a second", "yellow" if needed > rate else ""),
+        }
+    )
+
+
+def _totals(report: pb.ProbePass) -> Table:
+    is_running = report.state == "running"
+    resumed = f"{when(report.resumed_at)}, from row {report.resumed_from_cursor:,}"
+    waited = report.slot_wait_seconds
+    return facts(
+        {
+            "Pass": cell(
+                f"{report.id} ({_kind(report)}), started {when(report.started_at)}", "bold"
+            ),
+            "Cursor": f"row {report.cursor:,} of {report.last_row:,}" if is_running else None,
+            "Resumed": resumed if report.resumes else None,
+            "Probed": report.probed,
+            "Changed" if report.dry_run else "Acted on": report.triggered,
+            "Of those, soft": report.soft or None,
+            "Errors": cell(report.errors, "red" if report.errors else ""),
+            "Of those, actions": report.action_errors or None,
+            "Unchanged": report.unchanged,
+            "Unwatched": report.unwatched or None,
+            "New baselines": report.seeded or None,
+            "Still mismatched": report.mismatched or None,
+            "Healed": report.healed or None,
+            "Postponed": report.postponed or None,
+            "Actions in flight": report.actions_in_flight if is_running else None,
+            "Most in flight": report.most_actions_in_flight or None,
+            "Waited for a slot": span(waited) if waited >= 1 else None,
+        }
+    )
+
+
+def _kind(report: pb.ProbePass) -> str:
+    terms = [report.started_by, "dry run" * report.dry_run, "reseed" * report.reseed]
+    return ", ".join(filter(None, terms)) + ("" if report.scope == "all" else f" of {report.scope}")
+
+
+def _canary(readings: Iterable[pb.CanaryReading]) -> Table | None:
+    rows = (
+        (r.route, r.rule or "learned", when(r.at), r.compared, r.changed, r.errors, r.tripped)
+        for r in readings
+    )
+    return table(["Canary", "Rule", "Sampled", "Compared", "Changed", "Errors", "Tripped"], rows)

@@ -1,0 +1,283 @@
+"""With no rule, the probe repeats what the page itself asked for."""
+
+import itertools
+import json
+
+import pytest
+from aiohttp import web
+
+from prerender_core.freshness import Freshness
+from protos.render_pb2 import Header, Observations, ObservedRequest
+from tests.kit.control import SITE
+from tests.kit.renderer import failure, page
+from tests.kit.storefront import PROBE, sqlite_only
+
+pytestmark = sqlite_only
+
+
+def counting(name="request_id"):
+    numbers = itertools.count(1)
+    return lambda: {name: next(numbers)}
+
+
+def asked(path, response, **fields):
+    is_json = not isinstance(response, str)
+    return ObservedRequest(
+        **{"method": "GET", "url": SITE + path, "status": 200} | fields,
+        content_type="application/json" if is_json else "text/html",
+        response=(json.dumps(response) if is_json else response).encode(),
+    )
+
+
+async def test_noise_triggers_nothing_from_the_first_pass_and_costs_few_fetches(
+    start_control, shop
+):
+    shop.noise = counting()
+    await shop.open(start_control, 100)
+    report = await shop.probe()
+    assert (report.unchanged, report.triggered) == (100, 0)
+    assert report.requests < 125
+    shop.change(7, name="Renamed")
+    assert [(e.key, e.reason) for e in (await shop.probe()).examples] == [
+        (f"{SITE}/p/7", "name moved")
+    ]
+
+
+async def test_requests_are_conditional(start_control, shop, origin):
+    shop.etags, shop.noise = True, counting()
+    await shop.open(start_control)
+    assert (await shop.probe()).requests == 3
+    assert all("If-None-Match" in r.headers for r in origin.requests if "/api/" in r.target)
+
+
+async def test_a_change_between_two_fetches_does_not_make_the_price_noise(
+    start_control, shop, origin
+):
+    shop.noise = counting()
+    await shop.open(start_control, 1)
+
+    async def answer_and_then_change(request):
+        origin.handle("/api/p/0", shop.answer)
+        answer = await shop.answer(request)
+        shop.change(0)
+        return answer
+
+    shop.change(0)
+    origin.handle("/api/p/0", answer_and_then_change)
+    assert (await shop.probe()).triggered == 1
+
+
+async def test_an_auctions_restless_price_does_not_excuse_other_prices(start_control, shop, origin):
+    await shop.open(start_control, 8, {"batch": 1})
+    bids = itertools.count(5000)
+
+    async def auction(request):
+        return web.json_response(shop.api[request.path] | {"price": f"{next(bids)}.00"})
+
+    for n in range(4):
+        origin.handle(f"/api/p/{n}", auction)
+    shop.change(4, 5)
+    assert (await shop.probe()).triggered == 2
+    assert [await shop.worth(n) for n in (3, 4)] == [Freshness.FRESH, Freshness.CHANGED]
+
+
+async def test_a_field_that_moves_without_changing_the_page_becomes_noise(start_control, shop):
+    shop.noise = lambda: {"stock": 9}
+    control = await shop.open(start_control, 1)
+    shop.noise = lambda: {"stock": 8}
+    assert (await shop.probe()).triggered == 1
+    await shop.render_due()
+    assert (await control.explain("/p/0")).watching.requests[0].noise_fields == 1
+    shop.noise = lambda: {"stock": 7}
+    assert (await shop.probe()).triggered == 0
+    shop.noise = lambda: {"stock": 0}
+    assert (await shop.probe()).triggered == 1, "running out is news, however quiet the count was"
+
+
+async def test_noise_that_turns_out_to_change_the_page_is_watched_again(start_control, shop):
+    control = await shop.open(start_control, 1)
+    for name, template in (("Hidden", "{price}"), ("Unseen", "{price}"), ("Shown", "{name}")):
+        shop.template = template
+        shop.change(0, name=name)
+        await control.admin("Revalidate", url="/p/0")
+        await shop.render_due()
+    shop.change(0, name="Changed")
+    assert (await shop.probe()).triggered == 1
+
+
+async def test_a_price_that_moves_back_before_the_render_is_still_watched(start_control, shop):
+    shop.states_offers = False
+    await shop.open(start_control, 1)
+    shop.change(0, price="5.00")
+    await shop.probe()
+    shop.change(0, price="1000.50")
+    await shop.render_due()
+    assert (await shop.probe()).triggered == 0
+    shop.change(0, price="5.00")
+    assert (await shop.probe()).triggered == 1
+
+
+async def test_an_origin_that_answers_the_probe_differently_stops_triggering(
+    start_control, shop, origin
+):
+    await shop.open(start_control, 1)
+
+    async def for_strangers(request):
+        return web.json_response(shop.api[request.path] | {"greeting": "Hello, stranger"})
+
+    origin.handle("/api/p/0", for_strangers)
+    triggered = []
+    for _ in range(4):
+        triggered.append((await shop.probe()).triggered)
+        await shop.render_due()
+    assert triggered == [1, 1, 0, 0]
+    shop.change(0, name="Renamed")
+    assert (await shop.probe()).triggered == 1
+
+
+async def test_a_coarse_clock_keeps_the_page_served_until_it_is_known_as_noise(
+    start_control, shop, clock
+):
+    shop.noise = lambda: {"generated_at": clock.now()}
+    await shop.open(start_control, 1)
+    clock.advance("10m")
+    assert (await shop.probe()).soft == 1
+    assert await shop.worth(0) is Freshness.STALE
+    await shop.render_due()
+    clock.advance("10m")
+    assert (await shop.probe()).triggered == 0
+
+
+async def test_a_shared_request_is_fetched_once_and_its_change_is_soft(start_control, shop):
+    shop.api["/api/menu"], shop.also_asks = {"label": "Spring"}, ["/api/menu"]
+    control = await shop.open(start_control, 30, {"batch": 4})
+    assert (await shop.probe()).unchanged == 30
+    assert shop.hits["/api/menu"] == 1
+    assert [r.shared for r in (await control.explain("/p/0")).watching.requests] == [False, True]
+    shop.api["/api/menu"] = {"label": "Summer"}
+    shop.change(3)
+    report = await shop.probe()
+    assert (report.triggered, report.soft) == (30, 29)
+    assert shop.hits["/api/menu"] <= 4
+    assert await shop.worths() == {Freshness.STALE: 29, Freshness.CHANGED: 1}
+
+
+async def test_variants_of_one_product_do_not_make_its_request_shared(start_control, shop):
+    shop.states_offers = False
+    control = await shop.open(start_control, 1)
+    await control.visit(*(f"/p/0?size={size}" for size in range(10)))
+    await shop.render_due()
+    shop.change(0)
+    report = await shop.probe()
+    assert (report.triggered, report.soft) == (11, 0)
+
+
+async def test_one_item_of_a_shared_list_does_not_make_the_list_noise(start_control, shop):
+    shop.api["/api/all"] = {"names": ["Product 0", "Another"]}
+    shop.also_asks = ["/api/all"]
+    await shop.open(start_control, 5)
+    shop.api["/api/all"]["names"][1] = "Yet another"
+    await shop.probe()
+    await shop.render_due()
+    shop.api["/api/all"]["names"][0] = "Renamed"
+    assert [e.key for e in (await shop.probe()).examples] == [f"{SITE}/p/0"]
+
+
+async def test_a_withdrawn_product_and_its_return_are_both_changes(start_control, shop, clock):
+    control = await shop.open(start_control, 1)
+    product = shop.api.pop("/api/p/0")
+    assert (await shop.probe()).triggered == 1
+    for _ in range(2):  # a script's 404 takes two renders
+        await shop.render_due()
+        clock.advance("1m")
+    assert (await control.explain("/p/0")).state == "suppressed"
+    assert (await shop.probe()).unchanged == 1
+    shop.api["/api/p/0"] = product
+    assert (await shop.probe()).triggered == 1
+    await shop.render_due()
+    assert await shop.worth(0) is Freshness.FRESH
+
+
+@pytest.mark.parametrize(
+    ("body", "status"),
+    [
+        ({"error": "down"}, 500),
+        ({"error": "no"}, 403),
+        ("<h1>Checking your browser</h1>", 200),
+        ({"data": None, "errors": [{"message": "timeout"}]}, 200),
+        ("", 302),
+    ],
+)
+async def test_a_failed_probe_changes_nothing(start_control, shop, origin, body, status):
+    control = await shop.open(start_control, 1)
+    before = await control.row("/p/0")
+    origin.serve("/api/p/0", body, status=status)
+    report = await shop.probe()
+    assert (report.errors, report.triggered, report.unchanged) == (1, 0, 0)
+    assert await control.row("/p/0") == before
+    origin.handle("/api/p/0", shop.answer)
+    assert (await shop.probe()).unchanged == 1
+
+
+async def test_a_graphql_query_is_repeated_as_the_page_made_it(start_control, origin):
+    sites = [{"url": SITE, "origin": origin.url, "page": {"cookies": {"currency": "EUR"}}}]
+    control = await start_control(probe=PROBE, origin=None, site=None, sites=sites)
+    query = b'{"query": "{ product { price } }"}'
+    headers = [Header(name="X-Store", value="de"), Header(name="Content-Length", value="1")]
+    made = asked("/graphql", {"data": {"price": 1}}, method="POST", body=query, headers=headers)
+    await control.render("/a", page(observations=Observations(requests=[made])))
+    origin.serve("/graphql", {"data": {"price": 2}})
+    assert (await control.admin("RunProbe")).triggered == 1
+    sent = origin.requests[-1]
+    assert (sent.method, sent.body, sent.headers["X-Store"]) == ("POST", query, "de")
+    assert (sent.headers["Cookie"], sent.headers["X-Prerender"]) == ("currency=EUR", "1")
+
+
+async def test_a_page_with_no_requests_is_watched_through_its_document(start_control, origin):
+    control = await start_control(probe=PROBE)
+    tokens, state = itertools.count(), {"price": 10}
+
+    def document():
+        token = f'<meta name=csrf content="{next(tokens)}"><footer>{next(tokens)}</footer>'
+        return f"{token}<h1>A good chair</h1><script>window.DATA = {json.dumps(state)};</script>"
+
+    async def answer(_):
+        return web.Response(text=document(), content_type="text/html")
+
+    origin.handle("/a", answer)
+    seen = Observations(requests=[asked("/a", document(), is_document=True)])
+    await control.render("/a", page("<h1>A good chair</h1> 10", observations=seen))
+    assert (await control.admin("RunProbe")).unchanged == 1
+    state["price"] = 12
+    assert (await control.admin("RunProbe")).examples[0].reason == "script.price moved"
+
+
+async def test_a_page_with_nothing_to_watch_is_never_unchanged(start_control, origin):
+    control = await start_control(probe=PROBE)
+    shell = "<div id=app></div>"
+    origin.serve("/foreign-data", shell)
+    seen = Observations(requests=[asked("/foreign-data", shell, is_document=True)])
+    await control.render("/foreign-data", page("all from another host", observations=seen))
+    await control.render("/unobserved", page())
+    report = await control.admin("RunProbe")
+    assert (report.unwatched, report.unchanged) == (2, 0)
+    assert (await control.explain("/foreign-data")).watching.mode == "unwatched"
+
+
+async def test_a_render_that_fails_on_one_device_leaves_the_change_detectable(start_control, shop):
+    shop.states_offers = False
+    control = await shop.open(start_control, 1)
+    shop.change(0)
+    await control.render("/p/0", desktop=shop.visit(f"{SITE}/p/0"), mobile=failure())
+    assert (await shop.probe()).triggered == 1
+    assert await shop.worth(0, "mobile") is Freshness.CHANGED
+
+
+async def test_editing_what_is_ignored_triggers_nothing_and_loses_nothing(start_control, shop):
+    shop.noise = lambda: {"reviews": {"count": 1}}
+    control = await shop.open(start_control, 2)
+    control.change_settings(probe={"ignore": ["reviews"]})
+    shop.noise = lambda: {"reviews": {"count": 2, "latest": "Good"}}
+    shop.change(1, name="Renamed")
+    assert [e.key for e in (await shop.probe()).examples] == [f"{SITE}/p/1"]
+    assert (await shop.probe()).unchanged == 2
