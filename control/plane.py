@@ -115,4 +115,4 @@ class ControlPlane:
         app = console_app(admin, self._token, store.clock)
         app.router.add_post("/hooks/changed", changed_hook(store, self._token))
         app.add_routes(monitoring_routes(health.unready, health.cluster_metrics))
-        self.console_url = await stack.enter_async_context(serving_console(app, settings.console))
+        self.console = await stack.enter_async_context(serving_console(app, settings.console))

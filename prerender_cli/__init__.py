@@ -7,6 +7,9 @@ roles         one role in this process, until a signal
 supervisor/   starts, watches and stops the roles' processes
 admin/        one command for each call of the admin API
 demo/         a small client-rendered shop, and `demo`
+doctor/       checks what surrounds the system, and `doctor`
+backup        `backup` and `restore`, for the embedded store
+tokens        `token`
 data_folder   one running system to a folder, and where to reach it
 listening     binding a port
 text          text from a site, made safe for a terminal

@@ -13,6 +13,7 @@ from typing import Any
 import psutil
 
 from prerender_core.errors import OperatorError
+from prerender_core.settings.schema import Settings
 from prerender_core.settings.values import Address
 from prerender_core.tokens import prepare_data_folder
 
@@ -45,6 +46,15 @@ def claim_data_folder(data: Path) -> Iterator[Claim]:
         yield claim
     finally:
         os.close(claim.descriptor)
+
+
+def likely_folders(settings: Settings) -> list[Path]:
+    """Where a command that was not given a folder looks for a running system."""
+    return [settings.data] if "data" in settings.model_fields_set else [settings.data, DEMO_FOLDER]
+
+
+def folder_in_use(settings: Settings) -> Path:
+    return next(filter(running_control, likely_folders(settings)), settings.data)
 
 
 def running_control(data: Path) -> Address | None:

@@ -5,17 +5,18 @@ import os
 import pkgutil
 import signal
 import socket
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
 from enum import StrEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 import uvloop
 
 from prerender_core.logs import configure_logs
-from prerender_core.loop_lag import LoopLagMonitor
 from prerender_core.settings.live import LiveSettings
 from prerender_core.settings.schema import Settings
 from prerender_core.settings.values import Address
+from prerender_core.tokens import ADMIN, TOKEN_VARIABLE, token_for
 
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
@@ -26,6 +27,13 @@ class Role(StrEnum):
     PROXY = "proxy"
     RENDERER = "renderer"
     CONTROL = "control"
+
+
+class Bound(NamedTuple):
+    """Where a role listens. A renderer listens nowhere, and only a control plane has a console."""
+
+    address: Address | None = None
+    console: Address | None = None
 
 
 _CLASSES = {
@@ -46,10 +54,13 @@ def run_role(
     role: Role,
     settings: Settings,
     token: str,
-    on_ready: Callable[[Address | None], None],
+    on_ready: Callable[[Bound], None],
     listener: socket.socket | None = None,
+    place: int = 0,
 ) -> None:
-    """`on_ready` is given the address that the role listens on. A renderer has none."""
+    """`place` is the process's number among those of one command."""
+    token = token_for(ADMIN if role is Role.CONTROL else role, token)
+    os.environ.pop(TOKEN_VARIABLE, None)  # so that no browser inherits it
     configure_logs(role.value, settings.log.level)
     extras = {"listener": listener} if listener else {}
     role_class = import_role(role)
@@ -57,16 +68,37 @@ def run_role(
     async def report_ready(running: Any) -> None:
         if role is Role.RENDERER:
             await running.wait_connected()
-        on_ready(None if role is Role.RENDERER else running.address)
+        on_ready(Bound(getattr(running, "address", None), getattr(running, "console", None)))
 
     async def serve() -> None:
         stop = asyncio.Event()
         for number in STOP_SIGNALS:
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
         live = LiveSettings(settings)
-        async with role_class(live, token=token, **extras) as running, LoopLagMonitor(live):
+        running = role_class(live, token=token, **extras)
+        async with _accompanied(role, running, live, token, place):
             reporting = asyncio.create_task(report_ready(running))
             await stop.wait()
             reporting.cancel()
 
     uvloop.run(serve())
+
+
+@asynccontextmanager
+async def _accompanied(
+    role: Role, running: Any, live: LiveSettings, token: str, place: int
+) -> AsyncIterator[None]:
+    # Imported here, so that the supervisor, which also imports this module, does without gRPC.
+    from prerender_core.telemetry.companion import Companion
+    from prerender_core.telemetry.meters import Meters
+    from prerender_core.telemetry.uplink import Uplink
+
+    async with AsyncExitStack() as stack:
+        if role is Role.CONTROL:
+            send = running.health.heartbeat
+        else:
+            send = (await stack.enter_async_context(Uplink(live, token))).report
+        meters = Meters() if role is Role.RENDERER else running.meters
+        companion = Companion(role.value, live, meters, send, place)
+        async with companion, running, companion.on_duty():
+            yield

@@ -18,12 +18,11 @@ from prerender_cli.options import (
     Site,
     Workers,
 )
-from prerender_cli.roles import Role, run_role
+from prerender_cli.roles import Bound, Role, run_role
 from prerender_cli.supervisor.supervisor import Supervisor
 from prerender_core.errors import OperatorError
 from prerender_core.settings.loading import load_settings
 from prerender_core.settings.schema import Settings
-from prerender_core.settings.values import Address
 from prerender_core.tokens import ensure_token
 
 log = structlog.get_logger()
@@ -86,10 +85,12 @@ def control(
         embedded = settings.store.url is None
         claim = stack.enter_context(claim_data_folder(settings.data)) if embedded else None
 
-        def on_ready(address: Address | None) -> None:
-            if claim and address:
-                claim.announce(address)
-            log.info("ready", control=str(address))
+        def on_ready(bound: Bound) -> None:
+            if claim:
+                claim.announce(bound.address)
+            log.info(
+                "ready", control=str(bound.address), console=settings.console.url_at(bound.console)
+            )
 
         run_role(Role.CONTROL, settings, ensure_token(settings.data), on_ready)
 
@@ -104,7 +105,7 @@ def renderer(
     """Run only a renderer."""
     settings = _load(config, origin, site, data, {"control.address": control})
 
-    def on_ready(_: Address | None) -> None:
+    def on_ready(_: Bound) -> None:
         log.info("ready", control=str(settings.control.target))
 
     run_role(Role.RENDERER, settings, ensure_token(settings.data), on_ready)

@@ -26,19 +26,19 @@ def sign(token: str, text: str) -> str:
 
 
 def token_for(holder: str, token: str) -> str:
-    """The token of `proxy`, `renderer` or `operator:NAME`, given it or the admin token."""
+    """The token of `admin`, `proxy`, `renderer` or `operator:NAME`, given it or the admin token."""
+    if claimed_holder(token) == holder:
+        return token
+    if claimed_holder(token) != ADMIN:
+        raise OperatorError(
+            f"this is the token of {claimed_holder(token)}, not of {holder};"
+            f" set {TOKEN_VARIABLE} to what `prerender token {holder}` prints"
+        )
     if not re.fullmatch(_HOLDER, holder, re.ASCII):
         raise OperatorError(
             f"{holder!r} cannot hold a token; write proxy, renderer or operator:NAME"
         )
-    if claimed_holder(token) == ADMIN:
-        return f"{holder}.{sign(token, holder)}"
-    if claimed_holder(token) != holder:
-        raise OperatorError(
-            f"this is the token of {claimed_holder(token)}, not of {holder};"
-            f" set {TOKEN_VARIABLE} to the admin token, or to `prerender token {holder}`"
-        )
-    return token
+    return f"{holder}.{sign(token, holder)}"
 
 
 def claimed_holder(token: str) -> str:

@@ -45,10 +45,12 @@ def console_app(admin: Audited, token: str, clock: Clock) -> web.Application:
 
 
 @asynccontextmanager
-async def serving_console(app: web.Application, console: ConsoleSettings) -> AsyncIterator[str]:
-    """Yields the console's URL, or "" if there is none."""
+async def serving_console(
+    app: web.Application, console: ConsoleSettings
+) -> AsyncIterator[Address | None]:
+    """Yields the address that was bound, if there is a console."""
     if console.listen is None:
-        yield ""
+        yield None
         return
     try:
         listener = listen_on(console.listen, "console.listen")
@@ -64,8 +66,7 @@ async def serving_console(app: web.Application, console: ConsoleSettings) -> Asy
         await runner.setup()
         try:
             await web.SockSite(runner, listener, ssl_context=tls).start()
-            bound = Address(console.listen.host, listener.getsockname()[1])
-            yield f"{'https' if tls else 'http'}://{bound}"
+            yield Address(console.listen.host, listener.getsockname()[1])
         finally:
             await runner.cleanup()
 

@@ -17,7 +17,11 @@ def renderers(survey: Survey) -> Finding:
         return Finding(Level.BAD, "none", "No renderer is taking jobs.", "See the renderer's log.")
     if survey.status.paused:
         return Finding(Level.WATCH, "paused", "Rendering is paused.", "Resume it when you can.")
-    return Finding(Level.OK, f"{survey.queue.rate_per_second:.3g}/s", "The most jobs they can do.")
+    return Finding(
+        Level.OK,
+        f"{survey.queue.rate_per_second:.3g}/s",
+        "Jobs at most, within render.max_per_second.",
+    )
 
 
 def changed_waiting(survey: Survey) -> Finding:

@@ -44,8 +44,8 @@ class Heard(NamedTuple):
             seen_at=timestamp(self.seen_at),
             silent=self.silent,
             loop_lag_p99_seconds=self.total(catalogue.LOOP_LAG_SECONDS, "p99"),
-            memory_bytes=self.total(catalogue.MEMORY_BYTES),
-            requests=self.total(catalogue.REQUESTS),
+            memory_bytes=self.total(catalogue.MEMORY_BYTES) or 0,
+            requests=self.total(catalogue.REQUESTS) or 0,
             settings_refused=report.settings_refused,
             awaiting_restart=report.awaiting_restart,
         )

@@ -8,10 +8,10 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from typer import Argument, Option
 
 from prerender_cli.admin.command import Admin, admin_command
-from prerender_cli.admin.display import count
 from prerender_cli.options import Url
 from prerender_core.errors import OperatorError
 from prerender_core.settings.values import parse_duration
+from prerender_core.wording import count
 from protos import admin_pb2 as pb
 
 _NO_NEW_ANSWER = ("failed", "auth_failed", "held")

@@ -1,23 +1,30 @@
 """What every admin command shares: four flags, a connection, and failure as one line."""
 
+import getpass
 import inspect
 import os
+import socket
+import sys
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import wraps
 from pathlib import Path
-from typing import Any, Concatenate
+from typing import Any, Concatenate, cast
+from urllib.parse import quote
 
 import grpc
 from google.protobuf.message import Message
 from rich.console import RenderableType
 
-from prerender_cli.admin.display import display
-from prerender_cli.admin.documents import as_document, print_document
-from prerender_cli.data_folder import DEMO_FOLDER, running_control
+from prerender_cli.admin.display import display, print_document
+from prerender_cli.data_folder import likely_folders, running_control
 from prerender_cli.options import AsJson, Config, Control, Data
+from prerender_core.documents import as_document
 from prerender_core.errors import OperatorError
-from prerender_core.rpc import CLIENT_OPTIONS, bearer
+from prerender_core.rpc import CLIENT_HEADER, bearer, client_credentials, client_options
 from prerender_core.settings.loading import load_settings
+from prerender_core.settings.schema import Settings
+from prerender_core.settings.services import TlsSettings
 from prerender_core.settings.values import Address
 from prerender_core.tokens import TOKEN_VARIABLE, find_token
 from protos.admin_pb2_grpc import AdminStub
@@ -25,21 +32,35 @@ from protos.admin_pb2_grpc import AdminStub
 CONNECT_SECONDS = 5
 CALL_SECONDS = 60
 LONG_CALL_SECONDS = 6 * 3600
-
-_CHANNEL_OPTIONS = (*CLIENT_OPTIONS, ("grpc.min_reconnect_backoff_ms", CONNECT_SECONDS * 1000))
+LARGEST_PAGE = 1000
 
 
 class Admin:
     def __init__(self, channel: grpc.Channel, token: str, *, as_json: bool) -> None:
         self.stub = AdminStub(channel)
         self.as_json = as_json
-        self._metadata = bearer(token)
+        self._metadata = (*bearer(token), (CLIENT_HEADER, _describe_user()))
 
     def call[Q, A](
         self, method: "grpc.UnaryUnaryMultiCallable[Q, A]", request: Q, *, long: bool = False
     ) -> A:
         timeout = LONG_CALL_SECONDS if long else CALL_SECONDS
         return method(request, metadata=self._metadata, timeout=timeout)
+
+    def call_all[Q, A](
+        self, method: "grpc.UnaryUnaryMultiCallable[Q, A]", request: Q, most: int = sys.maxsize
+    ) -> A:
+        """The pages of a list as one answer, up to `most` items."""
+        asked: Any = request
+        whole: Any = None
+        while whole is None or (whole.next_page_token and most):
+            asked.page_size = min(most, LARGEST_PAGE)
+            page: Any = self.call(method, request)
+            whole = whole or type(page)()
+            whole.MergeFrom(page)
+            asked.page_token = whole.next_page_token = page.next_page_token
+            most -= asked.page_size
+        return cast(A, whole)
 
     def stream[Q, A](
         self, method: "grpc.UnaryStreamMultiCallable[Q, A]", request: Q
@@ -67,12 +88,8 @@ def admin_command[**P](command: Callable[Concatenate[Admin, P], None]) -> Callab
         as_json: AsJson = False,
         **arguments: Any,
     ) -> None:
-        address, token = _find_control_plane(control, data, config)
-        with grpc.insecure_channel(str(address), options=_CHANNEL_OPTIONS) as channel:
-            try:
-                command(Admin(channel, token, as_json=as_json), **arguments)  # type: ignore[call-arg]
-            except grpc.RpcError as error:
-                raise OperatorError(_explain(error, address)) from None
+        with connected(control, data, config, as_json=as_json) as admin:
+            command(admin, **arguments)  # type: ignore[call-arg]
 
     own = list(inspect.signature(command).parameters.values())[1:]
     shared = list(inspect.signature(run).parameters.values())[:-1]
@@ -82,14 +99,36 @@ def admin_command[**P](command: Callable[Concatenate[Admin, P], None]) -> Callab
     return run
 
 
-def _find_control_plane(
-    control: str | None, data: Path | None, config: Path | None
-) -> tuple[Address, str]:
+@contextmanager
+def connected(
+    control: str | None, data: Path | None, config: Path | None, *, as_json: bool = False
+) -> Iterator[Admin]:
     settings = load_settings(config, {"control.address": control, "data": data})
-    folders = (
-        [settings.data] if "data" in settings.model_fields_set else [settings.data, DEMO_FOLDER]
-    )
-    for folder in folders:
+    address, token = _find_control_plane(settings)
+    with _open_channel(address, settings.control.tls) as channel:
+        try:
+            yield Admin(channel, token, as_json=as_json)
+        except grpc.RpcError as error:
+            raise OperatorError(_explain(error, address)) from None
+
+
+def _open_channel(address: Address, tls: TlsSettings | None) -> grpc.Channel:
+    options = (*client_options(tls), ("grpc.min_reconnect_backoff_ms", CONNECT_SECONDS * 1000))
+    if tls:
+        return grpc.secure_channel(str(address), client_credentials(tls), options)
+    return grpc.insecure_channel(str(address), options)
+
+
+def _describe_user() -> str:
+    try:
+        user = getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        user = str(os.getuid())
+    return quote(f"{user}@{socket.gethostname()}", safe="@")
+
+
+def _find_control_plane(settings: Settings) -> tuple[Address, str]:
+    for folder in likely_folders(settings):
         running = running_control(folder)
         if running and (folder is settings.data or settings.control.address in (None, running)):
             return settings.control.address or running, find_token(folder)
@@ -105,7 +144,8 @@ def _explain(error: grpc.RpcError, address: Address) -> str:
     details = error.details() or error.code().name
     match error.code():
         case grpc.StatusCode.UNAVAILABLE if "failed to connect" in details or "DNS" in details:
-            return f"no control plane answers at {address}; start it, or check --control"
+            fix = "start it, or check --control and control.tls"
+            return f"no control plane answers at {address}; {fix}"
         case grpc.StatusCode.UNAVAILABLE:
             return f"the control plane at {address} is unavailable ({details}); try again"
         case grpc.StatusCode.UNAUTHENTICATED:

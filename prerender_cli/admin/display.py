@@ -1,5 +1,6 @@
 """An answer as tables and sentences. A string is only ever text: no markup, no escapes."""
 
+import json
 import time
 from collections.abc import Iterable, Mapping
 
@@ -10,8 +11,13 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from prerender_cli.text import plain
+from prerender_core.wording import span
 
-_UNITS = (("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
+_LEVEL_STYLES = {"ok": "green", "watch": "yellow", "bad": "bold red"}
+
+
+def print_document(document: Mapping[str, object]) -> None:
+    print(json.dumps(document, indent=2))
 
 
 def display(*parts: RenderableType | None) -> None:
@@ -34,6 +40,10 @@ def cell(value: object, style: str = "") -> Text:
     return Text(f"{value:,}" if isinstance(value, int) else plain(str(value)), style)
 
 
+def level(word: str) -> Text:
+    return cell(word, _LEVEL_STYLES.get(word, "dim"))
+
+
 def facts(rows: Mapping[str, object]) -> Table:
     """Names beside values. A row whose value is None or "" is left out."""
     grid = Table.grid(Column(style="dim", no_wrap=True), Column(overflow="fold"), padding=(0, 2))
@@ -54,21 +64,6 @@ def table(headings: Iterable[str], rows: Iterable[Iterable[object]]) -> Table | 
     for row in values:
         grid.add_row(*map(cell, row))
     return grid
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def span(seconds: float) -> str:
-    """The largest unit and the next, such as `3h 20m`."""
-    left = round(seconds)
-    parts: list[str] = []
-    for unit, length in _UNITS:
-        amount, left = divmod(left, length)
-        if amount or parts:
-            parts.append(f"{amount}{unit}" if amount else "")
-    return " ".join(parts[:2]).strip() or "0s"
 
 
 def when(moment: Timestamp) -> str:

@@ -10,7 +10,8 @@ from rich.table import Table
 from typer import Argument, Option, Typer
 
 from prerender_cli.admin.command import Admin, admin_command
-from prerender_cli.admin.display import cell, count, facts, span, table, when
+from prerender_cli.admin.display import cell, facts, table, when
+from prerender_core.wording import count, span
 from protos import admin_pb2 as pb
 
 sitemap = Typer(help="Follow sitemaps.", no_args_is_help=True)
@@ -54,7 +55,7 @@ def refresh(
 @admin_command
 def list_sitemaps(admin: Admin) -> None:
     """The followed sitemaps, and how each was last read."""
-    answer = admin.call(admin.stub.ListSitemaps, pb.ListSitemapsRequest())
+    answer = admin.call_all(admin.stub.ListSitemaps, pb.ListSitemapsRequest())
     rows = (
         (
             each.url,

@@ -10,7 +10,7 @@ from rich.text import Text
 from typer import Option
 
 from prerender_cli.admin.command import Admin, admin_command
-from prerender_cli.admin.documents import print_document
+from prerender_cli.admin.display import print_document
 from prerender_cli.options import Url
 from prerender_cli.text import plain
 from prerender_core.errors import OperatorError

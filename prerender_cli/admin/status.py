@@ -5,7 +5,8 @@ from rich.filesize import decimal
 from rich.table import Table
 
 from prerender_cli.admin.command import Admin, admin_command
-from prerender_cli.admin.display import cell, count, facts, table, when
+from prerender_cli.admin.display import cell, facts, table, when
+from prerender_core.wording import count
 from protos import admin_pb2 as pb
 
 

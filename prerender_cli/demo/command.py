@@ -116,6 +116,8 @@ def _print_tour(settings: Settings) -> None:
         "Render the whole shop": f"{prerender} sitemap add {url}/sitemap.xml --wait{data}",
         "Watch it go": f"{prerender} status{data}",
     }
+    if console_url := settings.console.url_at(settings.console.listen):
+        steps[f"Or in the console, {console_url}/ , with this token"] = f"{prerender} token{data}"
     # Not on stdout, which is the log. Never wrapped, so that the commands can be copied.
     console = Console(stderr=True, soft_wrap=True, highlight=False, markup=False, emoji=False)
     console.print(f"\nThe shop is open at {url}/ . In another terminal, try:\n", style="bold")

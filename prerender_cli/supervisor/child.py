@@ -16,7 +16,7 @@ from typing import Self
 import psutil
 import structlog
 
-from prerender_cli.roles import Role
+from prerender_cli.roles import Bound, Role
 from prerender_core.errors import OperatorError
 from prerender_core.settings.schema import Settings
 from prerender_core.settings.values import Address
@@ -36,6 +36,7 @@ class Launch:
     token: str
     listener: int | None
     data_lock: int | None
+    place: int
 
     @property
     def descriptors(self) -> list[int]:
@@ -72,8 +73,8 @@ class Child:
             )
         return cls(role, process, ours)
 
-    async def begin(self, launch: Launch) -> Address | None:
-        """Return the role's address once it is ready."""
+    async def begin(self, launch: Launch) -> Bound:
+        """Return where the role listens, once it is ready."""
         # The control plane has no deadline, since it may be migrating a large store.
         seconds = None if self.role is Role.CONTROL else START_SECONDS
         try:
@@ -83,7 +84,7 @@ class Child:
                 f"the {self.role} role was not ready within {seconds}s; see the log above"
             ) from None
 
-    async def _begin(self, launch: Launch) -> Address | None:
+    async def _begin(self, launch: Launch) -> Bound:
         loop, line = asyncio.get_running_loop(), b""
         with suppress(OSError):
             await loop.sock_sendall(self._lifeline, pickle.dumps(launch))
@@ -95,7 +96,7 @@ class Child:
         report = json.loads(line)
         if "error" in report:
             raise OperatorError(report["error"])
-        return Address.parse(report["address"]) if report["address"] else None
+        return Bound(*(address and Address.parse(address) for address in report["bound"]))
 
     async def stop(self) -> None:
         # SIGCONT, because a process that is stopped would never see the request.

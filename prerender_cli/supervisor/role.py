@@ -32,7 +32,14 @@ def main(role: Role, lifeline: socket.socket) -> None:
     threading.Thread(target=_follow_supervisor, args=[lifeline], daemon=True).start()
     listener = None if launch.listener is None else socket.socket(fileno=launch.listener)
     try:
-        run_role(role, launch.settings, launch.token, lambda at: report(address=at), listener)
+        run_role(
+            role,
+            launch.settings,
+            launch.token,
+            lambda bound: report(bound=bound),
+            listener,
+            launch.place,
+        )
     except OperatorError as error:
         report(error=error)
         sys.exit(1)

@@ -39,6 +39,7 @@ class Post:
     """A place that one process at a time fills."""
 
     child: Child
+    number: int
     changing: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
@@ -102,12 +103,13 @@ class Supervisor:
         roles = [Role.CONTROL, Role.RENDERER] if self._claim else []
         roles += [Role.PROXY] * self._settings.proxy.workers
         children = [await self._spawn(role) for role in roles]
-        for child in children:
-            address = await child.begin(self._launch(child.role))
+        for number, child in enumerate(children):
+            address, console = await child.begin(self._launch(child.role, number))
             if self._claim and child.role is Role.CONTROL:
                 self._update("control", listen=address, address=None)
+                self._update("console", listen=console)
                 self._claim.announce(address)
-        return [Post(child) for child in children]
+        return [Post(child, number) for number, child in enumerate(children)]
 
     def _announce(self, posts: list[Post]) -> None:
         settings = self._settings
@@ -121,6 +123,7 @@ class Supervisor:
             "ready",
             listen=str(settings.proxy.listen),
             control=str(settings.control.target),
+            console=settings.console.url_at(settings.console.listen) if self._claim else None,
             sites=[str(site.url) for site in settings.served.all],
             data=str(settings.data),
             pids={
@@ -161,7 +164,7 @@ class Supervisor:
         role, child = post.child.role, None
         try:
             child = await self._spawn(role)
-            await child.begin(self._launch(role))
+            await child.begin(self._launch(role, post.number))
         except (OperatorError, OSError) as error:
             log.error("role_failed_to_start", name=role, reason=str(error))
             if child:
@@ -180,10 +183,10 @@ class Supervisor:
         self._children.add(child)
         return child
 
-    def _launch(self, role: Role) -> Launch:
+    def _launch(self, role: Role, place: int = 0) -> Launch:
         listener = self._listener.fileno() if role is Role.PROXY else None
         data_lock = self._claim.descriptor if self._claim else None
-        return Launch(self._settings, self._token, listener, data_lock)
+        return Launch(self._settings, self._token, listener, data_lock, place)
 
     def _update(self, section: str, **values: object) -> None:
         changed = getattr(self._settings, section).model_copy(update=values)

@@ -54,11 +54,11 @@ class LiveSettings:
             # A file that is the same on two looks is no longer being written.
             if stamp == previous != read:
                 read = stamp
-                await self._reload()
+                await self.reload()
             previous = stamp
             await asyncio.sleep(FILE_POLL_SECONDS)
 
-    async def _reload(self) -> None:
+    async def reload(self) -> None:
         try:
             source = await asyncio.to_thread(reread, self.current.source)
             if source.from_file != self.current.source.from_file:

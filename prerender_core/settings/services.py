@@ -99,6 +99,9 @@ class ConsoleSettings(Certified):
     listen: AddressSetting | None = Address("127.0.0.1", 8081)
     """Where the console and the cluster's metrics are served. `null` serves neither."""
 
+    def url_at(self, address: Address | None) -> str | None:
+        return f"{'https' if self.cert_file else 'http'}://{address}" if address else None
+
 
 class MonitoringSettings(Section):
     listen: AddressSetting | None = None

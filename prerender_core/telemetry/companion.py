@@ -61,6 +61,7 @@ class Companion:
         self._unheard = ""
 
     async def __aenter__(self) -> Self:
+        await self._settings.reload()  # a replacement is started with the first process's settings
         self._stack = stack = AsyncExitStack()
         await stack.enter_async_context(LoopLagMonitor(self._settings, self._note_lag))
         await stack.enter_async_context(in_background(self._settings.follow_file()))
