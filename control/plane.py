@@ -58,7 +58,7 @@ class ControlPlane:
         self._housekeeping = Housekeeping(store, disk)
         self._prober = Prober(store, sending_through(self._client), self.meters)
         self._overrides = OverrideKeeper(store)
-        self.health = HealthMonitor(store, self.dispatcher.fleet, self.meters)
+        self.health = HealthMonitor(store, self.dispatcher.fleet, self._prober, self.meters)
         store.before_commit.append(history.note_events)
 
     async def __aenter__(self) -> Self:
@@ -113,6 +113,7 @@ class ControlPlane:
             serving(settings.control, self._token, admin, edge, render)
         )
         app = console_app(admin, self._token, store.clock)
-        app.router.add_post("/hooks/changed", changed_hook(store, self._token))
+        app.router.add_post("/hooks/changed", changed_hook(store, self._token, admin))
         app.add_routes(monitoring_routes(health.unready, health.cluster_metrics))
         self.console = await stack.enter_async_context(serving_console(app, settings.console))
+        self.console_url = settings.console.url_at(self.console)

@@ -77,6 +77,7 @@ class Check(_message.Message):
     LEVEL_FIELD_NUMBER: _builtins.int
     FIGURE_FIELD_NUMBER: _builtins.int
     DETAIL_FIELD_NUMBER: _builtins.int
+    AREA_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """A stable name, as in the metric prerender_health."""
     title: _builtins.str
@@ -86,6 +87,8 @@ class Check(_message.Message):
     """The figure that was judged, such as "12%"."""
     detail: _builtins.str
     """What the figure means and, unless it is ok, what to do."""
+    area: _builtins.str
+    """"Rendering", "Serving", "Probing" or "Running"."""
     def __init__(
         self,
         *,
@@ -94,10 +97,11 @@ class Check(_message.Message):
         level: _builtins.str = ...,
         figure: _builtins.str = ...,
         detail: _builtins.str = ...,
+        area: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["detail", b"detail", "figure", b"figure", "level", b"level", "name", b"name", "title", b"title"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["area", b"area", "detail", b"detail", "figure", b"figure", "level", b"level", "name", b"name", "title", b"title"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

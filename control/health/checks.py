@@ -33,7 +33,8 @@ def run_check(name: str, survey: Survey) -> Check:
     level, figure, detail, advice = judge(survey)
     if advice and level >= Level.WATCH:
         detail = f"{detail} {advice}"
-    return Check(name=name, title=title, level=level.word, figure=figure, detail=detail)
+    area = judge.__module__.rpartition(".")[2].title()
+    return Check(name=name, title=title, area=area, level=level.word, figure=figure, detail=detail)
 
 
 def judge_health(survey: Survey) -> Health:

@@ -5,6 +5,7 @@ import structlog
 from control.health.checks import judge_health, level_of
 from control.health.survey import Local, Survey, take_survey
 from control.pacing import Alarm, repeat
+from control.probe.prober import Prober
 from control.rpc import audit
 from control.schedule.actions import is_paused
 from control.schedule.fleet import Fleet
@@ -18,7 +19,6 @@ from prerender_core.telemetry.exposition import exposition
 from prerender_core.telemetry.meters import Labels, Meters
 from protos.edge_pb2 import NodeReport, Sample
 from protos.operations_pb2 import Health
-from protos.probe_pb2 import ProbeStatus
 
 SURVEY_EVERY = 15.0
 READY_WITHIN = 5.0
@@ -31,10 +31,12 @@ class HealthMonitor:
         self,
         store: Store,
         fleet: Fleet,
+        prober: Prober,
         meters: Meters,
     ) -> None:
         self._store = store
         self._fleet = fleet
+        self._prober = prober
         self._meters = meters
         self._logged_at = store.clock.now()
         self._alarm = Alarm(store.clock)
@@ -45,7 +47,7 @@ class HealthMonitor:
 
     async def survey(self) -> Survey:
         ignored = self._store.settings.ignored
-        local = Local(self._fleet.capacity, ignored, ProbeStatus())
+        local = Local(self._fleet.capacity, ignored, await self._prober.status())
         survey = await self._store.read(take_survey, local)
         self._set_gauges(survey, judge_health(survey))
         return survey

@@ -1,26 +1,26 @@
 """The HTTP endpoint through which a site says which URLs it has changed."""
 
 import asyncio
-import hmac
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from control.probe import declared
+from control.rpc.audit import CALLER, Audited, Caller
 from control.store import Store
 from prerender_core.documents import as_document
 from prerender_core.errors import OperatorError
 from prerender_core.store.connection import StoreError
+from prerender_core.tokens import holder_of, may_administer
 from prerender_core.url_lists import MAX_BYTES, TOO_LARGE, parse_url_list
 
 
-def changed_hook(store: Store, token: str) -> Handler:
+def changed_hook(store: Store, token: str, audit: Audited) -> Handler:
     """It answers once every URL is marked, so 200 means that none of them is served."""
-    expected = f"Bearer {token}".encode()
 
     async def handle(request: web.Request) -> web.Response:
-        offered = request.headers.get("Authorization", "").encode(errors="replace")
-        if not hmac.compare_digest(offered, expected):
+        holder = holder_of(request.headers.get("Authorization", "").removeprefix("Bearer "), token)
+        if not (holder and may_administer(holder)):
             refusal = _refusal(401, "wrong or missing token; send `Authorization: Bearer TOKEN`")
             refusal.headers["WWW-Authenticate"] = "Bearer"
             return refusal
@@ -34,6 +34,8 @@ def changed_hook(store: Store, token: str) -> Handler:
             return _refusal(400, str(error))
         except StoreError as error:
             return _refusal(503, f"the store is not answering: {error}; send the list again")
+        CALLER.set(Caller(holder, f"hook ({request.remote})"))
+        await audit.record("ReportChanged", f"{len(urls):,} URLs")
         return web.json_response(as_document(marked))
 
     return handle
