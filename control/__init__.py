@@ -10,6 +10,7 @@ ledger/     what is known, what is owed, and what has been retired
 telemetry/  heartbeats and traffic, as the processes report them
 health/     the checks, the gauges and the health line
 overrides/  settings changed while running
+cluster/    several control planes on one PostgreSQL
 console/    the admin API in a browser
 rpc/        the gRPC server and its thin servicers
 store       transactions, off the event loop

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
+from contextvars import Context
 
 from control.store import Store, Transaction
 
@@ -30,7 +31,8 @@ class Batcher[Item, Outcome]:
         outcome: asyncio.Future[Outcome] = asyncio.get_running_loop().create_future()
         self._waiting.append((item, outcome))
         if self._committing is None or self._committing.done():
-            self._committing = asyncio.create_task(self._commit_all())
+            # A batch is shared, so it must not inherit the fence of whoever came first.
+            self._committing = asyncio.create_task(self._commit_all(), context=Context())
         return outcome
 
     async def drain(self) -> None:

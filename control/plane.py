@@ -6,6 +6,7 @@ import sys
 from contextlib import AsyncExitStack
 from typing import Self
 
+from control.cluster.singletons import Singletons
 from control.console.server import console_app, serving_console
 from control.health.monitor import HealthMonitor
 from control.ledger import history
@@ -30,6 +31,7 @@ from control.store import Store
 from prerender_core.clock import SYSTEM_CLOCK, Clock
 from prerender_core.origin_client import OriginClient
 from prerender_core.settings.live import LiveSettings
+from prerender_core.store.clock import store_clock
 from prerender_core.store.migrations import upgrade_store
 from prerender_core.telemetry.companion import in_background
 from prerender_core.telemetry.endpoints import monitoring_routes
@@ -48,15 +50,22 @@ class ControlPlane:
         self._token = token
         self._client = OriginClient(settings)
         self.meters = Meters()
+        clock = store_clock(settings.current, clock)
         self.store = store = Store(settings, clock)
         self._disk = disk = Disk(store)
         self.recorder = Recorder(disk)
         self.dispatcher = Dispatcher(store, self.recorder, self.meters)
-        discovery = Discovery(store, Robots(self._client, settings, clock))
+        self.singletons, self._replica = Singletons(), None
+        if settings.current.store.url:
+            from control.cluster.replica import Replica  # one machine does not load the driver
+
+            self._replica = Replica(store, self.dispatcher)
+            self.singletons = self._replica.singletons
+        discovery = Discovery(store, Robots(self._client, settings, clock), self.dispatcher.fleet)
         self._demand = Demand(store, self.dispatcher, discovery, disk)
-        self._sitemaps = SitemapFollower(store, self._client, disk)
+        self._sitemaps = SitemapFollower(store, self._client, disk, self.singletons)
         self._housekeeping = Housekeeping(store, disk)
-        self._prober = Prober(store, sending_through(self._client), self.meters)
+        self._prober = Prober(store, sending_through(self._client), self.meters, self.singletons)
         self._overrides = OverrideKeeper(store)
         self.health = HealthMonitor(store, self.dispatcher.fleet, self._prober, self.meters)
         store.before_commit.append(history.note_events)
@@ -72,19 +81,22 @@ class ControlPlane:
         async with AsyncExitStack() as stack:
             await stack.enter_async_context(self.store)
             await stack.enter_async_context(self._client)
+            if self._replica:
+                await stack.enter_async_context(self._replica)
+                await stack.enter_async_context(in_background(self._disk.watch()))
             await self._overrides.refresh()
             await self._listen(stack)
             await self._disk.check()
             stack.push_async_callback(self.dispatcher.close)
             for job in (
-                self.dispatcher,
-                self._sitemaps,
-                self._housekeeping,
-                self._prober,
-                self._overrides,
-                self.health,
+                self.dispatcher.run(),
+                self._sitemaps.run(),
+                self.singletons.lead("housekeeping", self._housekeeping.run),
+                self.singletons.lead("probe", self._prober.run),
+                self._overrides.run(),
+                self.health.run(),
             ):
-                await stack.enter_async_context(in_background(job.run()))
+                await stack.enter_async_context(in_background(job))
             self._running = stack.pop_all()
         return self
 

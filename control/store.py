@@ -2,8 +2,10 @@
 
 import asyncio
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Concatenate, Self
 
@@ -39,14 +41,31 @@ class Transaction:
         self.events.append((event, fields))
 
 
+type Hook = Callable[[Transaction], None]
+
+_fences: ContextVar[tuple[Hook, ...]] = ContextVar("fences", default=())
+
+
+@contextmanager
+def fenced_by(check: Hook) -> Iterator[None]:
+    """Each write from here, or from a task started here, opens with `check`, which may refuse."""
+    before = _fences.set((*_fences.get(), check))
+    try:
+        yield
+    finally:
+        _fences.reset(before)
+
+
 class Store:
-    def __init__(self, settings: LiveSettings, clock: Clock) -> None:
+    def __init__(self, settings: LiveSettings, clock: Clock, patience: float | None = None) -> None:
         self.settings = settings
         self.clock = clock
         self.work_due = Alarm(clock)
-        """Rings after a commit that gives renderers something to do."""
-        self.before_commit: list[Callable[[Transaction], None]] = []
+        self.on_work_due: list[Callable[[], None]] = [self.work_due.ring]
+        """Called after a commit that gives renderers something to do."""
+        self.before_commit: list[Hook] = []
         """Run at the end of every transaction that has events."""
+        self._patience = patience
         self._writer = ThreadPoolExecutor(1, "store-writer")
         self._readers = ThreadPoolExecutor(READER_THREADS, "store-reader")
         self._connections: dict[int, Connection] = {}
@@ -62,9 +81,14 @@ class Store:
         self, work: Callable[Concatenate[Transaction, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
         """Run `work` in one transaction. It runs again if the transaction loses a race."""
-        return await self._loop.run_in_executor(
-            self._writer, self._retrying, lambda tx: work(tx, *args, **kwargs)
-        )
+        fences = _fences.get()
+
+        def fenced(tx: Transaction) -> T:
+            for check in fences:
+                check(tx)
+            return work(tx, *args, **kwargs)
+
+        return await self._loop.run_in_executor(self._writer, self._retrying, fenced)
 
     async def read[**P, T](
         self, work: Callable[Concatenate[Transaction, P], T], *args: P.args, **kwargs: P.kwargs
@@ -90,14 +114,14 @@ class Store:
             for hook in self.before_commit if tx.events else ():
                 hook(tx)
         log_batch(tx.events)
-        if tx.made_work_due:
-            self._loop.call_soon_threadsafe(self.work_due.ring)
+        for listener in self.on_work_due if tx.made_work_due else ():
+            self._loop.call_soon_threadsafe(listener)
         return outcome
 
     def _connection(self) -> Connection:
         thread = threading.get_ident()
         if thread not in self._connections:
-            self._connections[thread] = connect(self.settings.current)
+            self._connections[thread] = connect(self.settings.current, self._patience)
         return self._connections[thread]
 
     def _close(self) -> None:

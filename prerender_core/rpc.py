@@ -1,22 +1,27 @@
 """How every client reaches the control plane, and the limits that both ends agree on."""
 
 from pathlib import Path
+from typing import cast
 
 import grpc
 
 from prerender_core.errors import OperatorError
+from prerender_core.failover import Failover
 from prerender_core.settings.services import TlsSettings
-from prerender_core.settings.values import Address
+from prerender_core.settings.values import Address, Addresses
 
 MAX_MESSAGE_BYTES = 64 << 20
-KEEPALIVE_MS = 10_000
+# A frozen peer is dropped after the sum of these two.
+KEEPALIVE_MS = 2000
+PING_TIMEOUT_MS = 4000
 # How a client describes itself in the record of changes. Only its token is proven.
 CLIENT_HEADER = "prerender-client"
 
 SHARED_OPTIONS = (
     ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
     ("grpc.keepalive_time_ms", KEEPALIVE_MS),
-    ("grpc.keepalive_timeout_ms", KEEPALIVE_MS),
+    ("grpc.keepalive_timeout_ms", PING_TIMEOUT_MS),
+    ("grpc.http2.ping_timeout_ms", PING_TIMEOUT_MS),
     ("grpc.keepalive_permit_without_calls", 1),
     ("grpc.http2.max_pings_without_data", 0),
 )
@@ -26,12 +31,20 @@ CLIENT_OPTIONS = (
     # By default the wait grows to two minutes, long after a restarted control plane is back.
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 1000),
+    # Despite its name, this is how long one attempt to connect may take.
+    ("grpc.min_reconnect_backoff_ms", PING_TIMEOUT_MS),
 )
 
 type Metadata = tuple[tuple[str, str], ...]
 
 
-def open_channel(address: Address, tls: TlsSettings | None = None) -> grpc.aio.Channel:
+def open_channel(target: Address | Addresses, tls: TlsSettings | None = None) -> grpc.aio.Channel:
+    addresses = [target] if isinstance(target, Address) else target
+    channels = [_open_one(address, tls) for address in addresses]
+    return channels[0] if len(channels) == 1 else cast(grpc.aio.Channel, Failover(channels))
+
+
+def _open_one(address: Address, tls: TlsSettings | None) -> grpc.aio.Channel:
     if tls is None:
         return grpc.aio.insecure_channel(str(address), options=CLIENT_OPTIONS)
     return grpc.aio.secure_channel(str(address), client_credentials(tls), client_options(tls))

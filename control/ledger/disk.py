@@ -5,6 +5,7 @@ import shutil
 import structlog
 
 from control.ledger import counters
+from control.pacing import Alarm, repeat
 from control.results import pages
 from control.store import BATCH_ROWS, Store, Transaction
 from prerender_core.store.connection import sqlite_file
@@ -15,6 +16,7 @@ log = structlog.get_logger()
 RESERVE_BYTES = 100 << 20
 # Previous snapshots are kept again below this share of the limit, so that they do not flap.
 ROOMY_SHARE = 0.9
+CHECK_EVERY = 10.0
 TYPICAL_PAGE_BYTES = 20_000
 ROW_BYTES = 1_000
 
@@ -26,6 +28,15 @@ class Disk:
         self.full = False
         """New URLs are deferred."""
         self._store = store
+
+    async def watch(self) -> None:
+        """Housekeeping checks too, but on only one of several control planes."""
+
+        async def check() -> float:
+            await self.check()
+            return self._store.clock.now() + CHECK_EVERY
+
+        await repeat("disk", Alarm(self._store.clock), check)
 
     async def check(self) -> None:
         store = self._store
@@ -42,7 +53,10 @@ class Disk:
 
 
 def mean_page_bytes(tx: Transaction) -> float:
-    sample = "SELECT avg(length(gzip)) FROM (SELECT gzip FROM bodies LIMIT 1000) AS sample"
+    sample = """
+        SELECT avg((SELECT sum(length(gzip)) FROM bodies WHERE digest IN (html, markdown_digest)))
+        FROM (SELECT digest AS html, markdown_digest FROM pages LIMIT 1000) AS sample
+    """
     return float(tx.db.value(sample) or TYPICAL_PAGE_BYTES) + ROW_BYTES
 
 

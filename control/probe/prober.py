@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 
+from control.cluster.singletons import Singletons
 from control.ledger import notes
 from control.pacing import Alarm, repeat
 from control.probe import passes, reports
@@ -29,14 +30,14 @@ _CANARY_NOTE = "canary_sampled_at"
 
 
 class Prober:
-    def __init__(self, store: Store, send: Send, meters: Meters) -> None:
+    def __init__(self, store: Store, send: Send, meters: Meters, singletons: Singletons) -> None:
         self._store = store
         self._meters = meters
         self._fetcher = Fetcher(send, store.settings, store.clock)
         self._noise = NoiseMemory()
         self._actor = Actor(store)
         self._deploys = Deploys(store, self._fetcher)
-        self._sampling = asyncio.Lock()
+        self._singletons = singletons
         self._pass_due = Alarm(store.clock)
         store.settings.on_change(lambda _: self._pass_due.ring())
 
@@ -60,7 +61,7 @@ class Prober:
 
     async def sample(self) -> list[CanaryReading]:
         self._require_enabled()
-        async with self._sampling:
+        async with self._singletons.alone("canary"):
             await self._store.write(_note_sampled)
             readings = await Canary(self._store, self._examiner(), self._actor).run()
         for reading in readings:

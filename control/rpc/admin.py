@@ -54,8 +54,8 @@ class AdminServicer(OperationsCalls, ProbeCalls, admin_pb2_grpc.AdminServicer):
         await self._apply_gates()
         status = await self._store.read(read_status)
         status.disk_full = self._disk.full
-        for renderer in self._fleet.renderers:
-            status.renderers.add(name=renderer.name, slots=renderer.slots, jobs=len(renderer.jobs))
+        for name, slots, jobs in self._fleet.everywhere().renderers:
+            status.renderers.add(name=name, slots=slots, jobs=jobs)
         return status
 
     async def Explain(self, request: pb.ExplainRequest, context: Context) -> pb.Explanation:

@@ -14,6 +14,7 @@ Transactions:
     visits      what crawlers' requests do to rows
     rerouting   what new settings do to rows
 Running parts:
+    waiters     calls that wait for a job to end
     dispatcher  pushes jobs to the fleet and takes results back
     fleet       the connected renderers
     demand      crawlers and operators who want a render now

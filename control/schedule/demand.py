@@ -9,13 +9,14 @@ from typing import NamedTuple
 
 from control.ledger import counters
 from control.ledger.disk import Disk
+from control.results import pages
 from control.results.decision import Outcome
-from control.results.recorder import Recorded
 from control.schedule import actions, filing, targets, visits
 from control.schedule.discovery import Discovery
 from control.schedule.dispatcher import Dispatcher
 from control.schedule.target import NOT_A_PAGE, Target
 from control.schedule.visits import Sighting
+from control.schedule.waiters import Ending
 from control.sitemaps import catalogue
 from control.store import BATCH_ROWS, Store, Transaction
 from prerender_core.errors import OperatorError
@@ -24,6 +25,8 @@ from prerender_core.sites import Location
 from protos.edge_pb2 import Visit
 
 OPERATOR_PATIENCE = HOUR
+# Word of a job that ended on another control plane may be lost, so the store is asked too.
+ASK_THE_STORE_EVERY = 2.0
 
 
 class Answer(NamedTuple):
@@ -50,41 +53,46 @@ class Demand:
     async def await_render(self, location: Location, seconds: float) -> Answer:
         """Record a crawler's miss, and wait for the render if it can plausibly be done in time."""
         deadline = asyncio.get_running_loop().time() + seconds
-        with self._dispatcher.watching(location.key) as endings:
+        fleet = self._dispatcher.fleet
+        with self._dispatcher.waiters.watching(location.key) as endings:
             # Shielded: the miss is recorded even if the crawler has hung up.
             if answer := await asyncio.shield(self._file_miss(location, seconds)):
                 return answer
             with suppress(TimeoutError):
                 async with asyncio.timeout_at(deadline):
                     while ended := await endings.get():
-                        if ended.outcome is Outcome.LOST and not self._dispatcher.fleet.slots:
+                        if ended.outcome is Outcome.LOST and not fleet.everywhere().slots:
                             return Answer(False, "no_renderer")
-                        if ended.outcome.is_decided and not ended.grant.one_off:
+                        if ended.outcome.is_decided and not ended.one_off:
                             return Answer(True, ended.outcome)
         return Answer(False, "timeout")
 
-    async def render_now(self, location: Location, device: str) -> Recorded:
+    async def render_now(self, location: Location, device: str) -> Ending:
         """Wait for a render that starts after this call. Another device's is a one-off."""
-        one_off = None if device in self._store.settings.current.devices.default else device
-        with self._dispatcher.watching(location.key) as endings:
-            last_token = await self._store.write(_file_for_operator, location, one_off)
-            if await self._store.read(actions.is_paused):
+        store, key, asked_at = self._store, location.key, self._store.clock.now()
+        one_off = None if device in store.settings.current.devices.default else device
+        with self._dispatcher.waiters.watching(key) as endings:
+            last_token = await store.write(_file_for_operator, location, one_off)
+            if await store.read(actions.is_paused):
                 raise OperatorError("rendering is paused, so the URL waits; run prerender resume")
             while True:
-                ended = await endings.get()
-                grant = ended.grant
-                is_ours = grant.devices == (one_off,) if one_off else not grant.one_off
-                if is_ours and grant.token > last_token:
+                try:
+                    ended = await asyncio.wait_for(endings.get(), ASK_THE_STORE_EVERY)
+                except TimeoutError:
+                    unheard = await store.read(_unheard_ending, key, one_off, asked_at)
+                    if unheard and endings.empty():
+                        return unheard
+                    continue
+                if ended.one_off == one_off and ended.token > last_token:
                     if ended.outcome.is_decided:
                         return ended
-                    given_up = await self._store.read(_was_given_up, location.key)
-                    if given_up or one_off:
+                    if one_off is not None or await store.read(_was_given_up, key):
                         return ended._replace(outcome=Outcome.FAILED)
 
     async def _file_miss(self, location: Location, seconds: float) -> Answer | None:
         """Returns an answer if there is nothing to wait for."""
         screened = await self._discovery.screen([location])
-        fleet, now = self._dispatcher.fleet, self._store.clock.now()
+        fleet, now = self._dispatcher.fleet.everywhere(), self._store.clock.now()
         queued = self._dispatcher.waiting_ahead_of(location.key)
         rate = self._store.settings.current.render.max_per_second
         # By whether the URL turns out to be unlisted; the fleet is only read on the event loop.
@@ -148,3 +156,22 @@ def _file_for_operator(tx: Transaction, location: Location, one_off: str | None)
 def _was_given_up(tx: Transaction, key: str) -> bool:
     target = targets.find(tx, key)
     return target is None or (target.wanted_until is None and target.lease_token is None)
+
+
+def _unheard_ending(
+    tx: Transaction, key: str, one_off: str | None, asked_at: float
+) -> Ending | None:
+    """How an operator's render ended, as far as the store shows, or None if it is still owed."""
+    failed = Ending(key, 0, one_off, Outcome.FAILED, "its job ended without a page")
+    if (target := targets.find(tx, key)) is None:
+        return failed
+    if one_off is None:
+        if not _was_given_up(tx, key):
+            return None
+        return failed._replace(outcome=Outcome(target.outcome or "failed"), reason=target.reason)
+    owed = "SELECT 1 FROM one_offs WHERE target_id = :id AND device = :device"
+    if tx.db.row(owed, id=target.id, device=one_off):
+        return None
+    page = pages.load(tx, [target.id])[target.id].get(one_off)
+    is_new = page is not None and page.rendered_at >= asked_at
+    return failed._replace(outcome=Outcome.RENDERED, reason="") if is_new else failed

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from control.schedule import targets
+from control.schedule.fleet import Fleet
 from control.schedule.target import LEASED_LANE
 from control.sitemaps.robots import Robots
 from control.store import Store, Transaction
@@ -15,7 +16,8 @@ RECOUNT_INTERVAL = 10.0
 class Discovery:
     """Anyone can invent URLs and claim to be a crawler, so discovery has a rate and a budget."""
 
-    def __init__(self, store: Store, robots: Robots) -> None:
+    def __init__(self, store: Store, robots: Robots, fleet: Fleet) -> None:
+        self._fleet = fleet
         self._store = store
         self._robots = robots
         self._spent = 0.0
@@ -43,9 +45,10 @@ class Discovery:
             self._unlisted = await self._store.read(_count_unlisted)
         if self._unlisted >= limits.budget:
             return "discovery_budget"
-        earned = max(0.0, now - self._spent_at) * limits.per_minute / MINUTE
+        per_minute = limits.per_minute / (1 + len(self._fleet.elsewhere))  # this plane's share
+        earned = max(0.0, now - self._spent_at) * per_minute / MINUTE
         self._spent, self._spent_at = max(0.0, self._spent - earned), now
-        if self._spent + 1 > max(1.0, limits.per_minute):
+        if self._spent + 1 > max(1.0, per_minute):
             return "discovery_rate"
         self._spent += 1
         self._unlisted += 1

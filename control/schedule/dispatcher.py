@@ -1,9 +1,7 @@
 """Pushes jobs to renderers as their slots free up, and takes their results back."""
 
 import asyncio
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from functools import partial
 
 import structlog
@@ -17,6 +15,7 @@ from control.schedule import leases
 from control.schedule.claims import Grant, claim
 from control.schedule.fleet import Fleet, Renderer
 from control.schedule.target import NEVER
+from control.schedule.waiters import Waiters
 from control.store import Store
 from prerender_core.store.connection import StoreError
 from prerender_core.telemetry.catalogue import CHANGE_TO_LIVE_SECONDS, RENDER_SECONDS, RESULTS
@@ -25,7 +24,7 @@ from protos import render_pb2
 
 log = structlog.get_logger()
 
-# Leases expire and other control planes file work without ringing this one's alarm.
+# Leases expire, and news of work that another control plane filed may be lost.
 TICK = 1.0
 RESULTS_PER_COMMIT = 64
 
@@ -33,10 +32,10 @@ RESULTS_PER_COMMIT = 64
 class Dispatcher:
     def __init__(self, store: Store, recorder: Recorder, meters: Meters) -> None:
         self.fleet = Fleet()
+        self.waiters = Waiters()
         self._store = store
         self._meters = meters
         self._results = Batcher(store, recorder.record, RESULTS_PER_COMMIT)
-        self._watchers: defaultdict[str, list[asyncio.Queue[Recorded]]] = defaultdict(list)
         self._next_expiry_check = 0.0
         self._closing = False
 
@@ -83,21 +82,9 @@ class Dispatcher:
         if renderer.free:
             self._store.work_due.ring()
 
-    @contextmanager
-    def watching(self, key: str) -> Iterator[asyncio.Queue[Recorded]]:
-        """How each job of one URL ends, from now on."""
-        endings: asyncio.Queue[Recorded] = asyncio.Queue()
-        self._watchers[key].append(endings)
-        try:
-            yield endings
-        finally:
-            self._watchers[key].remove(endings)
-            if not self._watchers[key]:
-                del self._watchers[key]
-
     def waiting_ahead_of(self, key: str) -> int:
         """How many other URLs are waited for and not yet being rendered."""
-        return len(self._watchers.keys() - {key} - {grant.key for grant in self.fleet.jobs})
+        return len(self.waiters.keys - {key} - {grant.key for grant in self.fleet.jobs})
 
     async def _dispatch(self) -> float:
         now = self._store.clock.now()
@@ -118,7 +105,7 @@ class Dispatcher:
         for renderer in self.fleet.renderers:
             for grant in _take_jobs(renderer, expired):
                 renderer.silent = True
-                self._announce(Recorded(grant, Outcome.LOST, "its lease expired"))
+                self.waiters.announce(grant, Outcome.LOST, "its lease expired")
 
     async def _renew(self, grants: list[Grant]) -> None:
         try:
@@ -134,7 +121,7 @@ class Dispatcher:
         except StoreError as error:  # they will expire instead
             log_fault("leases_not_returned", error)
         for grant in grants:
-            self._announce(Recorded(grant, Outcome.LOST, reason))
+            self.waiters.announce(grant, Outcome.LOST, reason)
 
     async def _accept(self, renderer: Renderer, result: render_pb2.Result) -> None:
         grant = renderer.jobs.pop(result.token, None)
@@ -170,11 +157,7 @@ class Dispatcher:
             self._meters.histograms(CHANGE_TO_LIVE_SECONDS)[()].observe(recorded.changed_for)
         if recorded.outcome is Outcome.RENDERED:
             self.fleet.note_job_time(self._store.clock.now() - grant.granted_at)
-        self._announce(recorded)
-
-    def _announce(self, recorded: Recorded) -> None:
-        for endings in self._watchers.get(recorded.grant.key, ()):
-            endings.put_nowait(recorded)
+        self.waiters.announce(grant, recorded.outcome, recorded.reason)
 
 
 def _take_jobs(renderer: Renderer, tokens: Iterable[int]) -> list[Grant]:

@@ -4,6 +4,7 @@ import asyncio
 import statistics
 from collections import deque
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from control.schedule.claims import Grant, Room
 from control.schedule.shares import UNLISTED_SHARE, WANTED_SHARE, Footing, Share
@@ -31,9 +32,41 @@ class Renderer:
         return max(0, self.slots - len(self.jobs) - self.recording)
 
 
+class Outlook(NamedTuple):
+    """A fleet at one moment, in plain values that can be sent to another control plane."""
+
+    renderers: list[tuple[str, int, int]]
+    """The name, slots and jobs of each."""
+    free: int
+    job_seconds: list[float]
+    backlog: bool
+    newest_job_at: float
+
+    @property
+    def slots(self) -> int:
+        return sum(slots for _, slots, _ in self.renderers)
+
+    def expected_wait(
+        self, queued: int, max_per_second: float, *, unlisted: bool, now: float
+    ) -> float:
+        """Roughly how long until a wanted render is done, behind `queued` others."""
+        typical = statistics.median(self.job_seconds) if self.job_seconds else 0.0
+        share = (UNLISTED_SHARE if unlisted else WANTED_SHARE) if self.backlog else 1.0
+        between_starts = max(typical / self.slots, 1 / max_per_second)
+        wait = typical + queued * between_starts / share
+        if self.backlog:
+            wait += between_starts
+        if not self.free and self.newest_job_at:
+            # When even the newest job is old, the fleet is stuck, whatever is typical.
+            wait += now - self.newest_job_at
+        return wait
+
+
 class Fleet:
     def __init__(self) -> None:
         self.renderers: list[Renderer] = []
+        self.elsewhere: list[Outlook] = []
+        """One for each other control plane."""
         self._wanted = Share(WANTED_SHARE, Footing.WANTED, Footing.WANTED_UNLISTED)
         self._wanted_unlisted = Share(UNLISTED_SHARE, Footing.WANTED_UNLISTED)
         self._job_seconds: deque[float] = deque(maxlen=21)
@@ -77,17 +110,22 @@ class Fleet:
     def note_job_time(self, seconds: float) -> None:
         self._job_seconds.append(seconds)
 
-    def expected_wait(
-        self, queued: int, max_per_second: float, *, unlisted: bool, now: float
-    ) -> float:
-        """Roughly how long until a wanted render is done, behind `queued` others."""
-        typical = statistics.median(self._job_seconds) if self._job_seconds else 0.0
-        share = (UNLISTED_SHARE if unlisted else WANTED_SHARE) if self._backlog else 1.0
-        between_starts = max(typical / self.slots, 1 / max_per_second)
-        wait = typical + queued * between_starts / share
-        if self._backlog:
-            wait += between_starts
-        if not self.room().slots:
-            # When even the newest job is old, the fleet is stuck, whatever is typical.
-            wait += now - max((grant.granted_at for grant in self.jobs), default=now)
-        return wait
+    def outlook(self) -> Outlook:
+        return Outlook(
+            [(renderer.name, renderer.slots, len(renderer.jobs)) for renderer in self.renderers],
+            sum(renderer.free for renderer in self.renderers),
+            list(self._job_seconds),
+            self._backlog and bool(self.renderers),
+            max((grant.granted_at for grant in self.jobs), default=0.0),
+        )
+
+    def everywhere(self) -> Outlook:
+        """With the renderers of every other control plane."""
+        parts = [self.outlook(), *self.elsewhere]
+        return Outlook(
+            [renderer for part in parts for renderer in part.renderers],
+            sum(part.free for part in parts),
+            [seconds for part in parts for seconds in part.job_seconds],
+            any(part.backlog for part in parts),
+            max(part.newest_job_at for part in parts),
+        )

@@ -2,9 +2,11 @@
 
 import asyncio
 from collections.abc import AsyncIterator
+from functools import partial
 
 import structlog
 
+from control.cluster.singletons import Singletons
 from control.ledger.disk import Disk
 from control.pacing import Alarm, log_fault, repeat
 from control.sitemaps import catalogue
@@ -21,6 +23,7 @@ from protos.admin_pb2 import SitemapProgress
 log = structlog.get_logger()
 
 PROGRESS_INTERVAL = 0.2
+_WALK = "sitemap_walk"
 
 
 def configured_sitemaps(settings: Settings) -> list[str]:
@@ -31,18 +34,21 @@ def configured_sitemaps(settings: Settings) -> list[str]:
 
 
 class SitemapFollower:
-    def __init__(self, store: Store, client: OriginClient, disk: Disk) -> None:
+    def __init__(
+        self, store: Store, client: OriginClient, disk: Disk, singletons: Singletons
+    ) -> None:
         self._store = store
         self._client = client
         self._disk = disk
-        self._one_at_a_time = asyncio.Lock()
+        self._singletons = singletons
         self._walks: set[asyncio.Task[None]] = set()
         self._alarm = Alarm(store.clock)
         store.settings.on_change(lambda _: self._alarm.ring())
 
     async def run(self) -> None:
+        refreshing = partial(repeat, "sitemaps", self._alarm, self._refresh_due)
         try:
-            await repeat("sitemaps", self._alarm, self._refresh_due)
+            await self._singletons.lead("sitemap_refresh", refreshing)
         finally:
             for walk in self._walks:
                 walk.cancel()
@@ -81,7 +87,7 @@ class SitemapFollower:
         return by_url[url]
 
     async def _unfollow(self, sitemap: catalogue.Sitemap) -> int:
-        async with self._one_at_a_time:
+        async with self._singletons.alone(_WALK):
             await self._store.write(_empty, sitemap.id)
             departed = await catalogue.apply_departures(self._store, sitemap.id)
             await self._store.write(catalogue.unfollow, sitemap.id)
@@ -96,9 +102,12 @@ class SitemapFollower:
         for sitemap in await store.read(catalogue.followed):
             if sitemap.from_settings and sitemap.url not in configured:
                 await self._unfollow(sitemap)
-            elif sitemap.next_refresh_at <= now and not self._walks:
+            elif sitemap.next_refresh_at <= now and not await self._is_walking():
                 await asyncio.wait([self._start(sitemap.url, sitemap.id, confirm=False)[1]])
         return now + min(MINUTE, store.settings.current.sitemaps.refresh)
+
+    async def _is_walking(self) -> bool:
+        return bool(self._walks) or await self._singletons.is_running(_WALK)
 
     def _start(
         self, url: str, sitemap: int | None, *, confirm: bool
@@ -111,12 +120,12 @@ class SitemapFollower:
 
     async def _walk(self, walk: Walk, *, confirm: bool) -> None:
         progress = walk.progress
-        async with self._one_at_a_time:
-            try:
+        try:
+            async with self._singletons.alone(_WALK):
                 await walk.run(confirm=confirm)
-            except Exception as error:  # it stays due, and is walked again
-                log_fault("sitemap_walk_failed", error, url=progress.url)
-                walk.fail(progress.url, f"interrupted: {error}")
+        except Exception as error:  # it stays due, and is walked again
+            log_fault("sitemap_walk_failed", error, url=progress.url)
+            walk.fail(progress.url, f"interrupted: {error}")
         progress.done = True
         counts = ("listed", "added", "updated", "born_too_old", "deferred", "departed", "failed")
         log.info(

@@ -6,7 +6,7 @@ import os
 import socket
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import wraps
 from pathlib import Path
 from typing import Any, Concatenate, cast
@@ -14,6 +14,8 @@ from urllib.parse import quote
 
 import grpc
 from google.protobuf.message import Message
+from grpc_health.v1.health_pb2 import HealthCheckRequest
+from grpc_health.v1.health_pb2_grpc import HealthStub
 from rich.console import RenderableType
 
 from prerender_cli.admin.display import display, print_document
@@ -25,11 +27,11 @@ from prerender_core.rpc import CLIENT_HEADER, bearer, client_credentials, client
 from prerender_core.settings.loading import load_settings
 from prerender_core.settings.schema import Settings
 from prerender_core.settings.services import TlsSettings
-from prerender_core.settings.values import Address
+from prerender_core.settings.values import Address, Addresses
 from prerender_core.tokens import TOKEN_VARIABLE, find_token
 from protos.admin_pb2_grpc import AdminStub
 
-CONNECT_SECONDS = 5
+CONNECT_SECONDS = 2
 CALL_SECONDS = 60
 LONG_CALL_SECONDS = 6 * 3600
 LARGEST_PAGE = 1000
@@ -104,7 +106,8 @@ def connected(
     control: str | None, data: Path | None, config: Path | None, *, as_json: bool = False
 ) -> Iterator[Admin]:
     settings = load_settings(config, {"control.address": control, "data": data})
-    address, token = _find_control_plane(settings)
+    addresses, token = _find_control_plane(settings)
+    address = _first_answering(addresses, settings.control.tls)
     with _open_channel(address, settings.control.tls) as channel:
         try:
             yield Admin(channel, token, as_json=as_json)
@@ -112,8 +115,17 @@ def connected(
             raise OperatorError(_explain(error, address)) from None
 
 
+def _first_answering(addresses: Addresses, tls: TlsSettings | None) -> Address:
+    """The last is not tested, so that its call can say what is wrong."""
+    for address in addresses[:-1]:
+        with _open_channel(address, tls) as channel, suppress(grpc.RpcError):
+            HealthStub(channel).Check(HealthCheckRequest(), timeout=CONNECT_SECONDS)
+            return address
+    return addresses[-1]
+
+
 def _open_channel(address: Address, tls: TlsSettings | None) -> grpc.Channel:
-    options = (*client_options(tls), ("grpc.min_reconnect_backoff_ms", CONNECT_SECONDS * 1000))
+    options = client_options(tls)
     if tls:
         return grpc.secure_channel(str(address), client_credentials(tls), options)
     return grpc.insecure_channel(str(address), options)
@@ -127,11 +139,11 @@ def _describe_user() -> str:
     return quote(f"{user}@{socket.gethostname()}", safe="@")
 
 
-def _find_control_plane(settings: Settings) -> tuple[Address, str]:
+def _find_control_plane(settings: Settings) -> tuple[Addresses, str]:
     for folder in likely_folders(settings):
         running = running_control(folder)
-        if running and (folder is settings.data or settings.control.address in (None, running)):
-            return settings.control.address or running, find_token(folder)
+        if running and (folder is settings.data or settings.control.address in (None, (running,))):
+            return settings.control.address or Addresses([running]), find_token(folder)
     if not (os.environ.get(TOKEN_VARIABLE) or settings.control.address or settings.data.exists()):
         raise OperatorError(
             f"nothing is running on the data folder {settings.data}; start `prerender up`,"

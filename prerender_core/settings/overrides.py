@@ -22,6 +22,7 @@ NEED_A_RESTART = (
     "renderer.sandbox",
     "control.listen",
     "control.address",
+    "control.failover_after",
     "control.tls",
     "store",
     "console",

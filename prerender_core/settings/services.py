@@ -8,10 +8,13 @@ from pydantic import FilePath, SecretStr, field_validator, model_validator
 
 from prerender_core.settings.values import (
     Address,
+    Addresses,
+    AddressesSetting,
     AddressSetting,
     Duration,
     Period,
     Section,
+    Size,
     seconds,
 )
 
@@ -71,21 +74,25 @@ class TlsSettings(Certified):
 class ControlSettings(Section):
     listen: AddressSetting = Address("127.0.0.1", 50051)
     """Where the control plane takes gRPC calls."""
-    address: AddressSetting | None = None
-    """Where proxies and renderers find it, when that is not where it listens."""
+    address: AddressesSetting | None = None
+    """Where the other roles find it, if not where it listens. Given several, they fail over."""
+    failover_after: Period = seconds("5s")
+    """How long a control plane may be silent before the others take its jobs and its locks."""
     tls: TlsSettings | None = None
     """With this, gRPC is spoken over TLS. `{}` is a client that trusts the usual authorities."""
     yield_budget: Duration = seconds("2ms")
     """How long a walk over many URLs runs before it lets other work in."""
 
     @property
-    def target(self) -> Address:
-        return self.address or self.listen
+    def target(self) -> Addresses:
+        return self.address or Addresses([self.listen])
 
 
 class StoreSettings(Section):
     url: SecretStr | None = None
     """A `postgresql://` URL. Without one, the store is a SQLite file in the data folder."""
+    hot_pages: Size = Size(64 << 20)
+    """How much memory each proxy worker gives to pages that it has read from PostgreSQL."""
 
     @field_validator("url")
     @classmethod
@@ -110,11 +117,6 @@ class MonitoringSettings(Section):
     """How often each process sends its figures to the control plane."""
     health_line: Period = seconds("1m")
     """How often each process logs the event `health`."""
-
-
-class ServiceSettings(Section):
-    listen: AddressSetting | None = None
-    """Where the Prerender and Rendertron protocols are served."""
 
 
 class LogSettings(Section):

@@ -109,6 +109,18 @@ class Address:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
 
+class Addresses(tuple[Address, ...]):
+    """Places that offer the same service, written as a list or with commas."""
+
+    @classmethod
+    def parse(cls, value: object) -> Self:
+        parts = value if isinstance(value, list | tuple) else str(value).strip(" ,").split(",")
+        return cls(dict.fromkeys(map(Address.parse, parts or [""])))
+
+    def __str__(self) -> str:
+        return ",".join(map(str, self))
+
+
 @dataclass(frozen=True)
 class BaseUrl:
     """A scheme, host and port, with no path."""
@@ -154,5 +166,6 @@ Duration = Annotated[float, BeforeValidator(_read_duration), PlainSerializer(for
 Period = Annotated[Duration, AfterValidator(_above_zero)]
 Size = ByteSize
 AddressSetting = Annotated[Address, PlainValidator(Address.parse), PlainSerializer(str)]
+AddressesSetting = Annotated[Addresses, PlainValidator(Addresses.parse), PlainSerializer(str)]
 UrlSetting = Annotated[BaseUrl, PlainValidator(BaseUrl.parse), PlainSerializer(str)]
 type Many[T] = Annotated[tuple[T, ...], BeforeValidator(_one_or_many)]

@@ -73,13 +73,14 @@ def sqlite_file(settings: Settings) -> Path:
     return settings.data / "store.sqlite"
 
 
-def connect(settings: Settings) -> Connection:
+def connect(settings: Settings, patience: float | None = None) -> Connection:
+    """`patience` is how long PostgreSQL may take over one statement."""
     if settings.store.url is None:
         return SqliteConnection(sqlite_file(settings))
     # Imported late, so that one machine does not pay for the driver in every process.
     from prerender_core.store.postgres import PostgresConnection
 
-    return PostgresConnection(settings.store.url.get_secret_value())
+    return PostgresConnection(settings, patience)
 
 
 class SqliteConnection(Connection):

@@ -1,15 +1,17 @@
-"""PostgreSQL behind the store's two interfaces: the connection and the page reader."""
+"""The store's connection, on PostgreSQL. It outlives a restarted, frozen or replaced server."""
 
-import asyncio
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
+from typing import Any
 
 import psycopg
-from psycopg_pool import AsyncConnectionPool
+from psycopg import errors
+from psycopg.abc import PQGen
+from psycopg.conninfo import conninfo_to_dict
 
-from prerender_core.freshness import Reading
+from prerender_core.settings.schema import Settings
 from prerender_core.store.connection import (
     LIST_PARAMETER,
     ConflictError,
@@ -18,9 +20,25 @@ from prerender_core.store.connection import (
     Row,
     StoreError,
 )
-from prerender_core.store.reader import READ_PAGE, reading_from
 
-CONNECT_TIMEOUT = 5
+APPLICATION = "prerender"
+STATEMENT_TIMEOUT = 60.0
+
+# The URL may set any of these. Together they notice within 10 s that the server's machine is gone.
+_DEFAULTS = {
+    "connect_timeout": 5,
+    "keepalives_idle": 4,
+    "keepalives_interval": 2,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 10_000,
+}
+# What another transaction can cause by getting there first.
+_RACES = (
+    errors.DeadlockDetected,
+    errors.SerializationFailure,
+    errors.ForeignKeyViolation,
+    errors.UniqueViolation,
+)
 
 
 @cache
@@ -29,22 +47,49 @@ def for_postgres(sql: str) -> str:
     return re.sub(r":(\w+)", r"%(\1)s", sql)
 
 
-def _first_line(error: Exception) -> str:
-    return str(error).partition("\n")[0] or type(error).__name__
+def connection_options(settings: Settings) -> dict[str, Any]:
+    assert settings.store.url is not None
+    try:
+        given = conninfo_to_dict(settings.store.url.get_secret_value())
+    except psycopg.ProgrammingError:  # its message quotes the URL, password and all
+        raise StoreError("store.url is not a valid PostgreSQL URL") from None
+    return {**_DEFAULTS, **given, "application_name": APPLICATION, "autocommit": True}
+
+
+@contextmanager
+def as_store_errors() -> Iterator[None]:
+    try:
+        yield
+    except psycopg.Error as error:
+        kind = ConflictError if isinstance(error, _RACES) else StoreError
+        raise kind(str(error).partition("\n")[0] or type(error).__name__) from error
+
+
+class _Impatient(psycopg.Connection[Row]):
+    """A frozen server's machine still answers keepalives, so only a deadline frees the thread."""
+
+    patience = STATEMENT_TIMEOUT
+
+    def wait[T](self, gen: PQGen[T], interval: float = 0.1, timeout: float | None = None) -> T:
+        try:
+            return super().wait(gen, interval, self.patience)
+        except errors._WaitTimeout:
+            self.close()
+            raise psycopg.OperationalError(f"no answer within {self.patience:g}s") from None
 
 
 class PostgresConnection(Connection):
-    def __init__(self, url: str) -> None:
-        self._url = url
-        self._db = self._connect()
-
-    def _connect(self) -> psycopg.Connection:
-        try:
-            return psycopg.connect(self._url, autocommit=True, connect_timeout=CONNECT_TIMEOUT)
-        except psycopg.ProgrammingError:  # its message quotes the URL, password and all
-            raise StoreError("store.url is not a valid PostgreSQL URL") from None
-        except psycopg.Error as error:
-            raise StoreError(_first_line(error)) from error
+    def __init__(self, settings: Settings, patience: float | None = None) -> None:
+        self._options = connection_options(settings)
+        self._patience = patience or STATEMENT_TIMEOUT
+        self._session = (
+            f"SET statement_timeout = {self._patience * 1000:.0f};"
+            " SET idle_in_transaction_session_timeout"
+            f" = {settings.control.failover_after * 1000:.0f};"
+            " SET jit = off"
+        )
+        with as_store_errors():
+            self._db = self._connect()
 
     def rows(self, sql: str, /, **parameters: object) -> list[Row]:
         return self._db.execute(for_postgres(sql), parameters).fetchall()
@@ -58,16 +103,15 @@ class PostgresConnection(Connection):
 
     @contextmanager
     def transaction(self, *, writes: bool) -> Iterator[None]:
-        if self._db.closed:
-            self._db = self._connect()
-        try:
-            self._db.isolation_level = None if writes else psycopg.IsolationLevel.REPEATABLE_READ
-            with self._db.transaction():
+        with as_store_errors():
+            self._begin("READ COMMITTED" if writes else "REPEATABLE READ")
+            try:
                 yield
-        except (psycopg.errors.DeadlockDetected, psycopg.errors.SerializationFailure) as error:
-            raise ConflictError(_first_line(error)) from error
-        except psycopg.Error as error:
-            raise StoreError(_first_line(error)) from error
+            except BaseException:
+                with suppress(psycopg.Error):
+                    self._db.rollback()
+                raise
+            self._db.commit()
 
     def bytes_used(self) -> int:
         return int(self.value("SELECT pg_database_size(current_database())"))
@@ -75,47 +119,17 @@ class PostgresConnection(Connection):
     def close(self) -> None:
         self._db.close()
 
-
-class PostgresPageReader:
-    def __init__(self, url: str) -> None:
-        self._pool = AsyncConnectionPool(
-            url,
-            min_size=1,
-            max_size=8,
-            open=False,
-            kwargs={"autocommit": True, "connect_timeout": CONNECT_TIMEOUT},
-        )
-        self._reads: set[asyncio.Task[Row | None]] = set()
-
-    def read_now(self, key: str, device: str, route: str) -> Reading | None:
-        return None
-
-    async def read(self, key: str, device: str, route: str, *, timeout: float) -> Reading:
-        # Waited for rather than cancelled: psycopg answers a cancellation by calling the server,
-        # which is the very thing that is not answering.
-        read = asyncio.create_task(self._fetch({"key": key, "device": device, "route": route}))
-        self._reads.add(read)
-        read.add_done_callback(self._forget)
-        await asyncio.wait([read], timeout=timeout)
-        if not read.done():
-            read.cancel()
-            raise StoreError(f"no answer within {timeout:g}s")
+    def _begin(self, isolation: str) -> None:
+        begin = f"BEGIN ISOLATION LEVEL {isolation}"
         try:
-            return reading_from(read.result())
-        except psycopg.Error as error:
-            raise StoreError(_first_line(error)) from error
+            self._db.execute(begin)
+        except psycopg.Error:  # the server went away since the last one, and may be back
+            self._db.close()
+            self._db = self._connect()
+            self._db.execute(begin)
 
-    async def close(self) -> None:
-        await self._pool.close(timeout=1)
-
-    async def _fetch(self, parameters: Parameters) -> Row | None:
-        if self._pool.closed:
-            await self._pool.open()
-        async with self._pool.connection() as db:
-            cursor = await db.execute(for_postgres(READ_PAGE), parameters, binary=True)
-            return await cursor.fetchone()
-
-    def _forget(self, read: asyncio.Task[Row | None]) -> None:
-        self._reads.discard(read)
-        if not read.cancelled():
-            read.exception()
+    def _connect(self) -> _Impatient:
+        db = _Impatient.connect(**self._options)
+        db.patience = self._patience
+        db.execute(self._session)
+        return db

@@ -4,44 +4,52 @@ import sqlite3
 from pathlib import Path
 from typing import Protocol
 
+from prerender_core.clock import SYSTEM_CLOCK, Clock
 from prerender_core.freshness import Page, Reading, Standing, Verdict
 from prerender_core.settings.schema import Settings
 from prerender_core.store.connection import Row, StoreError, sqlite_file
 
 # One statement is one snapshot, and it yields a row even for an unknown URL.
-READ_PAGE = """
+_READ = """
     SELECT asked.invalidated_at, EXISTS (SELECT 1 FROM holds WHERE route = :route),
            t.standing, t.listed, t.generation, t.strikes, t.purged_at,
-           b.gzip, p.digest, p.size, p.headers, p.modified_at, p.rendered_at, p.fresh_until,
+           b.gzip, p.{digest}, p.{size}, p.headers, p.modified_at, p.rendered_at, p.fresh_until,
            p.generation, p.verified_at,
-           v.status, v.headers, v.generation, v.verified_at
+           v.status, v.headers, v.generation, v.verified_at, t.id
     FROM (SELECT max(at) AS invalidated_at FROM invalidations WHERE scope = 'all' OR scope = :route)
          AS asked
     LEFT JOIN targets t ON t.key = :key
     LEFT JOIN pages p ON p.target_id = t.id AND p.device = :device
-    LEFT JOIN bodies b ON b.digest = p.digest
+    LEFT JOIN bodies b ON b.digest = p.{digest}
     LEFT JOIN verdicts v ON v.target_id = t.id AND v.device = :device
 """
+READ_PAGE = _READ.format(digest="digest", size="size")
+READ_MARKDOWN = _READ.format(digest="markdown_digest", size="markdown_size")
 
 
 class PageReader(Protocol):
-    """Both reads raise StoreError, and nothing else, when the store cannot answer."""
+    """Both reads raise StoreError, and nothing else, when the store cannot answer.
 
-    def read_now(self, key: str, device: str, route: str) -> Reading | None:
+    With `markdown`, the page's body, digest and size are those of its Markdown.
+    """
+
+    def read_now(self, key: str, device: str, route: str, markdown: bool = False) -> Reading | None:
         """The reading, if it can be had without waiting."""
 
-    async def read(self, key: str, device: str, route: str, *, timeout: float) -> Reading: ...
+    async def read(
+        self, key: str, device: str, route: str, markdown: bool = False, *, timeout: float
+    ) -> Reading: ...
 
     async def close(self) -> None: ...
 
 
-def open_page_reader(settings: Settings) -> PageReader:
-    """Connects on first use, so a proxy can start before its store exists."""
+def open_page_reader(settings: Settings, clock: Clock = SYSTEM_CLOCK) -> PageReader:
+    """It keeps trying to connect, so a proxy can start before its store exists."""
     if settings.store.url is None:
         return SqlitePageReader(sqlite_file(settings))
-    from prerender_core.store.postgres import PostgresPageReader
+    from prerender_core.store.remote_reader import PostgresPageReader
 
-    return PostgresPageReader(settings.store.url.get_secret_value())
+    return PostgresPageReader(settings, clock)
 
 
 def reading_from(row: Row | None) -> Reading:
@@ -58,7 +66,7 @@ def reading_from(row: Row | None) -> Reading:
         purged_at or 0.0,
         invalidated_at or 0.0,
         None if row[7] is None else Page._make(row[7:16]),
-        None if row[16] is None else Verdict._make(row[16:]),
+        None if row[16] is None else Verdict._make(row[16:20]),
     )
 
 
@@ -69,18 +77,21 @@ class SqlitePageReader:
         self._uri = f"{file.absolute().as_uri()}?mode=ro"
         self._db: sqlite3.Connection | None = None
 
-    def read_now(self, key: str, device: str, route: str) -> Reading:
+    def read_now(self, key: str, device: str, route: str, markdown: bool = False) -> Reading:
         try:
             if self._db is None:
                 self._db = sqlite3.connect(self._uri, uri=True, timeout=0.02, autocommit=True)
             asked = {"key": key, "device": device, "route": route}
-            return reading_from(self._db.execute(READ_PAGE, asked).fetchall()[0])
+            statement = READ_MARKDOWN if markdown else READ_PAGE
+            return reading_from(self._db.execute(statement, asked).fetchall()[0])
         except sqlite3.Error as error:
             self._disconnect()
             raise StoreError(str(error)) from error
 
-    async def read(self, key: str, device: str, route: str, *, timeout: float) -> Reading:
-        return self.read_now(key, device, route)
+    async def read(
+        self, key: str, device: str, route: str, markdown: bool = False, *, timeout: float
+    ) -> Reading:
+        return self.read_now(key, device, route, markdown)
 
     async def close(self) -> None:
         self._disconnect()

@@ -166,7 +166,8 @@ class PageExchange(Bypass):
             return False
         try:
             # The origin may have taken a minute to fail, and the page been found wrong since.
-            reading = self._policy.pages.read_now(*self._page_id) or self._reading
+            if (reading := self._policy.pages.read_now(*self._page_id)) is None:
+                return False
             if self._decide(reading):
                 return True
             if reading.page and self._decided.page_if_origin_fails:

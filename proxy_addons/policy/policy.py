@@ -9,6 +9,7 @@ from prerender_core.crawlers.classify import Classifier, Crawler
 from prerender_core.settings.live import LiveSettings
 from prerender_core.settings.schema import Settings
 from prerender_core.settings.sites import Site
+from prerender_core.store.clock import store_clock
 from prerender_core.store.reader import open_page_reader
 from prerender_core.telemetry.meters import Meters
 from prerender_core.urls import InvalidUrlError
@@ -35,8 +36,8 @@ class Policy:
 
     def __init__(self, settings: LiveSettings, *, token: str, clock: Clock, meters: Meters) -> None:
         self.settings = settings
-        self.clock = clock
-        self.pages = open_page_reader(settings.current)
+        self.clock = clock = store_clock(settings.current, clock)
+        self.pages = open_page_reader(settings.current, clock)
         self.edge = EdgeClient(settings.current.control, token, clock)
         self.negative = NegativeCache(settings, count=self.edge.visits.count, clock=clock)
         self.access_log = AccessLog(settings)

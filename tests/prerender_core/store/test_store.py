@@ -89,6 +89,7 @@ async def test_one_read_gives_page_body_and_invalidation(start_control, store_se
     assert (reading.standing, reading.invalidated_at) == ("active", 7)
 
 
+@pytest.mark.parametrize("store_settings", ["sqlite"], indirect=True)  # PostgreSQL allows no such
 async def test_a_missing_body_is_a_miss_until_the_next_render(start_control, store_settings, db):
     control = await start_control(**store_settings)
     await control.render("/a", page())

@@ -1,0 +1,155 @@
+"""The page reader on PostgreSQL: hot pages from memory, and the rest without blocking the loop."""
+
+import asyncio
+import math
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import structlog
+from psycopg_pool import AsyncConnectionPool
+
+from prerender_core.clock import Clock
+from prerender_core.freshness import Reading
+from prerender_core.settings.schema import Settings
+from prerender_core.store.changes import ChangeFeed
+from prerender_core.store.connection import Row, StoreError
+from prerender_core.store.hot_pages import HotPages, PageId
+from prerender_core.store.postgres import as_store_errors, connection_options, for_postgres
+from prerender_core.store.reader import READ_MARKDOWN, READ_PAGE, reading_from
+
+log = structlog.get_logger()
+
+LOOK_EVERY = 0.2
+# Both are counted from the start of the last look that was answered.
+TRUSTED_FOR = 0.9
+TRUSTED_WHILE_AWAY = 30.0
+# Counted in waits and not in seconds, so that a proxy that was itself frozen blames nobody.
+WAITS_BEFORE_AWAY = 3
+CONNECTIONS = 4
+
+
+class PostgresPageReader:
+    def __init__(self, settings: Settings, clock: Clock) -> None:
+        self._settings = settings
+        self._pool: AsyncConnectionPool | None = None
+        self._reads: set[asyncio.Task[Row]] = set()
+        self._hot = HotPages(settings.store.hot_pages)
+        self._feed = ChangeFeed(settings, clock)
+        self._thread = ThreadPoolExecutor(1, "page-changes")
+        self._confirmed_at = -math.inf
+        self._forgettings = 0
+        self._away = ""
+        self._following = asyncio.create_task(self._follow_changes())
+
+    def read_now(self, key: str, device: str, route: str, markdown: bool = False) -> Reading | None:
+        reading = self._trusted((key, device, route, markdown))
+        if reading is None and self._away:
+            raise StoreError(self._away)
+        return reading
+
+    async def read(
+        self, key: str, device: str, route: str, markdown: bool = False, *, timeout: float
+    ) -> Reading:
+        page_id, forgettings = (key, device, route, markdown), self._forgettings
+        try:
+            row = await self._fetch_within(timeout, page_id)
+        except StoreError:
+            if self._away and (reading := self._trusted(page_id)):
+                return reading
+            raise
+        reading = reading_from(row)
+        # Otherwise a change may have been heard of, and acted on, while the older row travelled.
+        if forgettings == self._forgettings:
+            self._hot.put(page_id, reading, target_id=row[-1])
+        return reading
+
+    async def close(self) -> None:
+        self._following.cancel()
+        await asyncio.wait([self._following])
+        self._thread.submit(self._feed.close)
+        self._thread.shutdown(wait=False)
+        if self._pool:
+            await self._pool.close(timeout=1)
+
+    def _trusted(self, page_id: PageId) -> Reading | None:
+        longest = TRUSTED_WHILE_AWAY if self._away else TRUSTED_FOR
+        return self._hot.get(page_id) if time.monotonic() - self._confirmed_at < longest else None
+
+    async def _fetch_within(self, timeout: float, page_id: PageId) -> Row:
+        # Not `wait_for`: psycopg answers a cancellation by calling the server, which is the very
+        # thing that is not answering.
+        read = asyncio.create_task(self._fetch(*page_id))
+        self._reads.add(read)
+        read.add_done_callback(self._drop)
+        await asyncio.wait([read], timeout=timeout)
+        if not read.done():
+            read.cancel()
+            raise StoreError(f"no answer within {timeout:g}s")
+        return read.result()
+
+    async def _fetch(self, key: str, device: str, route: str, markdown: bool) -> Row:
+        statement = for_postgres(READ_MARKDOWN if markdown else READ_PAGE)
+        asked = {"key": key, "device": device, "route": route}
+        with as_store_errors():
+            async with (await self._open_pool()).connection() as db:
+                cursor = await db.execute(statement, asked, binary=True)
+                return (await cursor.fetchall())[0]
+
+    def _drop(self, read: asyncio.Task[Row]) -> None:
+        self._reads.discard(read)
+        if not read.cancelled():
+            read.exception()
+
+    async def _open_pool(self) -> AsyncConnectionPool:
+        if self._pool is None:
+            options = connection_options(self._settings)
+            self._pool = AsyncConnectionPool(
+                kwargs=options, min_size=1, max_size=CONNECTIONS, open=False
+            )
+            await self._pool.open()
+        return self._pool
+
+    async def _follow_changes(self) -> None:
+        while True:
+            began = time.monotonic()
+            try:
+                changed = await self._look()
+            except StoreError as error:
+                self._note_away(str(error))
+            else:
+                if changed is None:
+                    self._hot.clear()
+                else:
+                    self._hot.forget(changed)
+                self._forgettings += changed != []
+                self._confirmed_at = began
+                await self._note_reachable()
+            await asyncio.sleep(began + LOOK_EVERY - time.monotonic())
+
+    async def _look(self) -> list[int] | None:
+        look = asyncio.wrap_future(self._thread.submit(self._feed.look))
+        try:
+            for _ in range(WAITS_BEFORE_AWAY):
+                await asyncio.wait([look], timeout=LOOK_EVERY)
+            if not look.done() and self._confirmed_at > -math.inf:
+                self._note_away("PostgreSQL is not answering")
+            return await look
+        finally:
+            look.cancel()
+
+    def _note_away(self, reason: str) -> None:
+        if not self._away:
+            effect = (
+                f"hot pages are served for {TRUSTED_WHILE_AWAY:g}s, and the rest passes through"
+            )
+            log.warning("store_away", reason=reason, effect=effect)
+        self._away = reason
+
+    async def _note_reachable(self) -> None:
+        if self._away:
+            log.info("store_reachable")
+            # Its connections may be to a server that has gone, and it retries ever more slowly.
+            old, self._pool, self._away = self._pool, None, ""
+            if old:
+                await old.close(timeout=0)
+        await self._open_pool()
