@@ -5,10 +5,12 @@
 mitmproxy then owns the sockets, so there is no express lane, origin pool, or limit on time.
 """
 
+import asyncio
 from contextlib import AsyncExitStack
 from pathlib import Path
 
 from mitmproxy import addonmanager, ctx, exceptions
+from mitmproxy.connection import Client
 from mitmproxy.proxy.mode_specs import ProxyMode, ReverseMode
 from mitmproxy.proxy.server_hooks import ServerConnectionHookData
 
@@ -29,6 +31,7 @@ class Prerender:
     def __init__(self) -> None:
         self.addons: list[object] = []
         self._stack = AsyncExitStack()
+        self._is_ready = asyncio.Event()
 
     def load(self, loader: addonmanager.Loader) -> None:
         loader.add_option("prerender_config", str, "", "The settings file of prerender-proxy.")
@@ -45,9 +48,13 @@ class Prerender:
 
     async def running(self) -> None:
         policy = Policy(LiveSettings(self._settings), token=self._token, clock=SYSTEM_CLOCK, meters=Meters())
-        await self._stack.enter_async_context(policy)
         scripts = ctx.master.addons.get("scriptloader")
         self.addons = chain(policy, (), hooks_of([scripts]) | {"websocket_message"})
+        await self._stack.enter_async_context(policy)
+        self._is_ready.set()
+
+    async def client_connected(self, _: Client) -> None:
+        await self._is_ready.wait()  # mitmproxy listens before it calls `running`
 
     def server_connect(self, data: ServerConnectionHookData) -> None:
         # With the Host header kept, mitmproxy would verify the name that the client asked for.

@@ -1,6 +1,7 @@
 from mitmproxy import connection, http
 
 from proxy_addons.addons.flows import EXCHANGES
+from proxy_addons.internals.http1 import REFUSED_BODIES
 from proxy_addons.internals.stream import progress_of
 from proxy_addons.policy.admission import Refusal
 from proxy_addons.policy.exchange import CLIENT_GONE
@@ -27,6 +28,8 @@ class RequestLog:
             exchange.finish(flow.response.status_code, progress.origin_fault or "client_gone")
         elif exchange.answer and (progress.origin_fault or exchange.decision == "refused"):
             exchange.finish(exchange.answer.status)
+        elif status := REFUSED_BODIES.get(flow.client_conn):
+            exchange.finish(status, "request_body")
         else:
             exchange.finish(CLIENT_GONE, "client_gone")
 

@@ -88,7 +88,7 @@ class Front(Layer):
         if isinstance(event, events.Start):
             self._time_head()
         elif isinstance(event, Overdue):
-            self._give_up()
+            yield from self._give_up()
         elif isinstance(event, events.ConnectionEvent | events.CommandCompleted):
             if self._lane and self._socket.is_closing:
                 self._lane.finish("client_gone")
@@ -181,11 +181,12 @@ class Front(Layer):
             earned = socket.deadline + uploaded / _SLOWEST_UPLOAD
             socket.deadline = min(earned, monotonic() + proxy.timeouts.request_body)
 
-    def _give_up(self) -> None:
-        if self._is_handed_over and self._end.response:
-            self._socket.close()
-        elif self._is_handed_over or self._buffer:
-            self._refuse(Refusal(408, "slow_body" if self._is_handed_over else "slow_head"))
+    def _give_up(self) -> CommandGenerator[None]:
+        if self._is_handed_over:
+            yield from self._end.refuse_body(408)
+            yield commands.CloseConnection(self.context.client)
+        elif self._buffer:
+            self._refuse(Refusal(408, "slow_head"))
         else:
             self._socket.close(linger=False)
 

@@ -3,10 +3,11 @@
 import time
 from dataclasses import dataclass
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import h11
 from h11._readers import ChunkedReader
-from mitmproxy.connection import Client
+from mitmproxy.connection import Client, Connection
 from mitmproxy.http import Headers, Request, Response
 from mitmproxy.net.http import http1
 from mitmproxy.net.http.validate import validate_headers
@@ -22,6 +23,9 @@ from proxy_addons.policy.messages import by_name, tokens, without
 
 _MAX_CHUNK_FRAMING = 64 << 10
 _CONNECTION = frozenset({b"connection"})
+
+REFUSED_BODIES: WeakKeyDictionary[Connection, int] = WeakKeyDictionary()
+"""The status with which a connection was closed in the middle of a request's body."""
 
 
 @dataclass
@@ -93,9 +97,15 @@ class ClientEnd(_WithTrailers, Http1Server):
     def read_body(self, event: events.Event) -> CommandGenerator[None]:
         for command in super().read_body(event):
             is_refusal = isinstance(command, commands.CloseConnection) and not self.request_done
-            if is_refusal and isinstance(event, events.DataReceived) and not self._has_answered:
-                yield commands.SendData(self.conn, error_response(400))
+            if is_refusal and isinstance(event, events.DataReceived):
+                yield from self.refuse_body(400)
             yield command
+
+    def refuse_body(self, status: int) -> CommandGenerator[None]:
+        """Answer a request that is already a flow. The caller then closes the connection."""
+        if not self._has_answered:
+            REFUSED_BODIES[self.conn] = status
+            yield commands.SendData(self.conn, error_response(status))
 
     def send(self, event: http.HttpEvent) -> CommandGenerator[None]:
         match event:
@@ -119,7 +129,7 @@ class ClientEnd(_WithTrailers, Http1Server):
         self._is_old = not request.is_http11
         connection = by_name(list(request.headers.fields)).get(b"connection", b"")
         self.is_last = self.is_last or self._is_old or b"close" in tokens(connection)
-        self._method = request.method
+        self._method = request.data.method.decode("latin-1")
 
     def _head(self, response: Response) -> bytes:
         status, headers = response.status_code, list(response.headers.fields)

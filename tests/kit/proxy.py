@@ -69,10 +69,11 @@ class Wire:
         interims = []
         while True:
             first, headers = await self.head()
-            reply = Reply(int(first.split()[1]), headers, interims=interims)
+            reply = Reply(int(first.split()[1]), headers)
             if reply.status >= 200 or reply.status == 101:
                 break
             interims.append(reply)
+        reply.interims = interims
         if method != "HEAD" and reply.status not in (101, 204, 304):
             is_framed = "content-length" in headers or "transfer-encoding" in headers
             reply.body, reply.trailers = (

@@ -21,11 +21,13 @@ async def stack():
 
 
 @pytest.fixture
-def lines():
+def lines(caplog):
     """The log. No test may leave a crash in it."""
-    with structlog.testing.capture_logs() as lines:
+    with structlog.testing.capture_logs([structlog.processors.format_exc_info]) as lines:
         yield lines
-    assert not [line for line in lines if line["event"] == "connection_crashed"]
+    crashes = [line["exception"] for line in lines if line["event"] == "connection_crashed"]
+    assert not crashes, crashes[0]
+    assert not [r for r in caplog.get_records("call") if r.levelname == "ERROR"]
 
 
 @pytest.fixture

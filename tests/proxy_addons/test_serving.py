@@ -243,3 +243,19 @@ async def test_an_unreadable_store_ends_in_pass_through(alone, origin, tmp_path,
         reply = await proxy.crawl("/kettle")
         assert (reply.text, reply.cache_status) == (SHELL, "fwd=miss; detail=store_error")
     assert sum(line["event"] == "store_unreadable" for line in lines) == 1
+
+
+async def test_in_shadow_the_origin_answers_and_the_log_says_what_would_have(proxy, plane, lines):
+    await plane.render("/kettle", page(HTML))
+    renderer = await plane.renderer()
+    proxy.change_settings(serve={"mode": "shadow", "on_miss": "retry_later", "miss_wait": "10m"})
+
+    for target in "/kettle", "/teapot":
+        reply = await proxy.crawl(target)
+        assert (reply.text, reply.cache_status) == (SHELL, "fwd=bypass; detail=shadow")
+
+    logged = [(line["decision"], line["reason"]) for line in lines if line["event"] == "request"]
+    assert logged == [("shadow", "fresh"), ("shadow", "new")]
+    assert (await renderer.next_job()).url == f"{SITE}/teapot"
+    proxy.change_settings(serve={"mode": "off"})
+    assert (await proxy.crawl("/kettle")).cache_status == "fwd=bypass"
