@@ -305,6 +305,7 @@ class Snapshot(_message.Message):
     HEADERS_FIELD_NUMBER: _builtins.int
     FACTS_FIELD_NUMBER: _builtins.int
     WARNINGS_FIELD_NUMBER: _builtins.int
+    MARKDOWN_FIELD_NUMBER: _builtins.int
     gzip: _builtins.bytes
     """UTF-8 HTML, compressed. Equal HTML gives equal bytes."""
     digest: _builtins.str
@@ -319,6 +320,8 @@ class Snapshot(_message.Message):
     def facts(self) -> Global___Facts: ...
     @_builtins.property
     def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def markdown(self) -> Global___Markdown: ...
     def __init__(
         self,
         *,
@@ -328,14 +331,42 @@ class Snapshot(_message.Message):
         headers: _abc.Iterable[Global___Header] | None = ...,
         facts: Global___Facts | None = ...,
         warnings: _abc.Iterable[_builtins.str] | None = ...,
+        markdown: Global___Markdown | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["facts", b"facts"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["facts", b"facts", "markdown", b"markdown"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["digest", b"digest", "facts", b"facts", "gzip", b"gzip", "headers", b"headers", "size", b"size", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["digest", b"digest", "facts", b"facts", "gzip", b"gzip", "headers", b"headers", "markdown", b"markdown", "size", b"size", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Snapshot: _TypeAlias = Snapshot  # noqa: Y015
+
+@_typing.final
+class Markdown(_message.Message):
+    """A snapshot's main content. The fields are as for its HTML."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    GZIP_FIELD_NUMBER: _builtins.int
+    DIGEST_FIELD_NUMBER: _builtins.int
+    SIZE_FIELD_NUMBER: _builtins.int
+    gzip: _builtins.bytes
+    digest: _builtins.str
+    size: _builtins.int
+    def __init__(
+        self,
+        *,
+        gzip: _builtins.bytes = ...,
+        digest: _builtins.str = ...,
+        size: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["digest", b"digest", "gzip", b"gzip", "size", b"size"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Markdown: _TypeAlias = Markdown  # noqa: Y015
 
 @_typing.final
 class Header(_message.Message):

@@ -2,16 +2,18 @@
 
 import gzip
 import hashlib
+import re
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
-from prerender_core.urls import parse_url
-from protos.render_pb2 import Failure, Gone, Header, Redirect, Snapshot
+from prerender_core.urls import fold_escapes
+from protos.render_pb2 import Failure, Gone, Header, Markdown, Redirect, Snapshot
 from renderer.declarations import read_declaration, safe_headers
 from renderer.egress.relay import Exchange
 from renderer.facts import read_facts
 from renderer.guard import faults, spoiling
 from renderer.links import REDIRECT_STATUSES, resolve
+from renderer.markdown.document import as_markdown
 from renderer.settling import PageState
 from renderer.traffic import Call, Standing
 
@@ -97,7 +99,9 @@ def judge_page(
 
 def declared_outcome(url: str, state: PageState) -> Redirect | Gone | Failure | None:
     """What the page's scripts say that it is, if not a page."""
-    moved_to = state.destination or (state.url if _path(state.url) != _path(url) else None)
+    if not state.url.startswith("http"):
+        return failure("page_error", f"the page left for {state.url[:100]}")
+    moved_to = state.destination or (state.url if _place(state.url) != _place(url) else None)
     declared = read_declaration(state.declared)
     for tags in (declared, read_declaration(state.declared_on_leaving)):
         location = resolve(url, tags.location) if tags.location else moved_to
@@ -110,9 +114,9 @@ def declared_outcome(url: str, state: PageState) -> Redirect | Gone | Failure | 
     return Redirect(status=302, location=moved_to, by_script=True) if moved_to else None
 
 
-def _path(url: str) -> str:
+def _place(url: str) -> str:
     """Routers tidy the query and the trailing slash of a page without leaving it."""
-    return parse_url(url).path.rstrip("/")
+    return fold_escapes(re.split(r"[?#]", url)[0]).rstrip("/")
 
 
 def _unfinished(
@@ -143,12 +147,19 @@ def _snapshot(document: Exchange, state: PageState, html: bytes) -> Snapshot:
         facts.noindex_by_script = facts.noindex and not unrendered.noindex
         facts.canonical_by_script = facts.canonical not in ("", unrendered.canonical)
     snapshot = Snapshot(
-        gzip=gzip.compress(html, compresslevel=6, mtime=0),
-        digest=hashlib.sha256(html).hexdigest()[:32],
-        size=len(html),
+        **_packed(html),
+        markdown=Markdown(**_packed(as_markdown(html, url, facts).encode())),
         headers=[Header(name=name, value=value) for name, value in headers],
         facts=facts,
     )
     if len(html) > 0.9 * GOOGLEBOT_BYTES:
         snapshot.warnings.append(f"{len(html):,} bytes, and Googlebot reads only the first 2 MB")
     return snapshot
+
+
+def _packed(body: bytes) -> dict[str, Any]:
+    return {
+        "gzip": gzip.compress(body, compresslevel=6, mtime=0),
+        "digest": hashlib.sha256(body).hexdigest()[:32],
+        "size": len(body),
+    }

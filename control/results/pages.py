@@ -26,6 +26,18 @@ class StoredPage(NamedTuple):
     generation: int
     verified_at: float
     facts: bytes
+    markdown_digest: str = ""
+    markdown_size: int = 0
+
+    @property
+    def digests(self) -> tuple[str, str]:
+        """Of its rows of `bodies`."""
+        return self.digest, self.markdown_digest
+
+    @property
+    def content(self) -> str:
+        """Differs when what a reader sees does, and not for a nonce or a class name."""
+        return self.markdown_digest or self.digest
 
     def read_facts(self) -> Facts:
         return Facts.FromString(self.facts)
@@ -49,6 +61,8 @@ _DROP_UNUSED_BODIES = """
     DELETE FROM bodies WHERE digest IN :digests
     AND NOT EXISTS (SELECT 1 FROM pages WHERE pages.digest = bodies.digest)
     AND NOT EXISTS (SELECT 1 FROM previous_pages WHERE previous_pages.digest = bodies.digest)
+    AND NOT EXISTS (SELECT 1 FROM pages WHERE markdown_digest = bodies.digest)
+    AND NOT EXISTS (SELECT 1 FROM previous_pages WHERE markdown_digest = bodies.digest)
 """
 
 
@@ -123,12 +137,16 @@ class PageWriter:
             generation=target.generation,
             verified_at=granted_at,
             facts=snapshot.facts.SerializeToString(),
+            markdown_digest=snapshot.markdown.digest,
+            markdown_size=snapshot.markdown.size,
         )
-        if old and (old.digest, old.headers) == (page.digest, page.headers):
+        if old and (old.digests, old.headers) == (page.digests, page.headers):
             page = page._replace(modified_at=old.modified_at)
             self._renewed.append(page)
         else:
             self._bodies[page.digest] = snapshot.gzip
+            if page.markdown_digest:
+                self._bodies[page.markdown_digest] = snapshot.markdown.gzip
             self._new.append(page)
             self._replaced += [old] if old else []
         return page
@@ -147,7 +165,7 @@ class PageWriter:
             older = load(tx, [page.target_id for page in self._replaced], PREVIOUS)
             displaced = [page for pages in older.values() for page in pages.values()]
             put(tx, self._replaced, PREVIOUS)
-        drop_unused_bodies(tx, [page.digest for page in displaced])
+        drop_unused_bodies(tx, [digest for page in displaced for digest in page.digests])
 
 
 def put(tx: Transaction, pages: Iterable[StoredPage], table: str = CURRENT) -> None:
@@ -189,9 +207,11 @@ def end_freshness(tx: Transaction, ids: list[int]) -> int:
 
 
 def delete(tx: Transaction, ids: list[int], table: str) -> int:
-    digests = tx.db.column(f"DELETE FROM {table} WHERE target_id IN :ids RETURNING digest", ids=ids)
-    drop_unused_bodies(tx, digests)
-    return len(digests)
+    deleted = tx.db.rows(
+        f"DELETE FROM {table} WHERE target_id IN :ids RETURNING digest, markdown_digest", ids=ids
+    )
+    drop_unused_bodies(tx, [digest for digests in deleted for digest in digests])
+    return len(deleted)
 
 
 def delete_all(tx: Transaction, ids: list[int]) -> int:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from control.indexnow import outbox
 from control.ledger.disk import Disk
 from control.probe.baselines import BaselineWriter
 from control.results import holds, pages
@@ -63,6 +64,7 @@ class _Batch:
         self._writer = pages.PageWriter(tx, keep_previous=not disk.tight)
         self._baselines = BaselineWriter(tx, ids)
         self._edits: list[targets.Edit] = []
+        self._changed: list[Target] = []
 
     def record(self) -> list[Recorded]:
         recorded = [self._record(*delivery) for delivery in self._deliveries]
@@ -70,6 +72,7 @@ class _Batch:
             self._tx.log("result", key=grant.key, job=grant.token, outcome=outcome, reason=reason)
         self._writer.flush()
         self._baselines.flush()
+        outbox.queue(self._tx, self._changed)
         targets.save(self._tx, self._edits)
         return recorded
 
@@ -107,7 +110,8 @@ class _Batch:
         tx = self._tx
         settled = settle(row, decision, tx.settings.served.route_named(row.route), tx.now)
         if decision.ends_pages:
-            pages.delete_all(tx, [row.id])
+            if pages.delete_all(tx, [row.id]):
+                self._changed.append(row)
             self._pages[row.id].clear()
             verdicts = decision.of_kind(Kind.REDIRECT, Kind.NOT_INDEXABLE)
             pages.put_verdicts(tx, row, verdicts, grant.granted_at)
@@ -134,14 +138,17 @@ class _Batch:
         stored = self._pages[row.id]
         for device, finding in decision.of_kind(Kind.PAGE).items():
             assert finding.snapshot is not None
+            old = stored.get(device)
             stored[device] = self._writer.store(
                 row,
                 device,
                 finding.snapshot,
-                stored.get(device),
+                old,
                 fresh_until=self._tx.now + (row.cadence if fresh else 0),
                 granted_at=grant.granted_at,
             )
+            if old and old.content != stored[device].content:
+                self._changed.append(row)
 
     def _hold_over(
         self, grant: Grant, row: Target, findings: Mapping[str, Finding], good: Mapping[str, Facts]

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from control.indexnow import outbox
 from control.results import pages
 from control.schedule import filing, targets
 from control.schedule.target import Target
@@ -26,7 +27,9 @@ def roll_back(tx: Transaction, rows: list[Target], since: float) -> int:
                 )
                 current[row.id][device] = page
                 restored.append(page)
-                dropped.append(bad.digest)
+                dropped.extend(bad.digests)
+                if page.content != bad.content:
+                    outbox.queue(tx, [row])
                 tx.log("rolled_back", key=row.key, device=device, reason="operator")
         new = pages.summarised(tx, row, current[row.id])
         if new.fresh_until is None and row.fresh_until is not None:

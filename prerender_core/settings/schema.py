@@ -8,6 +8,7 @@ from pydantic import model_validator
 
 from prerender_core.crawlers.known import KNOWN_CRAWLERS
 from prerender_core.settings.crawlers import CrawlerSettings
+from prerender_core.settings.indexnow import IndexNowSettings
 from prerender_core.settings.loop_lag import LoopLagSettings
 from prerender_core.settings.negative import NegativeSettings, RedisSettings
 from prerender_core.settings.probe import ProbeSettings
@@ -21,12 +22,12 @@ from prerender_core.settings.schedule import (
     ScheduleSettings,
     SitemapSettings,
 )
+from prerender_core.settings.service import ServiceSettings
 from prerender_core.settings.services import (
     ConsoleSettings,
     ControlSettings,
     LogSettings,
     MonitoringSettings,
-    ServiceSettings,
     StoreSettings,
 )
 from prerender_core.settings.serving import DeviceSettings, ServeSettings
@@ -67,6 +68,7 @@ class Settings(Section):
     redis: RedisSettings = RedisSettings()
     console: ConsoleSettings = ConsoleSettings()
     service: ServiceSettings = ServiceSettings()
+    indexnow: IndexNowSettings = IndexNowSettings()
     monitoring: MonitoringSettings = MonitoringSettings()
     log: LogSettings = LogSettings()
     loop_lag: LoopLagSettings = LoopLagSettings()

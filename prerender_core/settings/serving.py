@@ -35,3 +35,5 @@ class ServeSettings(Rollout):
     """What a crawler gets while there is no render: the origin's shell, or 503 with Retry-After."""
     retry_after: Duration = seconds("1m")
     """What a crawler's 503 asks it to wait, after a miss or a failure of the origin."""
+    markdown: bool = True
+    """Answer a request that prefers `text/markdown` with the page's main content."""

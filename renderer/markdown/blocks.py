@@ -1,0 +1,115 @@
+"""Headings, paragraphs, lists, quotes, code and tables."""
+
+import re
+from collections.abc import Iterator, Sequence
+from textwrap import indent
+
+from lxml.html import HtmlElement
+
+from renderer.markdown.inline import BLOCKS, Inline, escape, fence_for, joined, one_line, paragraph
+
+MAX_COLUMNS = 50
+
+_HEADINGS = {f"h{level}": "#" * level for level in range(1, 7)}
+_LANGUAGE = re.compile(r"\blang(?:uage)?-([\w+#-]+)")
+_ROWS = "tr | thead/tr | tbody/tr | tfoot/tr"
+
+
+class Blocks:
+    def __init__(self, base: str) -> None:
+        self._inline = Inline(base)
+
+    def inside(self, element: HtmlElement) -> list[str]:
+        blocks, run = [], [escape(element.text)]
+        for child in element:
+            if _is_block(child):
+                blocks += paragraph(joined(run)), *self._of(child)
+                run = []
+            else:
+                run.append(self._inline.of(child))
+            run.append(escape(child.tail))
+        return [block for block in (*blocks, paragraph(joined(run))) if block]
+
+    def _of(self, element: HtmlElement) -> list[str]:
+        match element.tag:
+            case str(tag) if tag in _HEADINGS:
+                return [heading(_HEADINGS[tag], self._inline.inside(element))]
+            case "ul" | "ol" | "menu":
+                return ["\n".join(self._items(element))]
+            case "blockquote":
+                return [indent("\n\n".join(self.inside(element)), "> ", lambda _: True)]
+            case "pre":
+                return [_listing(element)]
+            case "hr":
+                return ["***"]
+            case "table" if not _is_for_layout(element):
+                captions = [paragraph(self._inline.inside(c)) for c in element.findall("caption")]
+                return [*captions, self._table(element)]
+        return self.inside(element)
+
+    def _items(self, items: HtmlElement) -> Iterator[str]:
+        number = _number(items.get("start"), 1)
+        for item in items:
+            if blocks := self._of(item) if _is_block(item) else [paragraph(self._inline.of(item))]:
+                marker = f"{number}. " if items.tag == "ol" else "- "
+                if text := indent("\n\n".join(blocks), " " * len(marker)).lstrip():
+                    number += 1
+                    yield marker + text
+
+    def _table(self, element: HtmlElement) -> str:
+        """A cell that spans rows is repeated in each, so that a row can be read by itself."""
+        rows: list[list[str]] = []
+        spanning: dict[int, tuple[str, int]] = {}
+        has_head = False
+        for n, row in enumerate(element.xpath(_ROWS)):
+            cells = {column: text for column, (text, last) in spanning.items() if n <= last}
+            column = 0
+            for cell in row.xpath("th | td"):
+                while column in cells:
+                    column += 1
+                text = cells[column] = one_line(self._inline.inside(cell))
+                spanning[column] = text, n + _number(cell.get("rowspan"), 1) - 1
+                column += max(1, min(_number(cell.get("colspan"), 1), MAX_COLUMNS - column))
+            if any(cells.values()):
+                has_head = has_head if rows else row.xpath("parent::thead or not(td)")
+                rows.append([cells.get(column, "") for column in range(max(cells) + 1)])
+        return table(rows if has_head else [[], *rows]) if rows else ""
+
+
+def heading(marks: str, markdown: str) -> str:
+    # A last # would be read as closing the heading.
+    text = re.sub(r"(?<![^ ])#+$", r"\\\g<0>", one_line(markdown))
+    return f"{marks} {text}" if text else ""
+
+
+def table(rows: Sequence[Sequence[str]]) -> str:
+    """The first row is the head."""
+    width = max(map(len, rows))
+    head = [*rows[0], *[""] * (width - len(rows[0]))]
+    return "\n".join(
+        "| " + " | ".join(cell.replace("|", r"\|") for cell in row) + " |"
+        for row in (head, ["---"] * width, *rows[1:])
+    )
+
+
+def _is_block(element: HtmlElement) -> bool:
+    """A custom element or a span counts if it holds blocks. A link stays one, whatever it holds."""
+    return element.tag in BLOCKS or (
+        element.tag != "a" and len(element) > 0 and any(map(_is_block, element))
+    )
+
+
+def _is_for_layout(element: HtmlElement) -> bool:
+    return element.get("role") == "presentation" or element.find(".//table") is not None
+
+
+def _listing(element: HtmlElement) -> str:
+    pieces = element.xpath("descendant::text() | descendant::br")
+    code = "".join(piece if isinstance(piece, str) else "\n" for piece in pieces).strip("\n")
+    language = _LANGUAGE.search(" ".join(element.xpath("@class | code/@class")))
+    fence = fence_for(code, 3)
+    return f"{fence}{language[1] if language else ''}\n{code}\n{fence}" if code.strip() else ""
+
+
+def _number(text: str | None, default: int) -> int:
+    return int(text) if text and re.fullmatch("[0-9]{1,6}", text) else default
