@@ -5,6 +5,8 @@ policy         a worker's store, caches and control plane; it begins an exchange
 exchange       one request, from its arrival to its log line: the steps that a transport takes
 page_exchange  those steps for a crawler and a page: caches, the wait for a render, fallbacks
 shadow         the same, deciding and logging while the origin answers
+key_file       IndexNow's proof that a site is ours
+negotiation    whether a request asks for Markdown
 messages       the plain request and answer that transports hand over and take back
 admission      requests that must never reach the origin or a cache key
 forwarding     the headers that change between the client and the origin

@@ -10,9 +10,13 @@ from proxy_addons.negative.exchange import Answer as Remembered
 from proxy_addons.policy.messages import Answer, Headers, Request, tokens
 
 _HTML = (b"Content-Type", b"text/html; charset=utf-8")
+_MARKDOWN = (b"Content-Type", b"text/markdown; charset=utf-8")
 _GZIP = (b"Content-Encoding", b"gzip")
 # A shared cache in front of us must never give a crawler's answer to a person.
-_PRIVATE = [(b"Cache-Control", b"private, no-cache"), (b"Vary", b"User-Agent, Accept-Encoding")]
+_PRIVATE = [
+    (b"Cache-Control", b"private, no-cache"),
+    (b"Vary", b"User-Agent, Accept, Accept-Encoding"),
+]
 _OURS_ALONE = frozenset(
     """
     cache-control cache-status connection content-encoding content-length date etag keep-alive
@@ -21,7 +25,7 @@ _OURS_ALONE = frozenset(
 )
 
 
-def snapshot(page: Page, request: Request, now: float) -> Answer:
+def snapshot(page: Page, request: Request, now: float, markdown: bool) -> Answer:
     # Weak, because the gzip and plain forms share it.
     etag = b'W/"%b"' % page.digest.encode()
     headers = [
@@ -34,7 +38,7 @@ def snapshot(page: Page, request: Request, now: float) -> Answer:
         headers += declared(page.headers, besides=b"content-type")
     if _is_unchanged(request, etag, page.modified_at):
         return Answer(304, headers)
-    headers.append(_HTML)
+    headers.append(_MARKDOWN if markdown else _HTML)
     return _encoded(200, headers, page.gzip, page.size, request)
 
 
@@ -56,6 +60,10 @@ def error(status: int, now: float, *, retry_after: float | None = None) -> Answe
     return _plain(status, headers, now)
 
 
+def text(body: bytes, now: float) -> Answer:
+    return _plain(200, [], now, body)
+
+
 def declared(lines: str, besides: bytes = b"") -> Headers:
     """The stored headers that cannot break our framing or our caching rules."""
     return [
@@ -72,8 +80,8 @@ def reason_phrase(status: int) -> bytes:
     return HTTPStatus(status).phrase.encode() if status in HTTPStatus else b""
 
 
-def _plain(status: int, headers: Headers, now: float) -> Answer:
-    body = b"%d %b\n" % (status, reason_phrase(status))
+def _plain(status: int, headers: Headers, now: float, body: bytes = b"") -> Answer:
+    body = body or b"%d %b\n" % (status, reason_phrase(status))
     framing = [(b"Content-Type", b"text/plain"), (b"Content-Length", b"%d" % len(body))]
     return Answer(status, [(b"Date", _today(int(now))), *headers, *framing], body)
 

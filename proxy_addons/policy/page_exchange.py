@@ -15,6 +15,7 @@ from proxy_addons.policy import answers
 from proxy_addons.policy.decision import Decision, Source, decide
 from proxy_addons.policy.exchange import Bypass, Step
 from proxy_addons.policy.messages import Answer, Headers, Request, by_name, without
+from proxy_addons.policy.negotiation import prefers_markdown
 
 if TYPE_CHECKING:
     from proxy_addons.policy.policy import Policy
@@ -46,8 +47,10 @@ class PageExchange(Bypass):
     ) -> None:
         super().__init__(policy, request, location.site, "store_error", crawler)
         self.location, self.route = location, location.route.name
-        device = policy.settings.current.devices.serving(crawler.device)
-        self._page_id = (location.key, device, location.route.name)
+        settings = policy.settings.current
+        device = settings.devices.serving(crawler.device)
+        self._markdown = prefers_markdown(request) and settings.serve.markdown
+        self._page_id = (location.key, device, location.route.name, self._markdown)
 
     def look_up(self) -> Step:
         try:
@@ -113,7 +116,7 @@ class PageExchange(Bypass):
         decided, reading = self._decided, self._reading
         entry = self._lookup and self._lookup.answer
         if decided.source is Source.PAGE and reading.page:
-            answer = answers.snapshot(reading.page, self.request, now)
+            answer = answers.snapshot(reading.page, self.request, now, self._markdown)
             self._policy.figures.page_served(now - reading.page.rendered_at)
         elif decided.source is Source.VERDICT and reading.verdict:
             answer = answers.verdict(reading.verdict, now)
@@ -172,7 +175,9 @@ class PageExchange(Bypass):
                 return True
             if reading.page and self._decided.page_if_origin_fails:
                 now = self._policy.clock.now()
-                self._hit("stale", answers.snapshot(reading.page, self.request, now))
+                self._hit(
+                    "stale", answers.snapshot(reading.page, self.request, now, self._markdown)
+                )
                 self.reason = "origin_failed"
         except _STORE_FAULTS as error:
             self._store_failed(error)

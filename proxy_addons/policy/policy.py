@@ -21,7 +21,9 @@ from proxy_addons.policy.decision import bypass_reason
 from proxy_addons.policy.exchange import Bypass, Exchange, Refused
 from proxy_addons.policy.figures import Figures
 from proxy_addons.policy.forwarding import TrustedProxies
+from proxy_addons.policy.key_file import KeyFile
 from proxy_addons.policy.messages import Answer, Request
+from proxy_addons.policy.negotiation import AGENT, prefers_markdown
 from proxy_addons.policy.page_exchange import PageExchange
 from proxy_addons.policy.shadow import Shadow
 from proxy_addons.policy.verification import Verifier
@@ -64,7 +66,9 @@ class Policy:
         site = admit(request, self.settings.current)
         if isinstance(site, Refusal):
             return Refused(self, request, site)
-        crawler = self._classifier.classify(request.fields.get(b"user-agent", b""))
+        if request.target == self.key_file and request.method in ("GET", "HEAD"):
+            return KeyFile(self, request, site)
+        crawler = self.crawler_of(request)
         if crawler is None:
             return Exchange(self, request, site, "person")
         if b"x-prerender" in request.fields:
@@ -72,6 +76,12 @@ class Policy:
         if self._is_impostor(crawler, request):
             return Exchange(self, request, site, "impostor")
         return self.begin_for(crawler, request, site)
+
+    def crawler_of(self, request: Request) -> Crawler | None:
+        crawler = self._classifier.classify(request.fields.get(b"user-agent", b""))
+        if crawler is None and prefers_markdown(request) and self.settings.current.serve.markdown:
+            return AGENT
+        return crawler
 
     def begin_for(self, crawler: Crawler, request: Request, site: Site) -> Exchange:
         """For a request whose site and crawler are already established."""
@@ -107,4 +117,5 @@ class Policy:
 
     def _follow(self, settings: Settings) -> None:
         self._classifier = Classifier(settings.crawlers)
+        self.key_file = settings.indexnow.key_file
         self.proxies = TrustedProxies(settings.proxy.trusted_proxies)

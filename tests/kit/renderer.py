@@ -11,12 +11,16 @@ from protos import render_pb2 as pb
 from protos.render_pb2_grpc import RenderStub
 
 
-def page(html="<h1>Rendered</h1>", *, headers=(), observations=None, **facts):
-    body = html.encode()
+def _packed(text):
+    body = text.encode()
+    digest = hashlib.sha256(body).hexdigest()[:32]
+    return {"gzip": gzip.compress(body, mtime=0), "digest": digest, "size": len(body)}
+
+
+def page(html="<h1>Rendered</h1>", *, markdown=None, headers=(), observations=None, **facts):
     snapshot = pb.Snapshot(
-        gzip=gzip.compress(body, mtime=0),
-        digest=hashlib.sha256(body).hexdigest()[:32],
-        size=len(body),
+        **_packed(html),
+        markdown=markdown and pb.Markdown(**_packed(markdown)),
         headers=[pb.Header(name=name, value=value) for name, value in dict(headers).items()],
         facts=pb.Facts(**{"title": "Shop", "words": len(html.split())} | facts),
     )
