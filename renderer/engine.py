@@ -72,7 +72,7 @@ class Engine:
             ):
                 outcome = await visit.run(tab)
                 if self._screenshots:
-                    screenshot = await tab.page.screenshot(full_page=True)
+                    screenshot = await tab.screenshot()
         except TimeoutError:
             document = visit.traffic.document
             who = "the page" if document and document.status else "the origin"

@@ -9,6 +9,8 @@ from renderer.traffic import Call, Standing
 REQUEST_PATIENCE = 4.0
 # With no request ending, timers and DOM changes hold a page this long at most.
 RESTLESS_SECONDS = 4.0
+# The same, for each round of lazy content.
+RESTLESS_AGAIN_SECONDS = 1.5
 # An empty page with nothing pending gets this long, for work that we cannot see.
 EMPTY_GRACE = 1.5
 # What Prerender allows after `prerenderReady` turns true.
@@ -44,7 +46,13 @@ class PageState:
 
 
 def is_done(
-    state: PageState, awaited: Sequence[Call], *, now: float, idle_for: float, ready_for: float
+    state: PageState,
+    awaited: Sequence[Call],
+    *,
+    now: float,
+    idle_for: float,
+    ready_for: float,
+    restless: float,
 ) -> bool:
     """`idle_for` counts from the last awaited request's end, `ready_for` from the ready flag."""
     if state.destination:
@@ -60,7 +68,7 @@ def is_done(
             not state.expecting and idle_for >= EMPTY_GRACE
         )
     is_waiting = not state.quiet or (state.loading and state.expecting and not state.ready)
-    return not is_waiting or idle_for >= RESTLESS_SECONDS
+    return not is_waiting or idle_for >= restless
 
 
 def holds(call: Call, state: PageState, now: float) -> bool:

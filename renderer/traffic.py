@@ -26,6 +26,8 @@ MAX_REQUESTS = 2000
 # Requests of one shape that start this far apart are separate rounds, and so many are polling.
 ROUND_SECONDS = 0.05
 POLLING_ROUNDS = 4
+# An answer that was sent this long ago, and has not ended, is one that nobody is reading.
+UNREAD_SECONDS = 1.0
 
 _KINDS = {"fetch": "data", "xhr": "data", "script": "script", "stylesheet": "stylesheet"}
 _VARYING = re.compile(r"=[^&]*|[\da-f-]*\d[\da-f-]*")
@@ -131,6 +133,8 @@ class Traffic:
             return
         url = URL(request.url, encoded=True).with_fragment(None).with_user(None)
         standing = standing_of(url, self._settings, self._page)
+        if kind == "data" and _is_prefetch(request.headers):
+            standing = Standing.INCIDENTAL
         body = request.post_data_buffer or b""
         call = Call(kind, request.method, str(url), body, standing, time.monotonic())
         call.is_polling = kind == "data" and self._is_polling(call)
@@ -186,9 +190,9 @@ class Traffic:
 
     def _end_delivered(self) -> None:
         """The browser never reports the end of an answer that the page does not read."""
-        for request, call in list(self._in_flight.items()):
+        for request, call in self._in_flight.items():
             if call.kind == "data" and call.status and call.exchange and call.exchange.ended:
-                self.request_ended(request)
+                asyncio.get_running_loop().call_later(UNREAD_SECONDS, self.request_ended, request)
 
     def _is_polling(self, call: Call) -> bool:
         shape = call.method, _VARYING.sub("", call.url)
@@ -205,6 +209,11 @@ def _is_from_the_page(request: Request) -> bool:
         return request.url.startswith("http") and request.frame.parent_frame is None
     except Error:  # it has no frame
         return False
+
+
+def _is_prefetch(headers: dict[str, str]) -> bool:
+    """Routers fetch the data of other pages ahead of a click, and say so in a header."""
+    return headers.get("purpose") == "prefetch" or any("prefetch" in name for name in headers)
 
 
 def _is_of(call: Call, exchange: Exchange) -> bool:

@@ -42,8 +42,7 @@ type Reason = Literal[
 
 
 def failure(reason: Reason, detail: str, status: int = 0) -> Failure:
-    printable = detail[:600].encode(errors="replace").decode()
-    return Failure(reason=reason, detail=printable, status=status)
+    return Failure(reason=reason, detail=_encodable(detail), status=status)
 
 
 def judge_document(document: Exchange | None, browser_error: str) -> Outcome | None:
@@ -93,7 +92,7 @@ def judge_page(
     if isinstance(outcome, Snapshot):
         notes = [f"captured while {call.url[:300]} was unanswered" for call in unanswered]
         notes += [str(fault) for fault in found if fault.call.standing is not Standing.INCIDENTAL]
-        outcome.warnings.extend(note.encode(errors="replace") for note in notes[:MAX_WARNINGS])
+        outcome.warnings.extend(map(_encodable, notes[:MAX_WARNINGS]))
     return outcome
 
 
@@ -163,3 +162,8 @@ def _packed(body: bytes) -> dict[str, Any]:
         "digest": hashlib.sha256(body).hexdigest()[:32],
         "size": len(body),
     }
+
+
+def _encodable(text: str) -> str:
+    """A site's bytes may have become lone surrogates, which protobuf refuses."""
+    return text[:600].encode(errors="replace").decode()

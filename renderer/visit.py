@@ -11,7 +11,7 @@ from protos.render_pb2 import Redirect
 from renderer.browser.tab import Tab
 from renderer.guard import faults, spoiling
 from renderer.links import leads_to, made_public
-from renderer.settling import PageState, is_done
+from renderer.settling import RESTLESS_AGAIN_SECONDS, RESTLESS_SECONDS, PageState, is_done
 from renderer.traffic import Traffic
 from renderer.verdict import Outcome, declared_outcome, failure, judge_document, judge_page
 
@@ -53,7 +53,7 @@ class Visit:
         if outcome := judge_document(document, browser_error):
             return outcome
         assert document is not None
-        state, in_time = await self._settle()
+        state, in_time = await self._settle(RESTLESS_SECONDS)
         html = ""
         if in_time and not state.empty and not declared_outcome(url, state):
             state = await self._reveal(state)
@@ -66,12 +66,12 @@ class Visit:
         for _ in range(REVEAL_ROUNDS):
             if time.monotonic() >= self._deadline or not await self._tab.call("reveal"):
                 break
-            revealed, _ = await self._settle()
+            revealed, _ = await self._settle(RESTLESS_AGAIN_SECONDS)
             # A feed that changes the URL as it is scrolled has not redirected.
             state = replace(revealed, url=state.url, destination=None)
         return state
 
-    async def _settle(self) -> tuple[PageState, bool]:
+    async def _settle(self, restless: float) -> tuple[PageState, bool]:
         """The page's last state, and whether it was done before the deadline."""
         traffic = self.traffic
         began = not_ready_at = time.monotonic()
@@ -92,9 +92,11 @@ class Visit:
                 state = replace(state, quiet=False)
             if not state.ready:
                 not_ready_at = now
-            idle_for = now - max(began, traffic.last_ended)
+            idle_for, ready_for = now - max(began, traffic.last_ended), now - not_ready_at
             awaited = traffic.awaited()
-            if is_done(state, awaited, now=now, idle_for=idle_for, ready_for=now - not_ready_at):
+            if is_done(
+                state, awaited, now=now, idle_for=idle_for, ready_for=ready_for, restless=restless
+            ):
                 return state, True
             if now >= self._deadline or (state.quiet and not awaited and self._is_hopeless(state)):
                 return state, False

@@ -6,8 +6,9 @@ from contextlib import suppress
 from typing import Self
 
 import psutil
-from playwright.async_api import Browser, Playwright, async_playwright
+from playwright.async_api import Browser, Error, Playwright, async_playwright
 
+from prerender_core.errors import OperatorError
 from prerender_core.settings.rendering import RendererSettings
 from renderer.browser.launching import launch
 
@@ -30,8 +31,12 @@ class Chromium:
         try:
             browser = await launch(driver.chromium, settings, pictures=pictures)
             return cls(driver, browser, await _driver_process(browser))
-        except BaseException:
+        except BaseException as error:
             await driver.stop()
+            if isinstance(error, Error | psutil.Error):
+                raise OperatorError(
+                    "the browser exited as it started; check that the machine has memory to spare"
+                ) from None
             raise
 
     @property

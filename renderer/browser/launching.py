@@ -29,8 +29,31 @@ _CONFINED = (
     "--disable-quic",
     "--no-pings",
 )
-_FRUGAL = ("--disable-gpu", "--js-flags=--max-old-space-size=1024")
-_WITHOUT_PICTURES = ("--blink-settings=imagesEnabled=false", "--disable-remote-fonts")
+_FEATURES_OFF = (
+    # These build a new frame or process for each navigation: a third of a render's CPU.
+    "RenderDocument",
+    "ProactivelySwapBrowsingInstance",
+    "SpareRendererForSitePerProcess",
+    # The flag replaces Playwright's own list, of which these matter here.
+    "HttpsUpgrades",
+    "HttpsFirstBalancedModeAutoEnable",
+    "MediaRouter",
+    "NetworkTimeServiceQuerying",
+    "OptimizationHints",
+    "PaintHolding",
+    "ThirdPartyStoragePartitioning",
+)
+_FRUGAL = (
+    "--disable-gpu",
+    f"--disable-features={','.join(_FEATURES_OFF)}",
+    # Helper threads shorten a page's wait, but cost CPU that other tabs could use.
+    "--js-flags=--single-threaded --no-flush-bytecode --max-old-space-size=1024",
+)
+_WITHOUT_PICTURES = (
+    "--blink-settings=imagesEnabled=false",
+    "--disable-remote-fonts",
+    "--window-size=72,60",  # see Profile.metrics
+)
 
 
 async def launch(chromium: BrowserType, settings: RendererSettings, *, pictures: bool) -> Browser:

@@ -104,13 +104,15 @@ class TabPool:
         while fitting := [spare for spare in generation.spare if spare[0].profile == profile]:
             generation.spare.remove(fitting[0])
             tab, wiping = fitting[0]
-            if await asyncio.shield(wiping):
+            if await asyncio.shield(wiping) and tab.is_usable:
                 return tab
+            self._chore(self._discard(generation, tab))
         gateway = Gateway(self._upstreams)
         generation.gateways = {gateway, *(g for g in generation.gateways if g.is_open)}
         try:
             async with asyncio.timeout(OPEN_SECONDS):
-                return await Tab.open(generation.chromium.browser, profile, gateway)
+                browser = generation.chromium.browser
+                return await Tab.open(browser, profile, gateway, pictures=self._pictures)
         except Exception as error:
             self._lose(generation)
             raise BrowserLostError("the browser could not open a tab") from error
@@ -126,7 +128,8 @@ class TabPool:
     async def _wipe(self, generation: _Generation, tab: Tab) -> bool:
         try:
             is_clean = await asyncio.wait_for(tab.wipe(), WIPE_SECONDS)
-        except Exception:
+        except Exception as error:
+            log.debug("tab_not_wiped", error=repr(error))
             is_clean = False
         if not is_clean:
             await self._discard(generation, tab)

@@ -37,11 +37,22 @@ class Profile(NamedTuple):
         screen = SCREENS[self.device]
         chrome = f"Chrome/{browser_version.partition('.')[0]}.0.0.0"
         return {
-            "viewport": {"width": screen.width, "height": screen.height},
-            "is_mobile": screen.is_touch,
+            "no_viewport": True,
             "has_touch": screen.is_touch,
             "user_agent": f"Mozilla/5.0 ({screen.platform}) AppleWebKit/537.36 (KHTML, like Gecko) "
             f"{chrome} {screen.product}/537.36{USER_AGENT_MARK}",
             "locale": self.language,
             "timezone_id": self.timezone,
         }
+
+    def metrics(self, *, pictures: bool) -> dict[str, Any]:
+        """The page is laid out at full size. If nobody will look, it is painted as a thumbnail."""
+        screen = SCREENS[self.device]
+        return {
+            "width": screen.width,
+            "height": screen.height,
+            "screenWidth": screen.width,
+            "screenHeight": screen.height,
+            "mobile": screen.is_touch,
+            "deviceScaleFactor": 1,
+        } | ({} if pictures else {"scale": 0.05, "dontSetVisibleSize": True})

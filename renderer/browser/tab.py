@@ -1,7 +1,8 @@
 """One page in a context of its own, wiped between renders."""
 
 import asyncio
-from collections.abc import Iterator, Mapping
+import base64
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, Self
 
@@ -13,6 +14,8 @@ from renderer.egress.gateway import Gateway
 from renderer.page import AGENT, init_script
 from renderer.traffic import Traffic
 
+MAX_SCREENSHOT_HEIGHT = 16_000
+
 
 class PageScriptError(Exception):
     """Our script could not do its work in this page."""
@@ -21,20 +24,22 @@ class PageScriptError(Exception):
 class Tab:
     def __init__(self, profile: Profile, page: Page, cdp: CDPSession, gateway: Gateway) -> None:
         self.profile = profile
-        self.page = page
+        self._page = page
         self._cdp = cdp
         self._gateway = gateway
         self._traffic: Traffic | None = None
         self._crashed = asyncio.get_running_loop().create_future()
         page.on("crash", lambda _: self._crashed.set_result(None))
         # Subscribed once, because each change of subscription is a call to the driver.
-        page.on("request", lambda it: self._traffic and self._traffic.request_started(it))
-        page.on("response", lambda it: self._traffic and self._traffic.request_answered(it))
-        page.on("requestfinished", lambda it: self._traffic and self._traffic.request_ended(it))
-        page.on("requestfailed", lambda it: self._traffic and self._traffic.request_ended(it))
+        page.on("request", self._reporter(Traffic.request_started))
+        page.on("response", self._reporter(Traffic.request_answered))
+        page.on("requestfinished", self._reporter(Traffic.request_ended))
+        page.on("requestfailed", self._reporter(Traffic.request_ended))
 
     @classmethod
-    async def open(cls, browser: Browser, profile: Profile, gateway: Gateway) -> Self:
+    async def open(
+        cls, browser: Browser, profile: Profile, gateway: Gateway, *, pictures: bool
+    ) -> Self:
         context = await browser.new_context(
             **profile.context_options(browser.version),
             # Without this, loopback and link-local addresses would not go through the proxy.
@@ -44,7 +49,14 @@ class Tab:
         context.on("close", lambda _: gateway.close())
         await context.add_init_script(init_script(profile.site, dict(profile.local_storage)))
         page = await context.new_page()
-        return cls(profile, page, await context.new_cdp_session(page), gateway)
+        cdp = await context.new_cdp_session(page)
+        await cdp.send("Emulation.setDeviceMetricsOverride", profile.metrics(pictures=pictures))
+        return cls(profile, page, cdp, gateway)
+
+    @property
+    def is_usable(self) -> bool:
+        """A popup shares the tab's storage, and could write to it at any time."""
+        return not self._crashed.done() and len(self._page.context.pages) == 1
 
     @contextmanager
     def reporting_to(self, traffic: Traffic) -> Iterator[None]:
@@ -57,7 +69,7 @@ class Tab:
 
     async def set_cookies(self, cookies: Mapping[str, str]) -> None:
         if cookies:
-            await self.page.context.add_cookies(
+            await self._page.context.add_cookies(
                 [{"name": k, "value": v, "url": self.profile.site} for k, v in cookies.items()]
             )
 
@@ -70,20 +82,32 @@ class Tab:
         """Call page/agent.js. Playwright's `evaluate` would first load a script of its own."""
         return await self._evaluate(f"{AGENT}.{method}({orjson.dumps(arguments).decode()})")
 
+    async def screenshot(self) -> bytes:
+        """A PNG of the whole page."""
+        size = (await self._cdp.send("Page.getLayoutMetrics"))["cssContentSize"]
+        clip = size | {"height": min(size["height"], MAX_SCREENSHOT_HEIGHT), "scale": 1}
+        request = {"clip": clip, "captureBeyondViewport": True}
+        return base64.b64decode((await self._cdp.send("Page.captureScreenshot", request))["data"])
+
     async def wipe(self) -> bool:
         """Forget the last render, all but its cached scripts. False if that cannot be proven."""
-        if self._crashed.done() or len(self.page.context.pages) > 1:
+        if not self.is_usable:
             return False
         await self.navigate("about:blank")
+        # Answered only once the old page has gone, so nothing can write after the clearing.
+        if await self._evaluate("window.name = '', location.href") != "about:blank":
+            return False
         await asyncio.gather(
             self._cdp.send("Storage.clearDataForOrigin", {"origin": "*", "storageTypes": "all"}),
             self._cdp.send("Page.resetNavigationHistory"),
-            self._evaluate("window.name = ''"),
         )
-        return len(self.page.context.pages) == 1
+        return self.is_usable
 
     async def close(self) -> None:
-        await self.page.context.close()
+        await self._page.context.close()
+
+    def _reporter[T](self, report: Callable[[Traffic, T], None]) -> Callable[[T], None]:
+        return lambda event: report(self._traffic, event) if self._traffic else None
 
     async def _evaluate(self, expression: str) -> Any:
         request = {"expression": expression, "awaitPromise": True, "returnByValue": True}

@@ -1,6 +1,7 @@
 """Requests that add nothing to a snapshot."""
 
 import re
+from collections.abc import Mapping
 from functools import lru_cache
 
 from yarl import URL
@@ -29,9 +30,13 @@ def is_blocked(url: URL, patterns: tuple[str, ...]) -> bool:
     return is_tracker or matches(str(url), patterns)
 
 
-def is_media(content_type: str) -> bool:
-    """Images and fonts are turned off in the browser, but it has no such switch for these."""
-    return content_type.startswith(("video/", "audio/"))
+def is_media(headers: Mapping[str, str]) -> bool:
+    """Images and fonts are turned off in the browser, but it has no switch for audio and video.
+
+    Over plain http it does not say what a request is for, and the player's range has to tell.
+    """
+    purpose = headers.get("Sec-Fetch-Dest")
+    return purpose in ("audio", "video") if purpose else headers.get("Range") == "bytes=0-"
 
 
 def matches(url: str, patterns: tuple[str, ...]) -> bool:

@@ -3,6 +3,7 @@
 import re
 
 from multidict import CIMultiDict, MultiMapping
+from yarl import URL
 
 USER_AGENT_MARK = " Prerender (prerender-proxy)"
 # A deploy may change a script without renaming it. This is how long the old one can linger.
@@ -25,13 +26,20 @@ def request_headers(browser: MultiMapping[str]) -> CIMultiDict[str]:
     )
 
 
-def response_headers(status: int, upstream: MultiMapping[str]) -> CIMultiDict[str]:
+def response_headers(
+    status: int, upstream: MultiMapping[str], *, as_data: bool
+) -> CIMultiDict[str]:
     headers = CIMultiDict(item for item in upstream.items() if item[0].lower() not in _NOT_RETURNED)
     if status == 304:  # only ever of a script or stylesheet, which keeps the lifetime it was given
         headers.popall("Cache-Control", None)
     else:
-        headers["Cache-Control"] = _cache_control(status, upstream)
+        headers["Cache-Control"] = "no-store" if as_data else _cache_control(status, upstream)
     return headers
+
+
+def is_for_data(url: URL, request: MultiMapping[str]) -> bool:
+    """Whether the answer is data even if it is labelled a script: a fetch, or JSONP."""
+    return request.get("Sec-Fetch-Dest") == "empty" or "callback=" in url.raw_query_string.lower()
 
 
 def is_script_or_style(content_type: str) -> bool:

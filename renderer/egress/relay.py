@@ -10,7 +10,12 @@ from multidict import CIMultiDict, MultiMapping
 from yarl import URL
 
 from renderer.egress.blocking import is_media
-from renderer.egress.headers import is_script_or_style, request_headers, response_headers
+from renderer.egress.headers import (
+    is_for_data,
+    is_script_or_style,
+    request_headers,
+    response_headers,
+)
 from renderer.egress.upstream import Dial, Upstreams
 from renderer.links import REDIRECT_STATUSES, resolve
 
@@ -75,7 +80,7 @@ async def relay(
     url = URL(target, encoded=True)
     body = await request.content.read()
     exchange = Exchange(request.method, url, request_headers(request.headers), body)
-    if not watcher.may_send(exchange):
+    if is_media(request.headers) or not watcher.may_send(exchange):
         return refusal(403)
     dial = upstreams.dial(url, exchange.request_headers)
     try:
@@ -107,12 +112,13 @@ async def _relay_http(
         **dial.options,
     ) as answer:
         exchange.status, exchange.headers = answer.status, answer.headers
-        if not watcher.may_deliver(exchange) or is_media(exchange.content_type):
+        if not watcher.may_deliver(exchange):
             return refusal(204)
-        headers = response_headers(answer.status, answer.headers)
+        as_data = is_for_data(exchange.url, exchange.request_headers)
+        headers = response_headers(answer.status, answer.headers, as_data=as_data)
         response = web.StreamResponse(status=answer.status, headers=headers)
         await response.prepare(request)
-        keep = not is_script_or_style(exchange.content_type)
+        keep = as_data or not is_script_or_style(exchange.content_type)
         async for chunk in answer.content.iter_any():
             exchange.size += len(chunk)
             if exchange.size > MAX_RESPONSE_BYTES:

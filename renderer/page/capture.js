@@ -79,9 +79,7 @@ function serialise(removed, requestedUrl) {
   const all = (nodes) => Array.from(nodes, one).join("");
 
   function addShadowCss(host, css) {
-    const classes = host.localName.includes("-") ? [] : [...host.classList];
-    const selector = [host.localName, ...classes].map(CSS.escape).join(".");
-    if (css) shadowCss.add(confine(css, host.id && !host.localName.includes("-") ? `#${CSS.escape(host.id)}` : selector));
+    if (css) shadowCss.add(confine(css, host));
     return "";
   }
 

@@ -17,7 +17,9 @@ history.back = history.forward = history.go = () => {};
 navigator.sendBeacon = () => true;
 
 // These run on without their page, or reach the network past the gateway.
-delete Navigator.prototype.serviceWorker;
+if (window.ServiceWorkerContainer) {
+  ServiceWorkerContainer.prototype.register = () => Promise.reject(new Error("Rejected"));
+}
 for (const name of [
   "SharedWorker",
   "fetchLater",

@@ -23,11 +23,17 @@ function cssOfSheet(sheet) {
   return sheet.media.length ? `@media ${sheet.media} {\n${listRules(sheet)}\n}` : listRules(sheet);
 }
 
+function selectorOf(host) {
+  if (host.localName.includes("-")) return CSS.escape(host.localName);
+  if (host.id) return `#${CSS.escape(host.id)}`;
+  return [host.localName, ...host.classList].map(CSS.escape).join(".");
+}
+
 /** A shadow tree's CSS, confined to its host now that the tree is part of the document. */
-function confine(css, hostSelector) {
+function confine(css, host) {
   const flat = css
     .replace(/:host\(/g, ":scope:is(")
     .replace(/:host(?![\w-])/g, ":scope")
     .replace(/(?:slot(?:\[[^\]]*\])?)?::slotted\(/g, ":is(");
-  return `@scope (${hostSelector}) {\n${flat}\n}`;
+  return `@scope (${selectorOf(host)}) {\n${flat}\n}`;
 }

@@ -36,7 +36,9 @@ async def other():
 def certificate(tmp_path):
     """A key and a self-signed certificate for 127.0.0.1, in one file."""
     pem = tmp_path / "origin.pem"
-    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=origin"
+    command = (
+        "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=origin"
+    )
     options = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", pem, "-out", pem]
     subprocess.run([*command.split(), *options], check=True, capture_output=True)
     return pem

@@ -20,7 +20,13 @@ async def test_cssom_and_adopted_rules_appear_once_in_cascade_order(studio):
         show('<style>.body { -moz-unknown: 1 }</style>Mug');"""
     head = "<style id=empty></style><style id=mixed>.written { color: red }</style>"
     seen = await studio.show(app(script, head=head))
-    assert re.findall(r"\.(\w+) \{", seen.html) == ["inserted", "written", "added", "body", "adopted"]
+    assert re.findall(r"\.(\w+) \{", seen.html) == [
+        "inserted",
+        "written",
+        "added",
+        "body",
+        "adopted",
+    ]
     assert "-moz-unknown" in seen.html
 
 
@@ -29,10 +35,12 @@ async def test_shadow_trees_are_flattened_in_display_order(studio):
         const define = (name, mode, html) => customElements.define(name, class extends HTMLElement {
             connectedCallback() { this.attachShadow({mode}).innerHTML = html }
         });
-        define('x-price', 'closed', '<style>:host { color: red }</style><slot></slot> <a href=/vat>VAT</a>');
+        define('x-price', 'closed', `<style>:host { color: red }</style>
+            <slot></slot> <a href=/vat>VAT</a>`);
         define('x-card', 'open', `<h2>Card</h2><slot name=top></slot><a href=/buy>Buy</a>
             <x-price><slot></slot></x-price><slot name=unfilled>Fallback</slot>`);
-        show('<x-card>12.50<b slot=top>Mug</b><i slot=nowhere>Unseen</i></x-card><x-price></x-price>');"""
+        show(`<x-card>12.50<b slot=top>Mug</b><i slot=nowhere>Unseen</i></x-card>
+            <x-price></x-price>`);"""
     seen = await studio.show(app(script))
     assert seen.text == "Card Mug Buy 12.50 VAT Fallback VAT"
     assert seen.tree.xpath("//a/@href") == ["/buy", "/vat", "/vat"]
@@ -47,7 +55,8 @@ async def test_only_structured_data_survives_of_the_scripts(studio):
         document.head.append(data);
         show(`<a href=" javascript:steal()" onclick="steal()" online=yes>&lt;script&gt;</a>
               <svg><script>steal()<\\/script></svg><iframe srcdoc="<b>steal</b>"></iframe>`);"""
-    head = "<script>'application/ld+json'</script><link rel=modulepreload href='data:text/javascript,'>"
+    head = """<script>'application/ld+json'</script>
+        <link rel=modulepreload href='data:text/javascript,'>"""
     seen = await studio.show(app(script, head=head))
     [data] = seen.tree.xpath("//script")
     assert json.loads(data.text) == {"name": "</script><b>Mug & co"}
@@ -120,7 +129,8 @@ async def test_facts_and_safe_headers_are_reported(studio):
 async def test_a_site_and_its_routes_set_up_the_visit(studio):
     script = """await fetch('/chat/widget').catch(() => {});
         show([document.cookie, localStorage.consent, navigator.language,
-            Intl.DateTimeFormat().resolvedOptions().timeZone, '<p class=banner>Cookies?</p>'].join(' '))"""
+            Intl.DateTimeFormat().resolvedOptions().timeZone,
+            '<p class=banner>Cookies?</p>'].join(' '))"""
     site = {"cookies": {"a": 1}, "local_storage": {"consent": True}, "block": "/chat/*"}
     route = {"language": "de-DE", "timezone": "Europe/Berlin", "remove": ".banner"}
     studio.configure({"page": site}, routes=[{"name": "de", "prefix": "/de", "page": route}])

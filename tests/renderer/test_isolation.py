@@ -11,6 +11,8 @@ from tests.kit.origin import ScriptedOrigin
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
+HOUR = {"Cache-Control": "max-age=3600"}
+SCRIPT = "<script src=/a.js></script>"
 COUNT = """
 const next = (value) => Number(value || 0) + 1;
 const request = (it) => new Promise((resolve) => (it.onsuccess = () => resolve(it.result)));
@@ -43,8 +45,11 @@ window.prerenderReady = true;
 
 
 async def test_a_counter_is_always_one_in_sequence_and_in_parallel(studio):
-    studio.origin.serve("/", app(COUNT + "show(JSON.stringify(n))"))
+    studio.configure({"url": "https://counted.test"})
+    studio.origin.serve("/a.js", "", content_type="text/javascript", headers=HOUR)
+    studio.origin.serve("/", app(COUNT + "show(JSON.stringify(n))", head=SCRIPT))
     seen = [await studio.render() for _ in range(3)]
+    assert studio.origin.hits("/a.js") == 1  # so these did share a tab
     seen += await asyncio.gather(*(studio.render() for _ in range(3)))
     assert {it.text for it in seen} == {
         '{"cookie":1,"local":1,"session":1,"indexed":1,"cache":1,"name":1,"history":1}'
@@ -54,9 +59,10 @@ async def test_a_counter_is_always_one_in_sequence_and_in_parallel(studio):
 async def test_a_frame_of_another_origin_keeps_nothing_either(studio, other):
     studio.configure({"hosts": [{"url": "https://id.shop.test", "origin": other.url}]})
     other.serve("/", app(COUNT + "parent.postMessage(n.local + n.session + n.indexed, '*')"))
-    script = "prerenderReady = false; onmessage = ({data}) => (show(data), prerenderReady = true)"
+    script = (
+        "prerenderReady = false; onmessage = ({data}) => (app.append(data), prerenderReady = true)"
+    )
     page = app("", "<iframe src=https://id.shop.test/></iframe>", f"<script>{script}</script>")
-    page = page.replace("show(data)", "app.append(data)")
     assert [(await studio.show(page)).text for _ in range(3)] == ["3"] * 3
     assert not any("Cookie" in request.headers for request in other.requests)
 
@@ -76,13 +82,12 @@ async def test_each_device_is_its_own(studio):
 
 
 async def test_scripts_are_shared_between_renders_but_documents_and_data_are_not(studio):
-    hour = {"Cache-Control": "max-age=3600"}
     studio.configure({"url": "https://cached.test"})
-    studio.origin.serve("/a.js", "", content_type="text/javascript", headers=hour)
-    page = app("show(await get('/api/price'))", head="<script src=/a.js></script>")
-    studio.origin.serve("/", page, headers=hour)
+    studio.origin.serve("/a.js", "", content_type="text/javascript", headers=HOUR)
+    page = app("show(await get('/api/price'))", head=SCRIPT)
+    studio.origin.serve("/", page, headers=HOUR)
     for price in (1250, 990):
-        studio.origin.serve("/api/price", price, headers=hour)
+        studio.origin.serve("/api/price", price, headers=HOUR)
         assert (await studio.render()).text == str(price)
     assert [studio.origin.hits(path) for path in ("/", "/api/price", "/a.js")] == [2, 2, 1]
 
@@ -126,7 +131,8 @@ async def test_a_private_listener_is_out_of_reach_by_any_way(studio, site):
     studio.configure({"url": site})
     studio.origin.serve("/hop", status=302, headers={"Location": f"http://127.0.0.1:{port}/"})
     script = f"""
-        const ended = (it) => new Promise((resolve) => (it.onerror = it.onload = it.onmessage = resolve));
+        const ended = (it) =>
+            new Promise((resolve) => (it.onerror = it.onload = it.onmessage = resolve));
         const tries = [fetch('/hop')];
         for (const host of ['127.0.0.1', 'localhost', '[::ffff:127.0.0.1]', '2130706433']) {{
             for (const s of ['', 's']) {{

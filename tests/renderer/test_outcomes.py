@@ -129,6 +129,7 @@ async def test_failures_that_the_page_does_not_depend_on_do_not_count(studio, ot
         "stranger": calling(f"{other.url}/widget"),
         "anonymous": calling("/api/me"),
         "partial": calling("/graphql"),
+        "prefetch": app("fetch('/api/404', {headers: {purpose: 'prefetch'}}); show('Our mugs')"),
         "retried": app("await get('/api/flaky'); await get('/api/flaky'); show('Our mugs')"),
     }
     dead = calling("/api/404", "meta('prerender-status-code', 404)")

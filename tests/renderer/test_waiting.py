@@ -1,4 +1,4 @@
-"""Knowing when a page is done. "Before the timeout" is shown by a timeout that outlasts the test."""
+"""Knowing when a page is done. A timeout that outlasts the test shows that none was needed."""
 
 import asyncio
 
@@ -29,6 +29,8 @@ async def test_requests_timers_and_late_scripts_are_all_waited_for(studio):
         "timer": "await sleep(1500); show('late')",
         "timers": "for (let i = 0; i < 3; i++) await sleep(200); show('late')",
         "mixed": "await sleep(300); await get('/api/page'); await sleep(300); show('late')",
+        "frames": "for (const _ of '1234') await new Promise(requestAnimationFrame); show('late')",
+        "idle": "await new Promise(requestIdleCallback); show('late')",
         "chunk": "await sleep(100); show((await import('/chunk.js')).default)",
         "pages": """for (let i = 0; i < 8; i++) app.append(await get('/api/page?n=' + i));
                     show('late')""",

@@ -1,0 +1,31 @@
+import pytest
+
+from prerender_core.errors import OperatorError
+from prerender_core.settings.loading import check_settings
+from prerender_core.settings.pages import PageSettings
+
+
+def test_a_route_adds_to_its_sites_lists_and_wins_the_rest():
+    site = PageSettings(cookies={"a": 1, "b": 1}, remove=".banner", language="en", timezone="UTC")
+    page = PageSettings(cookies={"b": True}, remove=".chat", language="de_DE").over(site)
+    assert (page.cookies, page.remove) == ({"a": "1", "b": "true"}, (".banner", ".chat"))
+    assert (page.language, page.timezone) == ("de-DE", "UTC")
+
+
+@pytest.mark.parametrize(
+    ("page", "fix"),
+    [
+        ({"timezone": "Berlin"}, "like Europe/Berlin"),
+        ({"language": "German"}, "like en-US"),
+        ({"cookies": {"a": "1; b=2"}}, "without ;"),
+        ({"block": [" "]}, "at least 1 character"),
+    ],
+)
+def test_a_bad_page_setting_names_the_fix(page, fix):
+    with pytest.raises(OperatorError, match=fix):
+        check_settings({"routes": [{"name": "all-mugs", "page": page}]})
+
+
+def test_an_allowed_host_that_is_not_one_names_the_fix():
+    with pytest.raises(OperatorError, match=r"renderer.allow_hosts\[0\].*like api.internal"):
+        check_settings({"renderer": {"allow_hosts": ["api.internal/v1"]}})
