@@ -26,6 +26,7 @@ from benchmarks.schedule_fixtures import ROUTES, churn, peer, seen_at
 from control.schedule import claims
 from prerender_core.clock import SYSTEM_CLOCK
 from prerender_core.logs import configure_logs
+from prerender_core.telemetry.catalogue import RESULTS
 from tests.kit.control import SITE, TOKEN, Control
 from tests.kit.services import PostgresServer, free_port
 
@@ -128,20 +129,15 @@ class Bench:
 
     async def results(self) -> None:
         async with self._churned(self._urls) as control:
-            rendered = control.plane.metrics.results
-
-            def count() -> float:
-                return sum(
-                    s.value for m in rendered.collect() for s in m.samples if "total" in s.name
-                )
+            counts = control.plane.meters.values(RESULTS)
 
             for pages in ("unchanged", "new"):
                 async with peer(pages, control.plane.address.port, TOKEN):
                     await asyncio.sleep(1)
                     with watching_the_loop():
-                        before, start = count(), time.perf_counter()
+                        before, start = sum(counts.values()), time.perf_counter()
                         await asyncio.sleep(10)
-                        rate = (count() - before) / (time.perf_counter() - start)
+                        rate = (sum(counts.values()) - before) / (time.perf_counter() - start)
                         report(f"results, {pages} pages, claims included: {rate:,.0f} a second")
 
     async def _time_status(self, control: Control, table: str) -> None:

@@ -94,7 +94,7 @@ def _unserved(tx: Transaction, held: Mapping[str, str]) -> tuple[int, float | No
 def _retiring_unrendered(
     tx: Transaction, sizes: Mapping[Lane, int], heads: Mapping[Lane, float]
 ) -> tuple[int, float | None, float | None]:
-    """How many URLs retention will take before any render of them has worked, and when."""
+    """How many URLs retention will take unless they are rendered first, and when."""
     retention = tx.settings.retention
     count, deadlines = 0, []
     for lane, size in sizes.items():
@@ -102,13 +102,11 @@ def _retiring_unrendered(
             last = tx.db.value("SELECT max(due_at) FROM targets WHERE lane = :lane", lane=str(lane))
             count += size
             deadlines += [seen + retention.unrendered_for for seen in (heads[lane], last)]
-        elif lane.kind == State.RETRYING and not lane.listed:
-            seen = "coalesce(last_visit_at, first_seen_at)"
-            [(failing, *visits)] = tx.db.rows(
-                f"SELECT count(*), min({seen}), max({seen}) FROM targets"
-                " WHERE lane = :lane AND rendered_at IS NULL",
-                lane=str(lane),
-            )
-            count += failing
-            deadlines += [visit + retention.unvisited_for for visit in visits if failing]
+    seen = "coalesce(last_visit_at, first_seen_at)"
+    [(unlisted, *visits)] = tx.db.rows(
+        f"SELECT count(*), min({seen}), max({seen}) FROM targets"
+        " WHERE rendered_at IS NULL AND NOT listed AND standing = 'active'"
+    )
+    count += unlisted
+    deadlines += [visit + retention.unvisited_for for visit in visits if unlisted]
     return count, min(deadlines, default=None), max(deadlines, default=None)

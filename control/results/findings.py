@@ -18,6 +18,8 @@ AUTH_STATUSES = (401, 403, 407)
 COLLAPSED_SHARE = 0.5
 SUBSTANTIAL_WORDS = 20
 
+FAILED = "failed"
+
 
 class Kind(Enum):
     REDIRECT = auto()
@@ -67,7 +69,8 @@ def bad_news(finding: Finding, good: Facts) -> str:
     Two renders agree when this is the same for both. The origin's own status needs no second.
     """
     if finding.snapshot is None:
-        said = f"{finding.status} {finding.destination}".strip()
+        # Without the query, where a login page's address carries a nonce.
+        said = f"{finding.status} {finding.destination.partition('?')[0]}".strip()
         return f"script declares {said}" if finding.by_script else ""
     facts = finding.snapshot.facts
     if facts.noindex_by_script and not good.noindex:
@@ -82,7 +85,7 @@ def bad_news(finding: Finding, good: Facts) -> str:
 def symptom(finding: Finding, good: Facts | None) -> str:
     """What is wrong, of the kinds that hold a route when most of its pages show them."""
     if finding.kind in (Kind.FAILED, Kind.AUTH_FAILED):
-        return "failed"
+        return FAILED
     if good is None:
         return ""
     if finding.kind is not Kind.PAGE or finding.snapshot is None:
@@ -99,6 +102,8 @@ def symptom(finding: Finding, good: Facts | None) -> str:
 
 def one_line(text: str, most: int = 500) -> str:
     """A page's own words, made fit for a header, a log line and any database."""
+    if text.isprintable():
+        return text[:most].strip()
     return "".join(c if c.isprintable() else " " for c in text[:most]).strip()
 
 

@@ -2,12 +2,16 @@
 
 from collections import Counter, defaultdict
 
+from control.ledger import notes
+from control.results.findings import FAILED
 from control.schedule.claims import TRIAL_INTERVAL
 from control.store import Transaction
+from prerender_core.settings.values import DAY
 
 WINDOW = 50
 FEWEST_URLS = 20
 GOOD_TRIALS_TO_RELEASE = 3
+ACCEPTED_FOR = DAY
 
 
 class RouteHealth:
@@ -45,7 +49,8 @@ def held_routes(tx: Transaction) -> dict[str, str]:
 
 def hold(tx: Transaction, route: str, reason: str) -> None:
     tx.db.run(
-        "INSERT INTO holds VALUES (:route, :now, :reason, 0, :trial_at) ON CONFLICT DO NOTHING",
+        "INSERT INTO holds (route, since, reason, good_trials, next_trial_at)"
+        " VALUES (:route, :now, :reason, 0, :trial_at) ON CONFLICT DO NOTHING",
         route=route,
         now=tx.now,
         reason=reason,
@@ -73,3 +78,16 @@ def release(tx: Transaction, route: str, reason: str) -> bool:
         tx.log("route_released", route=route, reason=reason)
         tx.made_work_due = True
     return released
+
+
+def overrule(tx: Transaction, route: str) -> bool:
+    """An operator's release. What the route was held for is taken as meant, for a day."""
+    if reason := held_routes(tx).get(route):
+        notes.put(tx, f"accepted {route}", f"{tx.now + ACCEPTED_FOR} {reason}")
+    return release(tx, route, "operator")
+
+
+def is_accepted(tx: Transaction, route: str, symptom: str) -> bool:
+    """Failure is never meant, and holding on it costs no page."""
+    until, _, reason = (notes.get(tx, f"accepted {route}") or "0").partition(" ")
+    return symptom != FAILED and symptom in reason and tx.now < float(until)

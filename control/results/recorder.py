@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from control.indexnow import outbox
+from control.ledger import notes
 from control.ledger.disk import Disk
 from control.probe.baselines import BaselineWriter
 from control.results import holds, pages
@@ -96,7 +97,7 @@ class _Batch:
         }
         good = {device: page.read_facts() for device, page in self._pages[row.id].items()}
         if grant.one_off:
-            return self._record_one_off(grant, row, decide(findings, good, ""))
+            return self._record_one_off(grant, row, findings, good)
         if reason := self._hold_over(grant, row, findings, good):
             self._edits.append((row, settle_held(row, reason, tx.now)))
             return Recorded(grant, Outcome.HELD, reason)
@@ -126,10 +127,14 @@ class _Batch:
         changed_for = tx.now - (row.changed_at or 0.0) if caught_up else None
         return Recorded(grant, decision.outcome, settled.reason, changed_for)
 
-    def _record_one_off(self, grant: Grant, row: Target, decision: Decision) -> Recorded:
+    def _record_one_off(
+        self, grant: Grant, row: Target, findings: Mapping[str, Finding], good: Mapping[str, Facts]
+    ) -> Recorded:
         """It may store its own page, and decides nothing for the URL."""
         if reason := self._held.get(row.route):
             return Recorded(grant, Outcome.HELD, reason)
+        decision = decide(findings, good, notes.get(self._tx, f"one-off {row.id}") or "")
+        notes.put(self._tx, f"one-off {row.id}", decision.suspicion)
         if row.standing not in NOT_A_PAGE:
             self._store_pages(grant, row, decision, fresh=True)
         return Recorded(grant, decision.outcome, decision.decisive.reason)
@@ -161,13 +166,20 @@ class _Batch:
         if not (row.listed or row.rendered_at or row.last_visit_at is None):
             return self._held.get(route)
         if route in self._held:
-            if grant.trial and holds.note_trial(tx, route, good=not sign):
+            # A 404 for a URL that never had a page shows neither harm nor health.
+            tells = sign or all(finding.kind is Kind.PAGE for finding in findings.values())
+            if grant.trial and tells and holds.note_trial(tx, route, good=not sign):
                 del self._held[route]
-        elif tx.settings.guard.hold_routes and (reason := self._health.note(route, row.id, sign)):
+            return self._held.get(route)
+        # The retries of a few broken URLs come in a bunch, and are not news.
+        is_known = sign and (row.strikes or holds.is_accepted(tx, route, sign))
+        if is_known or not tx.settings.guard.hold_routes:
+            return None
+        if reason := self._health.note(route, row.id, sign):
             holds.hold(tx, route, reason)
             self._held[route] = reason
             self._health.forget(route)
-        return self._held.get(route)
+        return reason
 
     def _adopt(self, destination: str, source: Target) -> None:
         try:

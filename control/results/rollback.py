@@ -19,9 +19,14 @@ def roll_back(tx: Transaction, rows: list[Target], since: float) -> int:
     restored, dropped, edits = [], [], []
     for row in rows:
         for device, bad in list(current[row.id].items()):
-            if bad.rendered_at >= since <= bad.modified_at and (
-                old := previous[row.id].get(device)
-            ):
+            old = previous[row.id].get(device)
+            if not _changed_since(bad, since):
+                continue
+            if old is None or (since and _changed_since(old, since)):
+                tx.log(
+                    "not_rolled_back", key=row.key, device=device, reason="none old enough is kept"
+                )
+            else:
                 page = old._replace(
                     modified_at=pages.next_modified_at(bad, tx.now), fresh_until=bad.fresh_until
                 )
@@ -45,11 +50,30 @@ def roll_back(tx: Transaction, rows: list[Target], since: float) -> int:
     return len(restored)
 
 
+def _changed_since(page: pages.StoredPage, since: float) -> bool:
+    return min(page.modified_at, page.rendered_at) >= since
+
+
+def count_changed(tx: Transaction, route: str, since: float) -> int:
+    return int(
+        tx.db.value(
+            "SELECT count(*) FROM targets t JOIN pages p ON p.target_id = t.id"
+            " WHERE t.route = :route AND t.rendered_at >= :since"
+            " AND p.modified_at >= :since AND p.rendered_at >= :since",
+            route=route,
+            since=since,
+        )
+    )
+
+
 def roll_back_url(tx: Transaction, key: str, since: float) -> int:
     return roll_back(tx, list(targets.lock_keys(tx, [key]).values()), since)
 
 
-async def roll_back_route(store: Store, route: str, since: float) -> int:
+async def roll_back_route(store: Store, route: str, since: float) -> tuple[int, int]:
+    """Returns how many pages went back, and how many had no snapshot old enough."""
+    changed = await store.read(count_changed, route, since)
     work = partial(roll_back, since=since)
     condition = "route = :route AND rendered_at >= :since AND standing = 'active'"
-    return await targets.walk(store, condition, work, route=route, since=since)
+    restored = await targets.walk(store, condition, work, route=route, since=since)
+    return restored, max(0, changed - restored)

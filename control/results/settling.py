@@ -30,8 +30,8 @@ def settle(target: Target, decision: Decision, route: Route, now: float) -> Targ
 
 
 def settle_held(target: Target, reason: str, now: float) -> Target:
-    """No strike and no new page. The row goes to the back, so the next trial is another URL."""
-    row = target._replace(outcome=Outcome.HELD.value, reason=reason, due_at=now, lost_leases=0)
+    """No strike and no new page, and the row keeps its place."""
+    row = target._replace(outcome=Outcome.HELD.value, reason=reason, lost_leases=0)
     return _released(row, target, now)
 
 

@@ -142,20 +142,21 @@ class AdminServicer(OperationsCalls, ProbeCalls, admin_pb2_grpc.AdminServicer):
     async def ReleaseRoute(
         self, request: pb.ReleaseRouteRequest, context: Context
     ) -> pb.ReleaseRouteResponse:
-        released = await self._store.write(holds.release, self._route(request.route), "operator")
+        released = await self._store.write(holds.overrule, self._route(request.route))
         return pb.ReleaseRouteResponse(released=released)
 
     async def Rollback(self, request: pb.RollbackRequest, context: Context) -> pb.RollbackResponse:
-        since = moment_of(request.since)
+        since, skipped = moment_of(request.since), 0
         if request.url:
             pages = await self._store.write(
                 rollback.roll_back_url, self._page(request.url).key, since
             )
         elif request.route and request.HasField("since"):
-            pages = await rollback.roll_back_route(self._store, self._route(request.route), since)
+            route = self._route(request.route)
+            pages, skipped = await rollback.roll_back_route(self._store, route, since)
         else:
             raise BadRequestError("name a URL, or a route and the time to go back to")
-        return pb.RollbackResponse(pages=pages)
+        return pb.RollbackResponse(pages=pages, skipped=skipped)
 
     async def GetSnapshot(
         self, request: pb.GetSnapshotRequest, context: Context

@@ -8,10 +8,11 @@ from control.schedule import targets
 from control.schedule.filing import set_aside
 from control.schedule.priority import priority
 from control.schedule.shares import Footing
-from control.schedule.target import NEVER, Lane, Target
+from control.schedule.target import NEVER, Lane, State, Target
 from control.store import BATCH_ROWS, Transaction
 from prerender_core.freshness import Standing
 from prerender_core.settings.values import MINUTE
+from prerender_core.store.connection import Row
 
 TRIAL_INTERVAL = MINUTE
 # How much unused rate may be saved up: enough to absorb a late timer, and no burst.
@@ -152,17 +153,25 @@ class _Claimant:
                 self._lease(wanted, footing, "wanted")
 
     def take_trials(self) -> None:
-        """One render a minute on each held route, due or not, of a listed URL if there is one."""
+        """One render a minute on each held route, going round its URLs, due or not."""
         for route, trial_at in self._trials.items():
             lanes = [lane for lane in self._heads if lane.route == route and lane.is_page]
             if trial_at > self._tx.now or not lanes or not self._left:
                 continue
-            lane = min(lanes, key=lambda lane: (not lane.listed, self._heads[lane]))
-            ids = [target_id for _, target_id in self._front(lane, NEVER, 1)]
-            self._lease(self._lock(ids, lanes), Footing.ROUTINE, "trial")
+            # Listed URLs that were not already failing say most about the route.
+            best = max((lane.listed, lane.kind != State.RETRYING) for lane in lanes)
+            lanes = [lane for lane in lanes if (lane.listed, lane.kind != State.RETRYING) == best]
+            [tried] = self._tx.db.rows(
+                "SELECT tried_due_at, tried_id FROM holds WHERE route = :route", route=route
+            ) or [(0, 0)]
+            due_at, target_id = self._next_after(lanes, *tried) or self._next_after(lanes) or tried
+            self._lease(self._lock([target_id], lanes), Footing.ROUTINE, "trial")
             self._tx.db.run(
-                "UPDATE holds SET next_trial_at = :at WHERE route = :route",
+                "UPDATE holds SET next_trial_at = :at, tried_due_at = :due_at, tried_id = :id"
+                " WHERE route = :route",
                 at=self._tx.now + TRIAL_INTERVAL,
+                due_at=due_at,
+                id=target_id,
                 route=route,
             )
 
@@ -193,6 +202,14 @@ class _Claimant:
 
     def _open_heads(self) -> dict[Lane, float]:
         return {lane: at for lane, at in self._heads.items() if lane.route not in self._trials}
+
+    def _next_after(self, lanes: list[Lane], due_at: float = 0, target_id: int = 0) -> Row | None:
+        query = (
+            "SELECT due_at, id FROM targets WHERE lane = :lane AND (due_at, id) > (:due_at, :id)"
+            " ORDER BY due_at, id LIMIT 1"
+        )
+        found = (self._tx.db.row(query, lane=str(x), due_at=due_at, id=target_id) for x in lanes)
+        return min(filter(None, found), default=None)
 
     def _front(self, lane: Lane, due_by: float, most: int) -> list[tuple[float, int]]:
         return self._tx.db.rows(

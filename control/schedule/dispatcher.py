@@ -38,11 +38,10 @@ class Dispatcher:
         self._results = Batcher(store, recorder.record, RESULTS_PER_COMMIT)
         self._next_expiry_check = 0.0
         self._closing = False
+        # SQLite has one control plane, so any lease is from a stream that broke with the last.
+        self._inherits_leases = store.settings.current.store.url is None
 
     async def run(self) -> None:
-        if self._store.settings.current.store.url is None:
-            # SQLite has one control plane, so any lease is from a stream that broke with it.
-            await self._store.write(leases.reclaim, NEVER, "control plane restarted", blame=False)
         await repeat("dispatcher", self._store.work_due, self._dispatch)
 
     async def close(self) -> None:
@@ -87,6 +86,9 @@ class Dispatcher:
         return len(self.waiters.keys - {key} - {grant.key for grant in self.fleet.jobs})
 
     async def _dispatch(self) -> float:
+        if self._inherits_leases:
+            await self._store.write(leases.reclaim, NEVER, "control plane restarted", blame=False)
+            self._inherits_leases = False
         now = self._store.clock.now()
         if now >= self._next_expiry_check:
             await self._expire_leases(now)

@@ -10,17 +10,23 @@ from control.store import Transaction
 
 # A job may be a bystander to a crash once or twice. After that it is the suspect.
 FORGIVEN_LOSSES = 2
+# Jobs that were lost together twice run apart the third time, so that only the culprit is blamed.
+SUSPECTS_APART = 10.0
 
 
 def unleased(target: Target) -> Target:
     return target._replace(lease_token=None, lease_until=None, refiled=False)
 
 
-def lost(target: Target, now: float) -> Target:
-    """The row of a job whose renderer went away without a result."""
+def lost(target: Target, now: float, place: int) -> Target:
+    """The row of a job whose renderer went away without a result, as the `place`-th such job."""
     target = unleased(target)._replace(lost_leases=target.lost_leases + 1)
-    if target.lost_leases <= FORGIVEN_LOSSES:
+    if target.lost_leases < FORGIVEN_LOSSES or (
+        target.lost_leases == FORGIVEN_LOSSES and not place
+    ):
         return target
+    if target.lost_leases == FORGIVEN_LOSSES:
+        return target._replace(due_at=now + place * SUSPECTS_APART, wanted_until=None)
     target = target._replace(strikes=target.strikes + 1)
     return target._replace(
         due_at=now + back_off(target),
@@ -73,7 +79,8 @@ def retire_one_offs(tx: Transaction, tokens: list[int]) -> list[int]:
 
 
 def _return_rows(tx: Transaction, rows: list[Target], reason: str, *, blame: bool) -> None:
-    edits = [(row, lost(row, tx.now) if blame else unleased(row)) for row in rows]
+    rows = sorted(rows, key=lambda row: (row.lost_leases != FORGIVEN_LOSSES - 1, row.id))
+    edits = [(row, lost(row, tx.now, n) if blame else unleased(row)) for n, row in enumerate(rows)]
     targets.save(tx, edits, reason)
     for _, row in edits:
         if blame and row.lost_leases > FORGIVEN_LOSSES:

@@ -19,9 +19,12 @@ from prerender_core.urls import InvalidUrlError
 log = structlog.get_logger()
 
 _NOTE = "routing"
+_GATED_ROUTES = "gated routes"
 
 
-def rerouted(target: Target, route: Route | None, now: float, *, defer: bool) -> Target:
+def rerouted(
+    target: Target, route: Route | None, now: float, *, was_gated: bool, defer: bool
+) -> Target:
     """`route` is None for a key that the settings no longer prerender."""
     if route is None:
         parked = target._replace(
@@ -36,6 +39,9 @@ def rerouted(target: Target, route: Route | None, now: float, *, defer: bool) ->
             lease_until=None,
         )
         return filing.without_pages(parked, now)
+    # A row that waits with no gate on a gated route was let through on purpose.
+    meets_gate = target.cause is Cause.SETTINGS or not was_gated
+    unasked = target.listed and not (target.outcome or target.last_visit_at or target.wanted_until)
     if target.cause is Cause.SETTINGS:
         target = target._replace(standing=Standing.ACTIVE, cause=Cause.NONE, reason="", due_at=now)
     cadence = cadence_for(route, target.changefreq)
@@ -43,7 +49,8 @@ def rerouted(target: Target, route: Route | None, now: float, *, defer: bool) ->
         sooner = max(now, target.rendered_at + spread(target.key, cadence))
         target = target._replace(due_at=min(target.due_at, sooner))
     target = target._replace(route=route.name, cadence=cadence)
-    if target.lease_token is None and (filing.is_gated(target) or target.gate_at is not None):
+    at_gate = filing.is_gated(target) or target.gate_at is not None or (meets_gate and unasked)
+    if at_gate and target.lease_token is None:
         return filing.apply_gate(target, route, now, defer=defer)
     return target
 
@@ -59,9 +66,11 @@ async def reroute_if_needed(store: Store) -> None:
 
 def _reroute(tx: Transaction, rows: list[Target]) -> int:
     defer = tx.settings.sitemaps.max_admissions is not None
+    gated = (notes.get(tx, _GATED_ROUTES) or "").split()
     edits = []
     for row in rows:
-        new = rerouted(row, _route_of(tx.settings, row.key), tx.now, defer=defer)
+        route = _route_of(tx.settings, row.key)
+        new = rerouted(row, route, tx.now, was_gated=row.route in gated, defer=defer)
         if row.cause is Cause.SETTINGS and new.cause is not Cause.SETTINGS:
             new = pages.summarised(tx, new, pages.load(tx, [row.id])[row.id])
         edits.append((row, new))
@@ -70,6 +79,7 @@ def _reroute(tx: Transaction, rows: list[Target]) -> int:
 
 def _finish(tx: Transaction, routing: str) -> None:
     notes.put(tx, _NOTE, routing)
+    notes.put(tx, _GATED_ROUTES, " ".join(r.name for r in tx.settings.routes if r.max_age))
     tx.db.run(
         "DELETE FROM holds WHERE NOT route IN :routes", routes=list(tx.settings.served.routes)
     )

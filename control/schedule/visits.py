@@ -9,7 +9,7 @@ from control.schedule import filing, targets
 from control.schedule.target import NOT_A_PAGE, Cause, Target
 from control.store import Transaction
 from prerender_core.freshness import Standing
-from prerender_core.settings.values import HOUR
+from prerender_core.settings.values import DAY, HOUR
 from prerender_core.sites import Location
 from protos.edge_pb2 import Visit
 
@@ -18,6 +18,7 @@ VISIT_RESOLUTION = HOUR
 # A report travels for a moment. One that arrives this soon after a render predates it.
 REPORT_DELAY = 5.0
 # Bounds the renders spent on an origin that answers crawlers and the renderer differently.
+# After these, a visit brings the weekly recheck forward by five days at most.
 MOST_EARLY_RECHECKS = 6
 
 
@@ -37,18 +38,19 @@ def after_visit(
 ) -> Target:
     if target.last_visit_at is None or now - target.last_visit_at >= VISIT_RESOLUTION:
         target = target._replace(last_visit_at=now)
+    if kind == Visit.KIND_MISSED and (admitting or target.standing is Standing.ACTIVE):
+        target = filing.admit(target, now)._replace(gate_at=None)
     if kind == Visit.KIND_SEEN or served or target.strikes or target.lease_token is not None:
         return target
     if target.standing in NOT_A_PAGE:
         if verdict_in_doubt:
             return filing.file_now(target, now)
         revived = kind == Visit.KIND_MISSED and target.cause is Cause.ORIGIN
-        if revived and target.due_at > now and target.rechecks < MOST_EARLY_RECHECKS:
+        may_recheck = target.rechecks < MOST_EARLY_RECHECKS or target.due_at < now + 5 * DAY
+        if revived and target.due_at > now and may_recheck:
             return filing.file_now(target, now)._replace(rechecks=target.rechecks + 1)
         return target
-    if target.standing is Standing.ACTIVE or (kind == Visit.KIND_MISSED and admitting):
-        return filing.file_now(target, now)
-    return target
+    return filing.file_now(target, now) if target.standing is Standing.ACTIVE else target
 
 
 def record(

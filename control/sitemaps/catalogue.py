@@ -144,6 +144,27 @@ def count_listed(tx: Transaction, sitemap: int) -> int:
     )
 
 
+def accepted_size(tx: Transaction, sitemap: int) -> int:
+    return int(tx.db.value("SELECT accepted_size FROM sitemaps WHERE id = :id", id=sitemap))
+
+
+def accept_size(tx: Transaction, sitemap: int, size: int) -> None:
+    tx.db.run("UPDATE sitemaps SET accepted_size = :size WHERE id = :id", size=size, id=sitemap)
+
+
+def take_admissions(tx: Transaction, sitemap: int, *, always: bool) -> bool:
+    """Whether this walk may admit deferred URLs: once a refresh period, unless `always`."""
+    return (
+        tx.db.run(
+            "UPDATE sitemaps SET admitted_at = :now WHERE id = :id AND admitted_at <= :last",
+            now=tx.now,
+            id=sitemap,
+            last=tx.now if always else tx.now - tx.settings.sitemaps.refresh,
+        )
+        > 0
+    )
+
+
 async def apply_departures(store: Store, sitemap: int) -> int:
     """Drop outdated listings. Returns how many URLs that leaves in no sitemap at all."""
     departed = 0

@@ -11,7 +11,7 @@ import aiohttp
 
 from prerender_core.origin_client import FETCH_ERRORS, OriginClient
 from prerender_core.sites import ForeignUrlError, Sites
-from prerender_core.urls import InvalidUrlError, parse_url
+from prerender_core.urls import parse_url
 
 # The sitemap protocol's own limit, on the uncompressed file.
 MAX_BYTES = 52_428_800
@@ -78,10 +78,12 @@ async def download(
                 if response.status // 100 != 3 or "Location" not in response.headers:
                     raise SitemapError(f"http_status: {response.status}", response.status)
                 url = first_party_url(urljoin(url, response.headers["Location"]), sites)
-    except InvalidUrlError as error:
+    except ForeignUrlError as error:
         raise SitemapError(f"foreign: {error}") from None
     except FETCH_ERRORS as error:
-        raise SitemapError(f"unreachable: {error or 'timed out'}") from None
+        raise SitemapError(f"unreachable: {str(error) or 'timed out'}") from None
+    except ValueError as error:
+        raise SitemapError(f"bad_redirect: {error}") from None
     raise SitemapError(f"redirect_loop: more than {MAX_REDIRECTS} redirects")
 
 

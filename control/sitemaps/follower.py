@@ -59,7 +59,7 @@ class SitemapFollower:
         sitemap = None
         if not dry_run:
             sitemap = await self._store.write(catalogue.follow, url, from_settings=False)
-        async for progress in self._watch(*self._start(url, sitemap, confirm=False)):
+        async for progress in self._watch(*self._start(url, sitemap)):
             yield progress
 
     async def refresh(self, url: str, *, confirm: bool) -> AsyncIterator[SitemapProgress]:
@@ -103,26 +103,26 @@ class SitemapFollower:
             if sitemap.from_settings and sitemap.url not in configured:
                 await self._unfollow(sitemap)
             elif sitemap.next_refresh_at <= now and not await self._is_walking():
-                await asyncio.wait([self._start(sitemap.url, sitemap.id, confirm=False)[1]])
+                await asyncio.wait([self._start(sitemap.url, sitemap.id, on_command=False)[1]])
         return now + min(MINUTE, store.settings.current.sitemaps.refresh)
 
     async def _is_walking(self) -> bool:
         return bool(self._walks) or await self._singletons.is_running(_WALK)
 
     def _start(
-        self, url: str, sitemap: int | None, *, confirm: bool
+        self, url: str, sitemap: int | None, *, confirm: bool = False, on_command: bool = True
     ) -> tuple[Walk, asyncio.Task[None]]:
         walk = Walk(self._store, self._client, self._disk, url, sitemap)
-        task = asyncio.create_task(self._walk(walk, confirm=confirm))
+        task = asyncio.create_task(self._walk(walk, confirm=confirm, on_command=on_command))
         self._walks.add(task)
         task.add_done_callback(self._walks.discard)
         return walk, task
 
-    async def _walk(self, walk: Walk, *, confirm: bool) -> None:
+    async def _walk(self, walk: Walk, *, confirm: bool, on_command: bool) -> None:
         progress = walk.progress
         try:
             async with self._singletons.alone(_WALK):
-                await walk.run(confirm=confirm)
+                await walk.run(confirm=confirm, on_command=on_command)
         except Exception as error:  # it stays due, and is walked again
             log_fault("sitemap_walk_failed", error, url=progress.url)
             walk.fail(progress.url, f"interrupted: {error}")

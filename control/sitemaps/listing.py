@@ -1,7 +1,8 @@
 """What a sitemap's entry does to a URL's row."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from control.ledger import retention
@@ -11,7 +12,8 @@ from control.schedule.target import NOT_ADMITTED, Target
 from control.sitemaps import catalogue
 from control.store import Transaction
 from prerender_core.freshness import Standing
-from prerender_core.sites import Location
+from prerender_core.sites import Location, Sites
+from prerender_core.urls import InvalidUrlError
 
 
 class Listing(NamedTuple):
@@ -49,7 +51,7 @@ def record(
     tx: Transaction, listings: Sequence[Listing], file: catalogue.File | None, *, defer: bool
 ) -> Counter[str]:
     """Apply one file's entries, and count what came of them. With no file, only count."""
-    by_key = {listing.location.key: listing for listing in listings}
+    by_key = {listing.location.key: listing for listing in _under(tx.settings.served, listings)}
     if file:
         known = targets.lock_keys(tx, by_key)
     else:
@@ -74,3 +76,14 @@ def record(
         old.lastmod != new.lastmod and new.due_at <= tx.now for old, new in edits
     )
     return counts
+
+
+def _under(sites: Sites, listings: Sequence[Listing]) -> Iterator[Listing]:
+    """The listings as these settings see them, in case they were read under others."""
+    if listings and any(site is listings[0].location.site for site in sites.all):
+        yield from listings
+        return
+    for listing in listings:
+        with suppress(InvalidUrlError):
+            if (location := sites.locate(listing.location.key)).is_page:
+                yield listing._replace(location=location)

@@ -69,7 +69,7 @@ def _encoding_of(head: bytes) -> str:
         encoding = declared[1].decode()
         try:
             # A declaration that can be read as ASCII is not in UTF-16, whatever it says.
-            if b"<?xml".decode(encoding) == "<?xml":
+            if b"<?xml".decode(encoding, "windows-text") == "<?xml":
                 return encoding
         except (LookupError, ValueError):
             pass
@@ -96,6 +96,14 @@ _CDATA_OR_BARE_AMPERSAND = re.compile(
 )
 
 
+# What XML forbids and sites send anyway: a declaration that is not first, and control characters.
+_FORBIDDEN = (
+    re.compile(r"<\?xml [^>]*>"),
+    re.compile(r"[\0-\x08\x0b\x0c\x0e-\x1f]"),
+    re.compile(r"&#(?:0*(?:[0-8]|1[124-9]|2\d|3[01])|x0*(?:[0-8BbCcEeFf]|1[0-9A-Fa-f]));"),
+)
+
+
 def _read_xml(texts: Iterator[str]) -> Iterator[list[Entry]]:
     reader, rest = _XmlReader(), ""
     for text in texts:
@@ -105,6 +113,8 @@ def _read_xml(texts: Iterator[str]) -> Iterator[list[Entry]]:
             cut = cdata
         text, rest = text[:cut], text[cut:]
         _check_length(len(rest))
+        for forbidden in _FORBIDDEN:
+            text = forbidden.sub("", text)
         if "&" in text:
             text = _CDATA_OR_BARE_AMPERSAND.sub(lambda found: found[1] or "&amp;", text)
         yield from reader.feed(text)
@@ -153,7 +163,7 @@ class _XmlReader:
         except expat.ExpatError as error:
             fault = error
         # Whatever a cache or a plugin appended to a whole document is of no interest.
-        self.finished = self._root_has_ended() if fault else last
+        self.finished = self._close_document() if fault else last
         entries = self._harvest()
         self._unharvested = 0 if entries else self._unharvested + len(text)
         yield entries
@@ -161,7 +171,8 @@ class _XmlReader:
             raise SitemapError("truncated: the XML ends early" if last else f"malformed: {fault}")
         _check_length(self._unharvested)
 
-    def _root_has_ended(self) -> bool:
+    def _close_document(self) -> bool:
+        """Returns whether the root had ended, so that nothing but our own wrapper was open."""
         return len(self._document) > 0 and self._builder.end("document") is self._document
 
     def _harvest(self) -> list[Entry]:

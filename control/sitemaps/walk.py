@@ -18,6 +18,7 @@ from control.sitemaps.parser import Entry, parse
 from control.sitemaps.robots import sitemaps_named_in
 from control.store import BATCH_ROWS, Store
 from prerender_core.origin_client import OriginClient
+from prerender_core.settings.schema import Settings
 from prerender_core.settings.values import HOUR
 from prerender_core.sites import ForeignUrlError
 from prerender_core.urls import parse_url
@@ -46,7 +47,6 @@ class Walk:
         self._client = client
         self._disk = disk
         self._sitemap = sitemap
-        self._settings = store.settings.current
         self._budget = YieldBudget(self._settings.control.yield_budget)
         root = url + "robots.txt" if parse_url(url).target == "/" else url
         self._found = {root}
@@ -54,7 +54,11 @@ class Walk:
         # A dry run stores no rows, so only this tells it that a URL has come up before.
         self._counted: set[int] = set()
 
-    async def run(self, *, confirm: bool = False) -> None:
+    @property
+    def _settings(self) -> Settings:
+        return self._store.settings.current
+
+    async def run(self, *, confirm: bool, on_command: bool) -> None:
         store, sitemap, progress = self._store, self._sitemap, self.progress
         number = await store.write(catalogue.begin_walk, sitemap) if sitemap else 0
         while self._queue:
@@ -65,7 +69,9 @@ class Walk:
         await store.write(catalogue.close_other_files, sitemap, list(self._found), number)
         await self._settle_departures(sitemap, confirm=confirm)
         if (cap := self._settings.sitemaps.max_admissions) and not self._disk.full:
-            await admissions.admit_deferred(store, cap)
+            # Retrying a failed file is not another refresh, and does not get the cap again.
+            if await store.write(catalogue.take_admissions, sitemap, always=on_command):
+                await admissions.admit_deferred(store, cap)
             progress.deferred = await store.read(admissions.count_deferred)
         again_after = self._settings.sitemaps.refresh
         if progress.failed:
@@ -215,13 +221,15 @@ class Walk:
 
     async def _settle_departures(self, sitemap: int, *, confirm: bool) -> None:
         leaving = await self._store.read(catalogue.count_departures, sitemap)
-        staying = await self._store.read(catalogue.count_listed, sitemap) if leaving else 0
-        if leaving and leaving >= staying - self.progress.added and not confirm:
+        accepted = await self._store.read(catalogue.accepted_size, sitemap)
+        if leaving * 2 >= accepted > 0 and not confirm:
             self.progress.departures_held = leaving
             reason = "it lost half its URLs or more; run prerender sitemap refresh --confirm"
             log.warning("sitemap_held", url=self.progress.url, leaving=leaving, reason=reason)
         else:
             self.progress.departed = await catalogue.apply_departures(self._store, sitemap)
+            size = await self._store.read(catalogue.count_listed, sitemap)
+            await self._store.write(catalogue.accept_size, sitemap, size)
 
     async def _estimate(self) -> None:
         progress, settings = self.progress, self._settings

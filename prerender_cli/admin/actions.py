@@ -111,7 +111,8 @@ def rollback(
         else pb.RollbackRequest(route=route, since=moment)
     )
     answer = admin.call(admin.stub.Rollback, request, long=True)
-    admin.show(answer, f"Put back {count(answer.pages, 'previous snapshot')}.")
+    left = f" {count(answer.skipped, 'page')} had none from before then." if answer.skipped else ""
+    admin.show(answer, f"Put back {count(answer.pages, 'previous snapshot')}.{left}")
 
 
 def parse_moment(text: str, now: float) -> Timestamp:

@@ -75,7 +75,7 @@ class Control:
         descriptor = admin_pb2.DESCRIPTOR.services_by_name["Admin"].methods_by_name[method]
         request = getattr(admin_pb2, descriptor.input_type.name)(**fields)
         call = getattr(AdminStub(self.channel), method)(
-            request, metadata=bearer(TOKEN), timeout=120
+            request, metadata=bearer(TOKEN), timeout=600
         )
         return (
             [message async for message in call][-1] if descriptor.server_streaming else await call

@@ -2,7 +2,7 @@ import os
 
 from prerender_core.settings.values import DAY
 from protos.edge_pb2 import Visit
-from tests.kit.renderer import gone, page
+from tests.kit.renderer import failure, gone, page
 from tests.kit.sitemaps import entry, list_urls
 from tests.kit.waiting import eventually
 
@@ -172,3 +172,33 @@ async def test_at_the_disk_limit_previous_snapshots_go_and_admissions_wait(contr
     assert [page.has_previous for page in (await control.explain("/a")).pages] == [False, False]
     control.change_settings(retention={"disk_limit": None})
     await control.reaches("/discovered", "due")
+
+
+async def test_a_crawler_lifts_the_gate_of_a_url_that_is_backing_off(start_control, origin, clock):
+    control = await start_control(routes=[ARCHIVE])
+    await list_urls(control, origin, aged(control, "/news/1", 13))
+    await control.render_due(lambda *_: failure())
+    await control.visit("/news/1")
+    clock.advance("2d")
+    assert await control.states() == {"retrying": 1}
+
+
+async def test_a_new_gate_applies_to_what_is_already_waiting(start_control, origin):
+    control = await start_control(routes=[ARCHIVE | {"max_age": None}])
+    await list_urls(control, origin, aged(control, "/news/old", 99))
+    for change, state in (
+        ({}, "born_too_old"),
+        ({"mode": "pass"}, "suppressed"),
+        ({}, "born_too_old"),
+    ):
+        control.change_settings(routes=[ARCHIVE | change])
+        await control.reaches("/news/old", state)
+
+
+async def test_an_unlisted_url_that_was_never_rendered_is_announced_as_retiring(control, clock):
+    await control.visit("/a")
+    status = await control.status()
+    assert (status.retiring_unrendered, status.first_retirement_at.seconds) == (
+        1,
+        clock.now() + 30 * DAY,
+    )

@@ -130,3 +130,51 @@ async def test_a_rollback_never_revives_a_page_known_to_be_wrong(control, clock)
     reading = await control.read("/a")
     assert freshness(reading.page, reading, 0, clock.now()) is Freshness.CHANGED
     assert await control.render_due() == ["/a"]
+
+
+async def test_a_page_that_changed_twice_since_cannot_go_back(control, clock):
+    for version in ("good", "bad", "worse"):
+        await control.render("/a", page(version))
+        clock.advance("1h")
+    since = Timestamp(seconds=int(clock.now()) - 9000)
+    rolled = await control.admin("Rollback", route="default", since=since)
+    assert (rolled.pages, rolled.skipped, await html(control, "/a")) == (0, 2, "worse")
+
+
+async def test_the_retries_of_a_few_broken_urls_do_not_hold_a_route(control, origin, clock):
+    await list_urls(control, origin, *(f"/p/{n}" for n in range(120)))
+    for _ in range(2):
+        await control.render_due(
+            lambda job, _: GOOD if job.token % 4 and job.token <= 120 else failure()
+        )
+        clock.advance("11s")
+    assert await control.states() == {"fresh": 90, "retrying": 30}
+
+
+async def test_new_urls_that_are_dead_are_not_good_trials(control, origin, clock):
+    await break_route(control, origin, gone(by_script=True))
+    await list_urls(control, origin, *PATHS, "/new/1", "/new/2", "/new/3")
+    for _ in range(20):
+        clock.advance("1m")
+        await control.render_due(lambda *_: gone(by_script=True))
+    assert await control.states() == {"held": 33}
+
+
+async def test_a_release_lets_a_meant_change_through(control, origin):
+    paths = [f"/p/{n}" for n in range(70)]
+    await list_urls(control, origin, *paths)
+    await control.render_due(lambda *_: GOOD)
+    control.clock.advance("1d")
+    await control.render_due(lambda *_: gone())
+    assert (await control.admin("ReleaseRoute", route="default")).released
+    await control.render_due(lambda *_: gone())
+    assert await control.states() == {"suppressed": 70}
+
+
+async def test_a_one_off_and_a_redirect_with_a_nonce_can_be_confirmed(control):
+    await control.render("/a", GOOD)
+    tablet = [await control.render("/a", seen, "tablet") for seen in (GOOD, page("x"), page("x"))]
+    assert [result.outcome for result in tablet] == ["rendered", "unconfirmed", "rendered"]
+    for nonce, outcome in enumerate(["unconfirmed", "redirected"]):
+        login = redirect(f"{SITE}/login?state={nonce}", 302, by_script=True)
+        assert (await control.render("/a", login)).outcome == outcome

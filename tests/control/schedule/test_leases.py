@@ -1,4 +1,5 @@
 from control.results.decision import Outcome
+from control.schedule import leases
 from protos.render_pb2 import Release, Renew
 from tests.kit.control import TOKEN
 from tests.kit.renderer import ScriptedRenderer, page
@@ -88,3 +89,17 @@ async def test_a_result_naming_no_device_is_refused(control):
     assert (await renderer.next_job()).url == control.key("/a")
     assert (await control.status()).counters["results_refused"] == 1
     assert (await control.explain("/a")).outcome == ""
+
+
+async def test_the_killers_bystanders_are_not_blamed(control, clock):
+    await control.visit("/a", "/killer", "/b", "/c")
+    for _ in range(6):
+        grants = await control.claim()
+        if any("killer" in grant.key for grant in grants):
+            await control.plane.store.write(leases.give_back, grants, "crash", blame=True)
+        else:
+            for grant in grants:
+                await control.deliver(grant, page())
+        clock.advance(0 if len(grants) == 4 else "10s")
+    assert (await control.status()).renderer_killers == [control.key("/killer")]
+    assert (await control.states())["fresh"] == 3

@@ -163,3 +163,31 @@ async def test_the_yield_budget_changes_no_result(origin, clock, tmp_path):
     assert stories[0][2] == stories[1][2]
     assert len(stories[0][2]) == 300
     assert stories[0][:2] == stories[1][:2]
+
+
+async def test_replacing_every_url_stays_held_too(control, origin):
+    await list_urls(control, origin, "/1", "/2")
+    for _ in range(2):
+        assert (await list_urls(control, origin, "/a", "/b", "/c")).departures_held == 2
+
+
+async def test_a_child_with_a_broken_redirect_does_not_stop_its_siblings(control, origin):
+    origin.serve("/index.xml", index("/broken.xml", "/a.xml"))
+    origin.serve("/broken.xml", status=301, headers={"Location": "http://[bad/x"})
+    origin.serve("/a.xml", urlset("/1"))
+    walk = await control.admin("AddSitemap", url="/index.xml")
+    assert (walk.added, walk.failed) == (1, 1)
+
+
+async def test_retrying_a_failed_file_does_not_spend_the_cap_again(start_control, origin, clock):
+    control = await start_control(sitemaps={"max_admissions": 1})
+    origin.serve("/index.xml", index("/missing.xml", "/a.xml"))
+    origin.serve("/a.xml", urlset("/1", "/2", "/3"))
+    await control.admin("AddSitemap", url="/index.xml")
+    clock.advance("1h")
+
+    async def retried():
+        return (await control.admin("ListSitemaps")).sitemaps[0].refreshed_at.seconds == clock.now()
+
+    await eventually(retried)
+    assert await control.states() == {"due": 1, "deferred": 2}

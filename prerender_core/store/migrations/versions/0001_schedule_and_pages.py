@@ -59,6 +59,8 @@ def _schedule() -> None:
     for column in ("changed_at", "gate_at", "wanted_until", "unserved_since"):
         index("targets", column, column, where=f"{column} IS NOT NULL")
     index("targets", "served", "fresh_until", "verified_at", "route", where="fresh_until > 0")
+    doomed = "rendered_at IS NULL AND NOT listed AND standing = 'active'"
+    index("targets", "unlisted_unrendered", "last_visit_at", "first_seen_at", where=doomed)
     index("targets", "killers", "lost_leases", where="lost_leases > 2")
 
     op.create_table(
@@ -84,6 +86,9 @@ def _schedule() -> None:
         required("reason", sa.Text),
         required("good_trials", sa.Integer),
         required("next_trial_at", TIME),
+        # The last URL tried, so that trials go round the route.
+        required("tried_due_at", TIME, server_default="0"),
+        required("tried_id", ID, server_default="0"),
     )
 
 
@@ -135,6 +140,9 @@ def _sitemaps() -> None:
         required("next_refresh_at", TIME),
         optional("refreshed_at", TIME),
         optional("last_walk", sa.LargeBinary),
+        # How many URLs it listed when its departures were last accepted.
+        required("accepted_size", sa.Integer, server_default="0"),
+        required("admitted_at", TIME, server_default="0"),
     )
     op.create_table(
         "sitemap_files",
