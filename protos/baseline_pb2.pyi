@@ -46,7 +46,7 @@ class Baseline(_message.Message):
     partial: _builtins.bool
     """Some of the page's content comes from elsewhere."""
     mismatch: _builtins.str
-    """A disagreement between the page's offers and the origin's that has been acted on."""
+    """A disagreement between the page's offers and the origin's that has survived a render."""
     bundle: _builtins.int
     """A checksum of the script and stylesheet URLs that the document named."""
     rendered_at: _builtins.float

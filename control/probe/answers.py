@@ -65,8 +65,8 @@ class Seen(NamedTuple):
             status=self.reply.status,
             etag=self.reply.etag,
             last_modified=self.reply.last_modified,
-            fields=self.sums.keys(),
-            values=self.sums.values(),
+            fields=list(self.sums),
+            values=list(self.sums.values()),
             offers=claims.offers_in(self.fields, price_fields) if price_fields else self.offers,
             is_json=self.is_json,
             soft_fields=self.soft,
@@ -74,7 +74,7 @@ class Seen(NamedTuple):
 
 
 def sums_of(answer: Answer) -> Checksums:
-    return dict(zip(answer.fields, answer.values, strict=True))
+    return dict(zip(answer.fields[:], answer.values[:], strict=True))
 
 
 def read_learned(reply: Reply, settings: ProbeSettings, *, is_document: bool) -> Seen:
@@ -119,7 +119,7 @@ def require_comparable(old: Answer, seen: Seen) -> None:
     if old.is_json and not seen.is_json:
         raise ProbeError("the answer is no longer JSON")
     for name in ("errors[].message", "error", "error.message"):
-        if any(seen.fields.get(name, ())) and number_of(name) not in old.fields:
+        if name in seen.fields and any(seen.fields[name]) and number_of(name) not in old.fields:
             raise ProbeError("the answer reports errors")
 
 

@@ -24,7 +24,7 @@ _RIGHT_PAGES = """
     WHERE p.target_id IN :ids AND p.generation = t.generation
 """
 _PUT = """
-    INSERT INTO baselines VALUES (:id, 1, :rule, :acted_in, :probed_at, :data)
+    INSERT INTO baselines VALUES (?, 1, ?, ?, ?, ?)
     ON CONFLICT (target_id) DO UPDATE SET revision = baselines.revision + 1, rule = excluded.rule,
         acted_in = CASE excluded.acted_in WHEN 0 THEN baselines.acted_in ELSE excluded.acted_in END,
         probed_at = excluded.probed_at, data = excluded.data
@@ -79,14 +79,8 @@ def put(tx: Transaction, written: Iterable[tuple[int, Baseline, int]]) -> None:
     tx.db.run_many(
         _PUT,
         [
-            {
-                "id": target_id,
-                "rule": baseline.rule,
-                "acted_in": acted_in,
-                "probed_at": tx.now if baseline.watches else None,
-                "data": baseline.SerializeToString(),
-            }
-            for target_id, baseline, acted_in in written
+            (i, new.rule, acted_in, tx.now if new.watches else None, new.SerializeToString())
+            for i, new, acted_in in written
         ],
     )
 

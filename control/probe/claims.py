@@ -19,6 +19,8 @@ def disagreement(page: Sequence[ProductOffer], origin: Sequence[ProductOffer]) -
     """Offers are paired by SKU. Without one in common, a single offer that agrees is enough."""
     if not (page and origin):
         return ""
+    if len(page) == len(origin) == 1 and _agree(page[0], origin[0]):
+        return ""
     by_sku: dict[str, list[ProductOffer]] = {}
     for offer in origin:
         by_sku.setdefault(offer.sku, []).append(offer)
@@ -43,7 +45,7 @@ def find_price_fields(fields: Mapping[str, list[Any]], page: Sequence[ProductOff
 
 def offers_in(fields: Mapping[str, list[Any]], numbers: Collection[int]) -> list[ProductOffer]:
     """Every price that those fields state now."""
-    prices = (str(v) for name in fields if number_of(name) in numbers for v in fields[name])
+    prices = [str(v) for name in fields if number_of(name) in numbers for v in fields[name]]
     return [ProductOffer(price=price) for price in dict.fromkeys(prices)]
 
 

@@ -1,14 +1,14 @@
 """What the origin's answers mean for a URL."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from datetime import datetime
 from enum import StrEnum
 from typing import Any, NamedTuple
 
-from control.probe.answers import STATUS, Seen, sums_of
+from control.probe.answers import STATUS, Seen
 from control.probe.baselines import Subject
 from control.probe.claims import disagreement
-from control.probe.fields import field_of, moved, number_of
+from control.probe.fields import field_of, number_of
 from control.probe.rules import Ruled
 from control.results.findings import one_line
 from prerender_core.settings.values import HOUR, MINUTE
@@ -36,7 +36,10 @@ class Look(NamedTuple):
     seen: Seen | None
     """None if the answer is the baseline's, or if the request failed."""
     asked_at: float
-    noise: frozenset[int] = frozenset()
+    differing: Set[int] = frozenset()
+    """The fields that are not as in the baseline."""
+    noise: Set[int] = frozenset()
+    """The fields that differ between back-to-back fetches."""
     shared: bool = False
     failure: str = ""
 
@@ -50,14 +53,10 @@ class Finding(NamedTuple):
     """When the earliest of its requests was made."""
 
 
-def unexplained(watch: Watch, seen: Seen) -> set[int]:
-    return moved(sums_of(watch.answer), seen.sums).difference(watch.noise)
-
-
 def judge_by_rule(subject: Subject, ruled: Ruled, look: Look) -> Finding:
     old = subject.baseline
     if old.recipe == ruled.recipe and old.watches:
-        return _judge(subject, {0: look}, learned=False)
+        return _judge(subject, {0: look}, ruled.recipe)
     assert look.seen is not None
     if not look.seen.fields:
         return Finding(Outcome.UNWATCHED)
@@ -67,7 +66,7 @@ def judge_by_rule(subject: Subject, ruled: Ruled, look: Look) -> Finding:
     answer = new.watches.add(answer=look.seen.as_answer()).answer
     mismatch = _mismatch(subject, answer)
     if mismatch not in ("", old.mismatch):
-        return _change(Outcome.CHANGED, mismatch, new, mismatch)
+        return _change(Outcome.CHANGED, mismatch, new)
     # An answer from after the render says nothing of the page, unless their offers agree.
     new.vouches = bool(answer.offers and any(subject.offers()) and not mismatch)
     new.vouches &= not old.awaits_render
@@ -76,10 +75,10 @@ def judge_by_rule(subject: Subject, ruled: Ruled, look: Look) -> Finding:
 
 def judge_learned(subject: Subject, recipe: int, looks: Mapping[int, Look]) -> Finding:
     """`looks` is by the id of the watch."""
+    finding = _judge(subject, looks, recipe)
     if subject.baseline.recipe == recipe or any(look.failure for look in looks.values()):
-        return _judge(subject, looks, learned=True, recipe=recipe)
+        return finding
     # `probe.ignore` was edited. The fields that both answers have are compared all the same.
-    finding = _judge(subject, looks, learned=True, recipe=recipe)
     new = finding.baseline or _copy(subject.baseline)
     new.recipe = recipe
     for watch in new.watches:
@@ -88,9 +87,7 @@ def judge_learned(subject: Subject, recipe: int, looks: Mapping[int, Look]) -> F
     return finding if finding.baseline else Finding(Outcome.SEEDED, "", new, finding.asked_at)
 
 
-def _judge(
-    subject: Subject, looks: Mapping[int, Look], *, learned: bool, recipe: int | None = None
-) -> Finding:
+def _judge(subject: Subject, looks: Mapping[int, Look], recipe: int) -> Finding:
     old = subject.baseline
     hard: list[str] = []
     soft: list[str] = []
@@ -99,25 +96,25 @@ def _judge(
     for watch in old.watches:
         if (look := looks.get(watch.id)) is None or look.failure:
             continue
-        answer = watch.answer
-        if look.seen:
-            numbers = unexplained(watch, look.seen) - look.noise
-            if recipe not in (None, old.recipe) and STATUS not in look.seen.fields:
-                numbers = {n for n in numbers if n in look.seen.sums and n in answer.fields}
-            if numbers or answer.offers or look.seen.offers:
-                answer = look.seen.as_answer(watch.price_fields)
+        answer, prices = watch.answer, watch.price_fields[:]
+        if seen := look.seen:
+            numbers = set(look.differing).difference(watch.noise, look.noise)
+            if recipe != old.recipe and STATUS not in seen.fields:
+                numbers = {n for n in numbers if n in seen.sums and n in answer.fields}
+            if numbers or seen.offers or not look.differing.isdisjoint(prices):
+                answer = seen.as_answer(prices)
             if numbers:
                 answers[watch.id] = answer
-                _sort_changes(numbers, watch, look, hard, soft, learned=learned)
-        if look.noise.isdisjoint(watch.price_fields):
-            mismatch = mismatch or _mismatch(subject, answer)
+                _sort_changes(numbers, watch, look, hard, soft, learned=not old.rule)
+        if not (hard or mismatch) and look.noise.isdisjoint(prices):
+            mismatch = _mismatch(subject, answer)
 
-    is_new_mismatch = mismatch not in ("", old.mismatch)
-    if hard or soft or is_new_mismatch:
-        outcome = Outcome.CHANGED if hard or is_new_mismatch else Outcome.SOFT
-        names = ", ".join(list(dict.fromkeys(hard or soft))[:NAMES_IN_A_REASON])
-        reason = mismatch if is_new_mismatch and not hard else one_line(f"{names} moved")
-        return _change(outcome, reason, _with_answers(old, answers), mismatch)
+    if not hard and mismatch not in ("", old.mismatch):
+        return _change(Outcome.CHANGED, mismatch, _with_answers(old, answers))
+    if names := hard or soft:
+        reason = one_line(", ".join(list(dict.fromkeys(names))[:NAMES_IN_A_REASON]) + " moved")
+        outcome = Outcome.CHANGED if hard else Outcome.SOFT
+        return _change(outcome, reason, _with_answers(old, answers))
     return _no_change(old, looks, mismatch)
 
 
@@ -144,6 +141,8 @@ def _sort_changes(
             # Only a re-render proves a coarse clock noise, but it is no reason to stop serving.
             is_soft = is_soft or (learned and _tells_the_time(values[0], look.asked_at))
             (soft if is_soft else hard).append(name)
+            if not changed:
+                break
     if changed and STATUS not in fields:
         is_soft = look.shared or changed <= set(watch.answer.soft_fields)
         (soft if is_soft else hard).append("a field that is gone")
@@ -167,8 +166,8 @@ def _mismatch(subject: Subject, answer: Answer) -> str:
     return one_line(next(filter(None, found), ""))
 
 
-def _change(outcome: Outcome, reason: str, new: Baseline, mismatch: str) -> Finding:
-    new.vouches, new.awaits_render, new.mismatch = False, True, mismatch or new.mismatch
+def _change(outcome: Outcome, reason: str, new: Baseline) -> Finding:
+    new.vouches, new.awaits_render = False, True
     return Finding(outcome, reason, new)
 
 

@@ -15,6 +15,7 @@ from control.probe.answers import (
     read_by_rule,
     read_learned,
     require_comparable,
+    sums_of,
 )
 from control.probe.baselines import Subject
 from control.probe.comparison import (
@@ -23,7 +24,6 @@ from control.probe.comparison import (
     Outcome,
     judge_by_rule,
     judge_learned,
-    unexplained,
 )
 from control.probe.fetcher import Fetcher
 from control.probe.fields import moved, with_aspects
@@ -46,6 +46,7 @@ class _SharedAnswer:
     turn: asyncio.Lock = field(default_factory=asyncio.Lock)
     look: Look | None = None
     sifted: set[int] = field(default_factory=set)
+    noise: set[int] = field(default_factory=set)
 
 
 class Examiner:
@@ -96,7 +97,11 @@ class Examiner:
         look = await self._fetch(subject, ruled.request, read, old)
         if old and look.seen and not look.seen.fields:
             raise ProbeError("the answer has none of the rule's fields")
-        return look
+        return (
+            look._replace(differing=moved(sums_of(old), look.seen.sums))
+            if old and look.seen
+            else look
+        )
 
     async def _look_at_each(self, subject: Subject) -> dict[int, Look]:
         """The document is asked for only when no request of the page's own can speak for it."""
@@ -111,8 +116,10 @@ class Examiner:
                 elif not (watch.is_document and has_own):
                     look = await self._repeat(subject, watch, watch.answer if is_current else None)
                     if look.seen:
-                        require_comparable(watch.answer, look.seen)
-                        look = await self._sift(subject, watch, look, unexplained(watch, look.seen))
+                        differing = _compare(watch, look.seen)
+                        suspects = differing.difference(watch.noise)
+                        noise = await self._sift(subject, watch, look, suspects)
+                        look = Look(look.seen, look.asked_at, differing, noise)
                     looks[watch.id] = look
             except ProbeError as error:
                 looks[watch.id] = Look(None, 0.0, failure=f"{watch.url[:200]}: {error}")
@@ -132,21 +139,23 @@ class Examiner:
                 raise ProbeError(look.failure)
             if subject.baseline.rendered_at > look.asked_at:  # the page has the later news
                 return look._replace(seen=None)
-            require_comparable(watch.answer, look.seen)
-            if suspects := unexplained(watch, look.seen) - shared.sifted - look.noise:
-                shared.look = look = await self._sift(subject, watch, look, suspects)
+            differing = _compare(watch, look.seen)
+            if suspects := differing.difference(watch.noise, shared.sifted, shared.noise):
+                shared.noise |= await self._sift(subject, watch, look, suspects)
                 shared.sifted |= suspects
-            return look
+            return look._replace(differing=differing, noise=shared.noise)
 
-    async def _sift(self, subject: Subject, watch: Watch, look: Look, suspects: set[int]) -> Look:
+    async def _sift(
+        self, subject: Subject, watch: Watch, look: Look, suspects: set[int]
+    ) -> set[int]:
         """Find the noise among the fields that moved."""
         endpoint = self._noise.of(subject.route, watch, shared=look.shared)
-        noise = endpoint.noise_among(suspects, watch.price_fields)
+        noise = endpoint.noise_among(suspects, watch.price_fields, look.asked_at)
         if noise is None:
             assert look.seen is not None
             noise = await self._recheck(subject, watch, look.seen, suspects)
             endpoint.note(suspects, noise, VOTES_TO_SETTLE if look.shared else 1)
-        return look._replace(noise=look.noise | noise) if noise else look
+        return noise
 
     async def _recheck(
         self, subject: Subject, watch: Watch, seen: Seen, suspects: set[int]
@@ -185,3 +194,8 @@ class Examiner:
             return Look(None, asked_at)
         is_small = len(reply.body) <= READ_ON_THE_LOOP_BYTES
         return Look(read(reply) if is_small else await asyncio.to_thread(read, reply), asked_at)
+
+
+def _compare(watch: Watch, seen: Seen) -> set[int]:
+    require_comparable(watch.answer, seen)
+    return moved(sums_of(watch.answer), seen.sums)

@@ -38,7 +38,9 @@ _UNSEEN = ("style", "noscript", "template")
 
 def json_fields(data: Any, paths: Sequence[str] = ()) -> Fields:
     fields: Fields = defaultdict(list)
-    for path in paths or ("",):
+    if not paths:
+        _flatten(data, "", fields)
+    for path in paths:
         for name, value in select(data, path):
             _flatten(value, name, fields)
     return fields

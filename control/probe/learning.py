@@ -56,7 +56,7 @@ def after_render(
         _learn(new, old, observed, snapshots, book.settings.probe)
     else:
         return None
-    if old and old.mismatch:
+    if old and (old.awaits_render or old.mismatch):  # whatever disagrees now has survived a render
         found = (
             claims.disagreement(snapshot.facts.offers, watch.answer.offers)
             for watch in new.watches

@@ -10,11 +10,14 @@ from collections import defaultdict
 from collections.abc import Collection
 from functools import lru_cache
 
+from prerender_core.settings.values import MINUTE
 from protos.baseline_pb2 import Watch
 
 VOTES_TO_SETTLE = 3
 VOTES_KEPT = 5
+# A recheck waits a second and holds the cursor back, so a fast pass must not make many.
 SPOT_CHECK_EVERY = 100
+SPOT_CHECK_GAP = MINUTE
 MAX_ENDPOINTS = 4096
 
 _SEGMENT_WITH_ID = re.compile(r"/[^/]*[\d-][^/]*|/[^/]+$")
@@ -25,18 +28,22 @@ class Endpoint:
         self._votes: defaultdict[int, list[bool]] = defaultdict(list)
         self._restless: set[int] = set()
         self._steady: set[int] = set()
-        self._at_rest: defaultdict[int, int] = defaultdict(int)
-        self._uses = 0
+        self._at_rest: dict[int, int] = {}
+        self._unchecked = 0
+        self._checked_at = 0.0
 
-    def noise_among(self, moved: set[int], vital: Collection[int]) -> set[int] | None:
+    def noise_among(self, moved: set[int], vital: Collection[int], now: float) -> set[int] | None:
         """None if it takes a recheck to say. Other pages' noise never excuses a `vital` field."""
         self._note_fields_at_rest(moved)
         if not moved:
             return set()
-        self._uses += 1
+        self._unchecked += 1
+        is_due = self._unchecked > SPOT_CHECK_EVERY and now >= self._checked_at + SPOT_CHECK_GAP
         noise = (moved & self._restless).difference(vital)
-        is_settled = moved - noise <= self._steady
-        return noise if is_settled and self._uses % SPOT_CHECK_EVERY else None
+        if moved - noise <= self._steady and not is_due:
+            return noise
+        self._unchecked, self._checked_at = 0, now
+        return None
 
     def note(self, moved: set[int], restless: set[int], weight: int) -> None:
         for number in moved:
@@ -51,11 +58,15 @@ class Endpoint:
 
     def _note_fields_at_rest(self, moved: set[int]) -> None:
         """A field that keeps matching its baseline was restless on some pages only."""
+        if not self._at_rest and self._restless <= moved:
+            return
         for number in list(self._restless):
-            self._at_rest[number] = 0 if number in moved else self._at_rest[number] + 1
-            if self._at_rest[number] >= VOTES_KEPT:
+            times = self._at_rest.pop(number, 0) + 1
+            if number not in moved and times < VOTES_KEPT:
+                self._at_rest[number] = times
+            elif number not in moved:
                 self._restless.remove(number)
-                del self._votes[number], self._at_rest[number]
+                del self._votes[number]
 
 
 class NoiseMemory:
