@@ -7,6 +7,8 @@ sitemaps/   where most URLs come from
 probe/      cheap requests that tell whether a page's data has moved
 invalidation/  a reversible suspicion of a whole route
 ledger/     what is known, what is owed, and what has been retired
+indexnow/   announcements of changed pages to search engines
+service/    what the service listener asks for: recaching, clearing and screenshots
 telemetry/  heartbeats and traffic, as the processes report them
 health/     the checks, the gauges and the health line
 overrides/  settings changed while running

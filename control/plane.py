@@ -9,6 +9,7 @@ from typing import Self
 from control.cluster.singletons import Singletons
 from control.console.server import console_app, serving_console
 from control.health.monitor import HealthMonitor
+from control.indexnow.announcer import Announcer
 from control.ledger import history
 from control.ledger.disk import Disk
 from control.ledger.housekeeping import Housekeeping
@@ -22,9 +23,11 @@ from control.rpc.audit import Audited
 from control.rpc.edge import EdgeServicer
 from control.rpc.render import RenderServicer
 from control.rpc.server import serving
+from control.rpc.service import ManagementServicer
 from control.schedule.demand import Demand
 from control.schedule.discovery import Discovery
 from control.schedule.dispatcher import Dispatcher
+from control.service.clearing import Clearer
 from control.sitemaps.follower import SitemapFollower, configured_sitemaps
 from control.sitemaps.robots import Robots
 from control.store import Store
@@ -67,6 +70,7 @@ class ControlPlane:
         self._housekeeping = Housekeeping(store, disk)
         self._prober = Prober(store, sending_through(self._client), self.meters, self.singletons)
         self._overrides = OverrideKeeper(store)
+        self._clearer = Clearer(store)
         self.health = HealthMonitor(store, self.dispatcher.fleet, self._prober, self.meters)
         store.before_commit.append(history.note_events)
 
@@ -93,6 +97,8 @@ class ControlPlane:
                 self._sitemaps.run(),
                 self.singletons.lead("housekeeping", self._housekeeping.run),
                 self.singletons.lead("probe", self._prober.run),
+                self.singletons.lead("clearing", self._clearer.run),
+                Announcer(self.store).run(),
                 self._overrides.run(),
                 self.health.run(),
             ):
@@ -121,8 +127,9 @@ class ControlPlane:
         )
         edge = EdgeServicer(self._demand, self._settings, health, overrides)
         render = RenderServicer(self.dispatcher, self._settings)
+        management = ManagementServicer(store, admin, self._clearer)
         self.address = await stack.enter_async_context(
-            serving(settings.control, self._token, admin, edge, render)
+            serving(settings.control, self._token, admin, edge, render, management)
         )
         app = console_app(admin, self._token, store.clock)
         app.router.add_post("/hooks/changed", changed_hook(store, self._token, admin))

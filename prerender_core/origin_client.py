@@ -15,10 +15,18 @@ from prerender_core.settings.sites import Site
 from prerender_core.sites import ForeignUrlError
 
 # Middleware at the origin looks for this word and this header, and then does not divert to us.
-USER_AGENT = "Mozilla/5.0 (compatible; Prerender; prerender-proxy)"
+OWN_NAME = "prerender-proxy"
+USER_AGENT = f"Mozilla/5.0 (compatible; Prerender; {OWN_NAME})"
 LOOP_HEADER = "X-Prerender"
 
 FETCH_ERRORS = (aiohttp.ClientError, TimeoutError, ForeignUrlError)
+
+# The words by which an origin tells devices apart.
+_DEVICE_WORDS = {"mobile": " Android Mobile", "tablet": " Android Tablet"}
+
+
+def user_agent_for(device: str) -> str:
+    return USER_AGENT + _DEVICE_WORDS.get(device, "")
 
 
 @cache

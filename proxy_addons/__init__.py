@@ -7,6 +7,7 @@ network/     the listener, client sockets and the pool of origin connections
 internals/   every use of mitmproxy that goes past its public interface
 edge/        visit reports and waits for renders
 negative/    remembered 404s
+service/     the same policy behind the protocols of Prerender and Rendertron
 worker       one proxy process, put together
 mitmdump     the same addons as a script for a stock `mitmdump -s`
 """

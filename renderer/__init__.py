@@ -13,6 +13,8 @@ declarations  the status and headers that a page declares in meta tags
 facts         title, canonical, robots, offers and the like, read from HTML
 observations  the data requests that the change probe repeats
 links         where a link or a redirect leads
+screenshots   pictures for the service listener
+markdown/     a snapshot's main content as Markdown
 browser/      Chromium, its tabs, and their recycling
 egress/       the proxy that is the browser's only way out
 page/         the scripts that run inside each page

@@ -5,4 +5,5 @@ guard    authenticates every call, and turns our errors into status codes
 audit    who changed what
 paging   page sizes and tokens
 admin, edge, render   one servicer each; `operations` and `probe` are parts of admin
+service  the two servicers behind the service listener
 """

@@ -23,8 +23,8 @@ OPEN_SERVICE = "/grpc.health.v1.Health/"
 _EVERY_NODE = ("/prerender.v1.Edge/Heartbeat", "/prerender.v1.Edge/WatchOverrides")
 # What the methods that a role's token may call start with.
 ROLE_METHODS = {
-    "proxy": ("/prerender.v1.Edge/",),
-    "renderer": ("/prerender.v1.Render/", *_EVERY_NODE),
+    "proxy": ("/prerender.v1.Edge/", "/prerender.v1.Management/"),
+    "renderer": ("/prerender.v1.Render/", "/prerender.v1.Camera/", *_EVERY_NODE),
 }
 
 STATUS_CODES: dict[type[Exception], grpc.StatusCode] = {

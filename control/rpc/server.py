@@ -10,13 +10,14 @@ from control.rpc.audit import Audited
 from control.rpc.edge import EdgeServicer
 from control.rpc.guard import Guard
 from control.rpc.render import RenderServicer
+from control.rpc.service import CameraServicer, ManagementServicer
 from prerender_core.listening import listen_on
 from prerender_core.rpc import KEEPALIVE_MS, SHARED_OPTIONS, server_credentials
 from prerender_core.settings.services import ControlSettings
 from prerender_core.settings.values import Address
-from protos import admin_pb2_grpc, edge_pb2_grpc, render_pb2_grpc
+from protos import admin_pb2_grpc, edge_pb2_grpc, render_pb2_grpc, service_pb2_grpc
 
-SERVICES = ("prerender.v1.Admin", "prerender.v1.Edge", "prerender.v1.Render")
+SERVICES = [f"prerender.v1.{name}" for name in ("Admin", "Camera", "Edge", "Management", "Render")]
 SHUTDOWN_GRACE = 1.0
 
 _OPTIONS = (
@@ -28,13 +29,20 @@ _OPTIONS = (
 
 @asynccontextmanager
 async def serving(
-    control: ControlSettings, token: str, admin: Audited, edge: EdgeServicer, render: RenderServicer
+    control: ControlSettings,
+    token: str,
+    admin: Audited,
+    edge: EdgeServicer,
+    render: RenderServicer,
+    management: ManagementServicer,
 ) -> AsyncIterator[Address]:
     """Yields the address that was bound."""
     server = grpc.aio.server(interceptors=[Guard(token)], options=_OPTIONS)
     admin_pb2_grpc.add_AdminServicer_to_server(cast(admin_pb2_grpc.AdminServicer, admin), server)
     edge_pb2_grpc.add_EdgeServicer_to_server(edge, server)
     render_pb2_grpc.add_RenderServicer_to_server(render, server)
+    service_pb2_grpc.add_ManagementServicer_to_server(management, server)
+    service_pb2_grpc.add_CameraServicer_to_server(CameraServicer(management.darkroom), server)
     checks = health.aio.HealthServicer()
     health_pb2_grpc.add_HealthServicer_to_server(checks, server)
     for service in SERVICES:

@@ -43,7 +43,7 @@ class Classifier:
         known = next((known for token, known in self._tokens if token in text), None)
         if known is None or known.name in self._ignored or known.kind in self._ignored:
             return None
-        return Crawler(known.name, known.kind, known.device or _device_of(text), known.proof)
+        return Crawler(known.name, known.kind, known.device or device_of(text), known.proof)
 
 
 def _as_known(extra: ExtraCrawler) -> KnownCrawler:
@@ -51,7 +51,7 @@ def _as_known(extra: ExtraCrawler) -> KnownCrawler:
     return KnownCrawler(extra.name, extra.kind, extra.match or (extra.name,), proof, extra.device)
 
 
-def _device_of(user_agent: str) -> Device:
+def device_of(user_agent: str) -> Device:
     if _TABLET.search(user_agent):
         return "tablet"
     return "mobile" if _MOBILE.search(user_agent) else "desktop"

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import aiohttp
 
 from prerender_core.clock import Clock
-from prerender_core.origin_client import FETCH_ERRORS, USER_AGENT, OriginClient
+from prerender_core.origin_client import FETCH_ERRORS, OriginClient, user_agent_for
 from prerender_core.settings.negative import NegativeSettings
 from proxy_addons.negative import admission
 from proxy_addons.negative.exchange import (
@@ -17,9 +17,6 @@ from proxy_addons.negative.exchange import (
 )
 from proxy_addons.negative.keeper import BACKGROUND_SECONDS, Keeper
 from proxy_addons.negative.tasks import Tasks
-
-# The words by which an origin tells devices apart.
-_DEVICE_WORDS = {"mobile": " Android Mobile", "tablet": " Android Tablet"}
 
 
 class Rechecks:
@@ -73,7 +70,7 @@ class Rechecks:
 
     async def _ask(self, question: Question, timeout: float) -> Reply | None:
         headers = {
-            "User-Agent": USER_AGENT + _DEVICE_WORDS.get(question.device, ""),
+            "User-Agent": user_agent_for(question.device),
             "Accept": "text/html,*/*;q=0.8",
         }
         try:

@@ -82,11 +82,21 @@ class Tab:
         """Call page/agent.js. Playwright's `evaluate` would first load a script of its own."""
         return await self._evaluate(f"{AGENT}.{method}({orjson.dumps(arguments).decode()})")
 
-    async def screenshot(self) -> bytes:
-        """A PNG of the whole page."""
-        size = (await self._cdp.send("Page.getLayoutMetrics"))["cssContentSize"]
-        clip = size | {"height": min(size["height"], MAX_SCREENSHOT_HEIGHT), "scale": 1}
-        request = {"clip": clip, "captureBeyondViewport": True}
+    async def resize(self, width: int, height: int) -> None:
+        """For a picture. The size outlasts a wipe."""
+        size = {"width": width, "height": height, "screenWidth": width, "screenHeight": height}
+        metrics = self.profile.metrics(pictures=True) | size
+        await self._cdp.send("Emulation.setDeviceMetricsOverride", metrics)
+
+    async def screenshot(self, kind: str = "png", *, whole: bool = True) -> bytes:
+        """`kind` is png, jpeg or pdf. Unless `whole`, an image is of the viewport."""
+        if kind == "pdf":
+            return await self._page.pdf(print_background=True)
+        request: dict[str, object] = {"format": kind}
+        if whole:
+            size = (await self._cdp.send("Page.getLayoutMetrics"))["cssContentSize"]
+            clip = size | {"height": min(size["height"], MAX_SCREENSHOT_HEIGHT), "scale": 1}
+            request |= {"clip": clip, "captureBeyondViewport": True}
         return base64.b64decode((await self._cdp.send("Page.captureScreenshot", request))["data"])
 
     async def wipe(self) -> bool:

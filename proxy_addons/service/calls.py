@@ -1,0 +1,153 @@
+"""Which call a request is, and who may make it."""
+
+import asyncio
+from contextlib import suppress
+from urllib.parse import parse_qsl
+
+import orjson
+import structlog
+from aiohttp import web
+
+from prerender_core.origin_client import LOOP_HEADER, OWN_NAME
+from prerender_core.sites import ForeignUrlError
+from prerender_core.urls import InvalidUrlError
+from protos import service_pb2 as pb
+from proxy_addons.policy.messages import Refusal
+from proxy_addons.policy.policy import Policy
+from proxy_addons.service import escaping, management, orders, replies
+from proxy_addons.service.access import Access
+from proxy_addons.service.control import Control
+from proxy_addons.service.orders import Order
+from proxy_addons.service.pages import Pages, request_for
+from proxy_addons.service.rejection import RejectedError, bad_request
+
+MAX_BODY_BYTES = 4 << 20
+
+_RENDERTRON_CALLS = ("render/", "screenshot/", "invalidate", "_ah/")
+
+log = structlog.get_logger()
+
+
+class Calls:
+    def __init__(self, policy: Policy, access: Access, pages: Pages, control: Control) -> None:
+        self._policy = policy
+        self._settings = policy.settings
+        self._access = access
+        self._pages = pages
+        self._control = control
+
+    async def handle(self, http: web.BaseRequest) -> web.Response:
+        target = escaping.in_ascii(http.raw_path.encode(errors="surrogateescape")).lstrip("/")
+        is_rendertron = target.startswith(_RENDERTRON_CALLS)
+        try:
+            response = await self._route(http, target)
+        except InvalidUrlError as error:
+            response = self._reject(http, self._rejection_of(error, is_rendertron))
+        except RejectedError as rejected:
+            response = self._reject(http, rejected)
+        except Exception:
+            log.exception("connection_crashed")
+            raise
+        replies.sign(response, http.headers, is_rendertron=is_rendertron)
+        return response
+
+    async def _route(self, http: web.BaseRequest, target: str) -> web.Response:
+        """By hand, because a router would unescape the path and resolve its parts."""
+        path = target.partition("?")[0].rstrip("/")
+        name, _, rest = target.partition("/")
+        if path == "_ah/health":
+            return web.Response(text="OK")
+        if LOOP_HEADER in http.headers or OWN_NAME in http.headers.get("User-Agent", ""):
+            raise RejectedError(508, "loop", f"let requests with {LOOP_HEADER} reach the site")
+        if call := management.CALLS.get(path):
+            fields = await self._fields_of(http)
+            self._access.check(http.headers, fields.get("prerenderToken"))
+            return web.json_response(await call(self._control, fields))
+        if name == "cache-clear-status":
+            self._access.check(http.headers, escaping.unescaped(path.partition("/")[2]))
+            clearing = await self._control.call("GetClearing", pb.GetClearingRequest())
+            running = clearing.running
+            return web.json_response({"running": running}, status=403 if running else 200)
+        if "invalidate" in (name, path):
+            return await self._invalidate(http, "" if path == "invalidate" else rest)
+        self._access.check_reader(http.headers)
+        return await self._fill(http, await self._order_in(http, target))
+
+    async def _order_in(self, http: web.BaseRequest, target: str) -> Order:
+        path, _, query = target.partition("?")
+        name, _, rest = target.partition("/")
+        settings = self._settings.current.service
+        if http.method == "POST" and path == "render":
+            return orders.from_prerender_options(await self._fields_of(http))
+        if name == "screenshot":
+            return orders.from_rendertron(rest, picture=True)
+        if http.method not in ("GET", "HEAD"):
+            raise RejectedError(405, "method", "ask for a page with GET")
+        if path == "render":
+            return orders.from_prerender_options(dict(parse_qsl(query, errors="surrogateescape")))
+        if name == "render":
+            return orders.from_rendertron(rest)
+        if name == "p":
+            return orders.from_cdn(rest, http.headers, settings)
+        return orders.from_prerender_path(target, http.headers, settings)
+
+    async def _fill(self, http: web.BaseRequest, order: Order) -> web.Response:
+        settings = self._settings.current
+        site, target = orders.place_of(order, settings.served)
+        request = request_for(order, site, target, [*http.raw_headers], http.remote or "")
+        if order.picture:
+            return replies.of_answer(await self._pages.picture(order, order.picture, site, request))
+        answer = await self._pages.answer(order, site, request)
+        is_node = http.headers.get("X-Prerender-Int-Type") == "Node"
+        ascii_only = settings.service.ascii_only
+        if ascii_only or (ascii_only is None and is_node):
+            longer_than = 0 if ascii_only else replies.NODE_PIECE_BYTES
+            answer = await asyncio.to_thread(replies.in_ascii, answer, longer_than)
+        return replies.of_answer(answer)
+
+    async def _invalidate(self, http: web.BaseRequest, text: str) -> web.Response:
+        self._access.check(http.headers)
+        # Middleware adds its token to whatever a visitor asks for, and resolves `/../invalidate`.
+        agent = http.headers.get("User-Agent", "").encode(errors="replace")
+        if "X-Prerender-Int-Type" in http.headers or self._policy.classifier.classify(agent):
+            raise RejectedError(403, "relayed", "call /invalidate yourself, not through middleware")
+        if not text:
+            await self._control.call("InvalidateAll", pb.InvalidateAllRequest())
+            return web.Response(text="OK")
+        served = self._settings.current.served
+        location = served.locate_target(*orders.place_of(orders.from_rendertron(text), served))
+        if location.is_page:
+            await self._control.call("Forget", pb.ForgetRequest(url=location.key))
+        return web.Response(text="OK")
+
+    async def _fields_of(self, http: web.BaseRequest) -> management.Fields:
+        """A JSON object, whatever the Content-Type says."""
+        if http.method != "POST":
+            raise RejectedError(405, "method", "send this call with POST")
+        body = bytearray()
+        try:
+            async with asyncio.timeout(self._settings.current.proxy.timeouts.request_body):
+                if http.headers.get("Expect", "").lower() == "100-continue":
+                    await http.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+                    http.writer.output_size = 0  # or aiohttp takes the reply to have begun
+                async for chunk in http.content.iter_any():
+                    body += chunk
+                    if len(body) > MAX_BODY_BYTES:
+                        raise RejectedError(413, "too-large", "the body may be at most 4 MB")
+        except TimeoutError:
+            raise RejectedError(408, "timeout", "the body did not arrive in time") from None
+        with suppress(orjson.JSONDecodeError):
+            if isinstance(fields := orjson.loads(body.removeprefix(b"\xef\xbb\xbf")), dict):
+                return fields
+        raise bad_request("the body must be a JSON object")
+
+    def _rejection_of(self, error: InvalidUrlError, is_rendertron: bool) -> RejectedError:
+        if isinstance(error, ForeignUrlError):
+            self._policy.complain("service_foreign_host", error)
+            return RejectedError(403 if is_rendertron else 504, "ignored-domain")
+        return RejectedError(403 if is_rendertron else 404, "url-invalid")
+
+    def _reject(self, http: web.BaseRequest, rejected: RejectedError) -> web.Response:
+        # Logged without its path, which may hold a token.
+        self._policy.refuse(http.remote or "", Refusal(rejected.status, rejected.reason))
+        return replies.of_rejection(rejected)
