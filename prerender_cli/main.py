@@ -53,6 +53,7 @@ PANELS = {
         "doctor": "doctor.command:doctor",
         "backup": "backup:backup",
         "restore": "backup:restore",
+        "migrate": "migrate:migrate",
         "token": "tokens:token",
         "preview": "preview:preview",
         "replay": "replay.command:replay",

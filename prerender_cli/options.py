@@ -44,7 +44,8 @@ ControlListen = Annotated[
     ),
 ]
 Control = Annotated[
-    str | None, Option("--control", metavar="H:P", help="Where the control plane is.")
+    str | None,
+    Option("--control", metavar="H:P", help="Where the control plane is. Several take commas."),
 ]
 Workers = Annotated[
     str | None,

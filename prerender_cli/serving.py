@@ -23,7 +23,7 @@ from prerender_cli.supervisor.supervisor import Supervisor
 from prerender_core.errors import OperatorError
 from prerender_core.settings.loading import load_settings
 from prerender_core.settings.schema import Settings
-from prerender_core.tokens import ensure_token
+from prerender_core.tokens import ensure_token, find_token
 
 log = structlog.get_logger()
 
@@ -46,6 +46,7 @@ def up(
         "control.listen": control_listen,
     }
     settings = _load(config, origin, site, data, flags)
+    _require_token_off_loopback(settings)
     with claim_data_folder(settings.data) as claim:
         asyncio.run(Supervisor(settings, claim).run())
 
@@ -80,6 +81,7 @@ def control(
 ) -> None:
     """Run only the control plane."""
     settings = _load(config, origin, site, data, {"control.listen": control_listen})
+    _require_token_off_loopback(settings)
     with ExitStack() as stack:
         # Control planes that share PostgreSQL may share a folder too.
         embedded = settings.store.url is None
@@ -109,6 +111,17 @@ def renderer(
         log.info("ready", control=str(settings.control.target))
 
     run_role(Role.RENDERER, settings, ensure_token(settings.data), on_ready)
+
+
+def _require_token_off_loopback(settings: Settings) -> None:
+    """One that is generated here would be known to no other machine."""
+    for name in ("control", "console"):
+        listen = getattr(settings, name).listen
+        if listen and not listen.is_loopback:
+            try:
+                find_token(settings.data)
+            except OperatorError as error:
+                raise OperatorError(f"{name}.listen: {listen} is off loopback: {error}") from None
 
 
 def _load(

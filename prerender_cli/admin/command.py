@@ -14,8 +14,6 @@ from urllib.parse import quote
 
 import grpc
 from google.protobuf.message import Message
-from grpc_health.v1.health_pb2 import HealthCheckRequest
-from grpc_health.v1.health_pb2_grpc import HealthStub
 from rich.console import RenderableType
 
 from prerender_cli.admin.display import display, print_document
@@ -31,6 +29,7 @@ from prerender_core.settings.values import Address, Addresses
 from prerender_core.tokens import TOKEN_VARIABLE, find_token
 from protos.admin_pb2_grpc import AdminStub
 
+HEALTH_CHECK = "/grpc.health.v1.Health/Check"
 CONNECT_SECONDS = 2
 CALL_SECONDS = 60
 LONG_CALL_SECONDS = 6 * 3600
@@ -119,7 +118,7 @@ def _first_answering(addresses: Addresses, tls: TlsSettings | None) -> Address:
     """The last is not tested, so that its call can say what is wrong."""
     for address in addresses[:-1]:
         with _open_channel(address, tls) as channel, suppress(grpc.RpcError):
-            HealthStub(channel).Check(HealthCheckRequest(), timeout=CONNECT_SECONDS)
+            channel.unary_unary(HEALTH_CHECK)(b"", timeout=CONNECT_SECONDS)
             return address
     return addresses[-1]
 

@@ -1,6 +1,5 @@
 """The listener that stands in for Prerender and Rendertron."""
 
-from ipaddress import ip_address
 from typing import Literal
 
 from pydantic import SecretStr, field_validator
@@ -33,9 +32,4 @@ class ServiceSettings(Section):
     @property
     def is_open(self) -> bool:
         """Whether pages are served without a token."""
-        if self.token or self.listen is None:
-            return False
-        try:
-            return ip_address(self.listen.host).is_loopback
-        except ValueError:
-            return self.listen.host == "localhost"
+        return not self.token and self.listen is not None and self.listen.is_loopback

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from functools import cached_property
+from ipaddress import ip_address
 from types import NoneType
 from typing import Annotated, Any, Self, get_args
 
@@ -104,6 +105,13 @@ class Address:
         if match is None or int(match[2]) > 65535:
             raise ValueError(f"{value!r} is not HOST:PORT; write it like 127.0.0.1:8080")
         return cls((match[1] or "127.0.0.1").strip("[]"), int(match[2]))
+
+    @property
+    def is_loopback(self) -> bool:
+        try:
+            return ip_address(self.host).is_loopback
+        except ValueError:
+            return self.host == "localhost"
 
     def __str__(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"

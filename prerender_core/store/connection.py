@@ -89,7 +89,7 @@ class SqliteConnection(Connection):
         PRAGMA synchronous = NORMAL;
         PRAGMA foreign_keys = ON;
         PRAGMA secure_delete = OFF;
-        PRAGMA cache_size = -64000;
+        PRAGMA cache_size = -32000;
         PRAGMA wal_autocheckpoint = 8000;
         PRAGMA journal_size_limit = 67108864;
     """

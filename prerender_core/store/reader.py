@@ -8,6 +8,7 @@ from prerender_core.clock import SYSTEM_CLOCK, Clock
 from prerender_core.freshness import Page, Reading, Standing, Verdict
 from prerender_core.settings.schema import Settings
 from prerender_core.store.connection import Row, StoreError, sqlite_file
+from prerender_core.store.hot_pages import HotPages
 
 # One statement is one snapshot, and it yields a row even for an unknown URL.
 _READ = """
@@ -46,7 +47,7 @@ class PageReader(Protocol):
 def open_page_reader(settings: Settings, clock: Clock = SYSTEM_CLOCK) -> PageReader:
     """It keeps trying to connect, so a proxy can start before its store exists."""
     if settings.store.url is None:
-        return SqlitePageReader(sqlite_file(settings))
+        return SqlitePageReader(sqlite_file(settings), settings.store.hot_pages)
     from prerender_core.store.remote_reader import PostgresPageReader
 
     return PostgresPageReader(settings, clock)
@@ -71,9 +72,14 @@ def reading_from(row: Row | None) -> Reading:
 
 
 class SqlitePageReader:
-    """Reads on the event loop: a WAL reader never waits for the writer."""
+    """Reads on the event loop: a WAL reader never waits for the writer.
 
-    def __init__(self, file: Path) -> None:
+    Hot pages are kept only until anything at all is written, so each is what a read would give.
+    """
+
+    def __init__(self, file: Path, hot_bytes: int = 0) -> None:
+        self._hot = HotPages(hot_bytes)
+        self._version: list[Row] | None = None
         self._uri = f"{file.absolute().as_uri()}?mode=ro"
         self._db: sqlite3.Connection | None = None
 
@@ -81,9 +87,17 @@ class SqlitePageReader:
         try:
             if self._db is None:
                 self._db = sqlite3.connect(self._uri, uri=True, timeout=0.02, autocommit=True)
+            page_id = (key, device, route, markdown)
+            if (version := self._db.execute("PRAGMA data_version").fetchall()) != self._version:
+                self._hot.clear()
+                self._version = version
+            elif reading := self._hot.get(page_id):
+                return reading
             asked = {"key": key, "device": device, "route": route}
             statement = READ_MARKDOWN if markdown else READ_PAGE
-            return reading_from(self._db.execute(statement, asked).fetchall()[0])
+            [row] = self._db.execute(statement, asked).fetchall()
+            self._hot.put(page_id, reading := reading_from(row), target_id=row[-1])
+            return reading
         except sqlite3.Error as error:
             self._disconnect()
             raise StoreError(str(error)) from error
@@ -99,4 +113,4 @@ class SqlitePageReader:
     def _disconnect(self) -> None:
         if self._db is not None:
             self._db.close()
-            self._db = None
+            self._db = self._version = None
