@@ -1,6 +1,7 @@
 """Run one role in this process, until a signal asks it to drain."""
 
 import asyncio
+import gc
 import os
 import pkgutil
 import signal
@@ -64,6 +65,7 @@ def run_role(
     configure_logs(role.value, settings.log.level)
     extras = {"listener": listener} if listener else {}
     role_class = import_role(role)
+    gc.freeze()  # a full collection would hold the loop while it walked every imported module
 
     async def report_ready(running: Any) -> None:
         if role is Role.RENDERER:

@@ -47,7 +47,9 @@ class Prerender:
                 raise exceptions.OptionsError(str(error)) from None
 
     async def running(self) -> None:
-        policy = Policy(LiveSettings(self._settings), token=self._token, clock=SYSTEM_CLOCK, meters=Meters())
+        policy = Policy(
+            LiveSettings(self._settings), token=self._token, clock=SYSTEM_CLOCK, meters=Meters()
+        )
         scripts = ctx.master.addons.get("scriptloader")
         self.addons = chain(policy, (), hooks_of([scripts]) | {"websocket_message"})
         await self._stack.enter_async_context(policy)

@@ -18,6 +18,7 @@ from proxy_addons.internals.driver import Driver
 from proxy_addons.internals.master import hooks_of, load_script, new_master, running
 from proxy_addons.network.listener import Listener
 from proxy_addons.policy.policy import Policy
+from proxy_addons.service.listener import serving_service
 
 log = structlog.get_logger()
 
@@ -26,6 +27,7 @@ class ProxyWorker:
     """One proxy process. Entering returns once it is serving, and leaving drains it."""
 
     address: Address
+    service_address: Address | None = None
 
     def __init__(
         self,
@@ -34,11 +36,13 @@ class ProxyWorker:
         token: str,
         clock: Clock = SYSTEM_CLOCK,
         listener: socket.socket | None = None,
+        service_listener: socket.socket | None = None,
     ) -> None:
         self._settings = settings
         self._token = token
         self._clock = clock
         self._inherited = listener
+        self._inherited_service = service_listener
         self.meters = Meters()
 
     async def __aenter__(self) -> Self:
@@ -46,14 +50,13 @@ class ProxyWorker:
         if not settings.served.all:
             raise OperatorError("there is no site to serve; pass --origin URL")
         async with AsyncExitStack() as stack:
-            # A copy, so that closing ours leaves the port, and its queue, to the other workers.
             port = stack.enter_context(
-                self._inherited.dup()
-                if self._inherited
-                else listen_on(settings.proxy.listen, "--listen")
+                _own_port(self._inherited, settings.proxy.listen, "--listen")
             )
             self.address = Address(*port.getsockname()[:2])
-            policy = Policy(self._settings, token=self._token, clock=self._clock, meters=self.meters)
+            policy = Policy(
+                self._settings, token=self._token, clock=self._clock, meters=self.meters
+            )
             self.policy = await stack.enter_async_context(policy)
 
             master = new_master()
@@ -66,6 +69,10 @@ class ProxyWorker:
             mode = ReverseMode.parse(f"reverse:{settings.served.all[0].origin}")
             driver = partial(Driver, master=master, mode=mode)
             await stack.enter_async_context(Listener(policy, port, driver))
+            if settings.service.listen:
+                port = _own_port(self._inherited_service, settings.service.listen, "service.listen")
+                service = serving_service(policy, port, self._token)
+                self.service_address = await stack.enter_async_context(service)
             self._stack = stack.pop_all()
         if settings.proxy.express_lane and not lane.is_open:
             log.info("express_lane_off", reason="an addon has HTTP hooks")
@@ -73,3 +80,8 @@ class ProxyWorker:
 
     async def __aexit__(self, *_: object) -> None:
         await self._stack.aclose()
+
+
+def _own_port(inherited: socket.socket | None, address: Address, flag: str) -> socket.socket:
+    # A copy, so that closing ours leaves the port, and its queue, to the other workers.
+    return inherited.dup() if inherited else listen_on(address, flag)

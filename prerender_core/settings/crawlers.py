@@ -1,7 +1,7 @@
 """Who counts as a crawler."""
 
 import difflib
-from typing import Annotated, Self
+from typing import Annotated, Self, get_args
 
 from pydantic import AfterValidator, StringConstraints, model_validator
 
@@ -42,10 +42,13 @@ class CrawlerSettings(Section):
     verify: bool = False
     """Treat as a person whoever claims a crawler's name from an address that is not its own."""
 
+    @property
+    def names(self) -> list[str]:
+        return [known.name for known in KNOWN_CRAWLERS] + [extra.name for extra in self.extra]
+
     @model_validator(mode="after")
     def _ignores_what_exists(self) -> Self:
-        everyone: tuple[object, ...] = (*KNOWN_CRAWLERS, *self.extra)
-        known = {getattr(crawler, field) for crawler in everyone for field in ("name", "kind")}
+        known = [*self.names, *get_args(Kind)]
         for name in self.ignore:
             if name not in known:
                 close = difflib.get_close_matches(name, known, n=1)

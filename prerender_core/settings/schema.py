@@ -6,7 +6,6 @@ from typing import Self
 
 from pydantic import model_validator
 
-from prerender_core.crawlers.known import KNOWN_CRAWLERS
 from prerender_core.settings.crawlers import CrawlerSettings
 from prerender_core.settings.indexnow import IndexNowSettings
 from prerender_core.settings.loop_lag import LoopLagSettings
@@ -111,7 +110,7 @@ class Settings(Section):
 
     @model_validator(mode="after")
     def _check_rollout_names(self) -> Self:
-        crawlers = [crawler.name for crawler in (*KNOWN_CRAWLERS, *self.crawlers.extra)]
+        crawlers = self.crawlers.names
         for rule in self.serve.rollout:
             rule.check_names(routes=self.served.routes, crawlers=crawlers)
         return self
@@ -124,7 +123,7 @@ class Settings(Section):
 
     @model_validator(mode="after")
     def _check_excluded_crawlers(self) -> Self:
-        known = {crawler.name for crawler in KNOWN_CRAWLERS}
+        known = set(self.crawlers.names)
         known.update(crawler.name for crawler in self.crawlers.extra)
         for name in self.negative.exclude_crawlers:
             if name not in known:

@@ -2,8 +2,8 @@ from mitmproxy import http
 
 from proxy_addons.addons.flows import EXCHANGES, request_of, send_any_answer
 from proxy_addons.policy import forwarding
-from proxy_addons.policy.admission import Refusal
 from proxy_addons.policy.exchange import Refused
+from proxy_addons.policy.messages import Refusal
 from proxy_addons.policy.policy import Policy
 
 

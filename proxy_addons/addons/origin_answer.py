@@ -5,7 +5,7 @@ from proxy_addons.internals.stream import progress_of
 
 
 class OriginAnswer:
-    """Shows the policy what the origin did. It may answer with a render, an old page or an error."""
+    """Shows the policy what the origin did. It may answer with a page or an error instead."""
 
     name = "prerender.origin_answer"
 

@@ -3,8 +3,8 @@ from mitmproxy import connection, http
 from proxy_addons.addons.flows import EXCHANGES
 from proxy_addons.internals.http1 import REFUSED_BODIES
 from proxy_addons.internals.stream import progress_of
-from proxy_addons.policy.admission import Refusal
 from proxy_addons.policy.exchange import CLIENT_GONE
+from proxy_addons.policy.messages import Refusal
 from proxy_addons.policy.policy import Policy
 
 

@@ -1,6 +1,6 @@
 import asyncio
 from contextlib import suppress
-from typing import Self
+from typing import Any, Self
 
 import grpc
 import structlog
@@ -94,7 +94,9 @@ class EdgeClient:
                 self.visits.put_back(report)
                 if not self._is_failing:
                     cause = error.code().name.lower()
-                    log.warning("control_unreachable", address=str(self._control.target), error=cause)
+                    log.warning(
+                        "control_unreachable", address=str(self._control.target), error=cause
+                    )
                 self._is_failing = True
                 return
             if self._is_failing:
@@ -104,7 +106,7 @@ class EdgeClient:
                 return
 
     async def _keep_taking_pulse(self) -> None:
-        health = HealthStub(self._channel)
+        health: Any = HealthStub(self._channel)  # its type stubs omit Check
         while True:
             await asyncio.sleep(PULSE_EVERY)
             if not (self._waits or self._is_frozen):

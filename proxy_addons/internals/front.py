@@ -19,7 +19,7 @@ from proxy_addons.lane.parsing import RequestReader
 from proxy_addons.network import wire
 from proxy_addons.network.client import NEVER
 from proxy_addons.network.listener import DRAIN_GRACE
-from proxy_addons.policy.admission import Refusal
+from proxy_addons.policy.messages import Refusal
 from proxy_addons.policy.policy import Policy
 
 # mitmproxy also takes a bare line feed for the end of a line.
@@ -36,7 +36,8 @@ def install_front(choice: NextLayer, policy: Policy, reader: RequestReader | Non
     if context.client.alpn == b"h2":
         choice.layer = Http2Front(context, policy)
     else:
-        choice.layer = Front(context, policy, reader and Express(context.socket, policy, reader))
+        lane = Express(context.socket, policy, reader) if reader else None
+        choice.layer = Front(context, policy, lane)
 
 
 class _OneRequest(ClientEnd):

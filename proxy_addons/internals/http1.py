@@ -89,9 +89,9 @@ class ClientEnd(_WithTrailers, Http1Server):
                 if isinstance(event, events.DataReceived):
                     yield MalformedRequestHook(self.context.client)
                 continue
-            if isinstance(command, http.ReceiveHttp):
-                if isinstance(command.event, http.RequestHeaders):
-                    self._note(command.event.request)
+            head = command.event if isinstance(command, http.ReceiveHttp) else None
+            if isinstance(head, http.RequestHeaders):
+                self._note(head.request)
             yield command
 
     def read_body(self, event: events.Event) -> CommandGenerator[None]:

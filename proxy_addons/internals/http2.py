@@ -18,15 +18,16 @@ class Http2ClientEnd(Http2Server):
     _resets_left = _RESETS_ALLOWED
 
     def _handle_event(self, event: events.Event) -> CommandGenerator[None]:
-        if isinstance(event, http.ResponseProtocolError) and self._may_answer(event.stream_id):
-            if status := event.code.http_status_code():
+        if isinstance(event, http.ResponseProtocolError):
+            status = event.code.http_status_code()
+            if status and self._may_answer(event.stream_id):
                 yield from self._send_error(event.stream_id, status)
                 return
         yield from super()._handle_event(event)
-        if isinstance(event, http.ResponseEndOfMessage | http.ResponseProtocolError):
-            self._resets_left = min(_RESETS_ALLOWED, self._resets_left + (not _is_error(event)))
-            if self.is_closed(event.stream_id):
-                self.streams.pop(event.stream_id, None)  # or it is kept while the connection lasts
+        if isinstance(event, http.ResponseEndOfMessage):
+            self._resets_left = min(_RESETS_ALLOWED, self._resets_left + 1)
+        if isinstance(event, http.HttpEvent) and self.is_closed(event.stream_id):
+            self.streams.pop(event.stream_id, None)  # or it is kept while the connection lasts
 
     def handle_h2_event(self, event: h2.events.Event) -> CommandGenerator[bool]:
         if isinstance(event, h2.events.StreamReset):
@@ -48,7 +49,3 @@ class Http2ClientEnd(Http2Server):
         yield from super()._handle_event(http.ResponseHeaders(stream_id, response))
         yield from super()._handle_event(http.ResponseData(stream_id, answer.body))
         yield from super()._handle_event(http.ResponseEndOfMessage(stream_id))
-
-
-def _is_error(event: events.Event) -> bool:
-    return isinstance(event, http.ResponseProtocolError)

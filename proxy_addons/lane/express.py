@@ -3,7 +3,7 @@ from collections.abc import Awaitable, Callable
 
 import structlog
 
-from proxy_addons.lane.parsing import RequestReader
+from proxy_addons.lane.parsing import RequestReader, ResponseReader
 from proxy_addons.lane.relay import Relay
 from proxy_addons.network import wire
 from proxy_addons.network.client import ClientSocket
@@ -27,6 +27,7 @@ class Express:
         self.client = client
         self._policy = policy
         self._reader = reader
+        self.responses = ResponseReader()
 
     def take(self, head: bytes) -> bool:
         """Begin on a request, unless it is one for mitmproxy."""

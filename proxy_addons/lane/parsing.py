@@ -1,7 +1,12 @@
+from contextlib import suppress
+
 from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser, HttpResponseParser
 
-from proxy_addons.policy.messages import Headers, Request
+from proxy_addons.policy.messages import Headers, Request, Sender
 
+MAX_SENDERS = 1024
+_MAX_REMEMBERED_BYTES = 4096
+_METHODS = {b"GET": "GET", b"HEAD": "HEAD"}
 _PARSER_ERRORS = (HttpParserError, HttpParserUpgrade)
 _NOT_PLAIN = frozenset({b"content-length", b"transfer-encoding", b"upgrade", b"expect"})
 
@@ -12,23 +17,34 @@ class RequestReader:
     def __init__(self) -> None:
         self._headers: Headers = []
         self._parser = self._new_parser()
+        self._senders: dict[tuple[bytes, str, bool], tuple[Headers, Sender]] = {}
 
     def read(self, head: bytes, peer: str, secure: bool) -> Request | None:
         """None unless this is a well-formed HTTP/1.1 GET or HEAD with no body."""
-        method, _, rest = head[: head.find(b"\r\n")].partition(b" ")
-        target, _, version = rest.partition(b" ")
-        if version != b"HTTP/1.1" or method not in (b"GET", b"HEAD") or target[:1] != b"/":
+        line, _, block = head.partition(b" HTTP/1.1\r\n")
+        method, _, target = line.partition(b" ")
+        if method not in _METHODS:
             return None
-        self._headers = headers = []
-        try:
-            self._parser.feed_data(head)
-        except _PARSER_ERRORS:
-            self._parser = self._new_parser()
-            return None
-        request = Request(method.decode(), target, "HTTP/1.1", headers, peer, secure)
-        # The count fails if the parser joined folded lines.
-        if _NOT_PLAIN.isdisjoint(request.fields) and head.count(b"\n") == len(headers) + 2:
-            return request
+        known = self._senders.get((block, peer, secure))
+        if known is None:
+            if (known := self._parse(block)) is None:
+                return None
+            if len(self._senders) >= MAX_SENDERS:
+                self._senders.clear()
+            if len(block) <= _MAX_REMEMBERED_BYTES:
+                self._senders[block, peer, secure] = known
+        # The policy judges the target, and whatever it refuses goes to mitmproxy.
+        return Request(_METHODS[method], target, "HTTP/1.1", known[0], peer, secure, known[1])
+
+    def _parse(self, block: bytes) -> tuple[Headers, Sender] | None:
+        self._headers = []
+        headers = self._headers
+        with suppress(*_PARSER_ERRORS):
+            self._parser.feed_data(b"GET / HTTP/1.1\r\n" + block)
+            sender = Sender(headers)
+            # The count fails if the parser joined folded lines.
+            if _NOT_PLAIN.isdisjoint(sender.fields) and block.count(b"\r\n") == len(headers) + 1:
+                return headers, sender
         self._parser = self._new_parser()
         return None
 
@@ -43,35 +59,31 @@ class RequestReader:
 
 
 class ResponseReader:
-    """Reads one response, leaving what it has found in its attributes."""
+    """Reads one response after each `begin`, leaving what it has found in its attributes."""
 
-    status = 0
-    """Set once the final head is whole."""
-    reason = b""
-    is_complete = False
-    is_broken = False
-    is_reusable = False
+    _is_between_messages = False
 
-    def __init__(self, *, head_only: bool) -> None:
+    def begin(self, *, head_only: bool) -> None:
+        if not self._is_between_messages:
+            self._parser = HttpResponseParser(self)
+            self._parser.set_dangerous_leniencies(
+                lenient_optional_cr_before_lf=True, lenient_spaces_after_chunk_size=True
+            )
+        self.status = 0  # until the final head is whole
+        self.reason = b""
         self.interims: list[tuple[int, bytes, Headers]] = []
         self.headers: Headers = []
         self.chunks: list[bytes] = []
         self.trailers: Headers = []
+        self.is_complete = self.is_broken = self.is_reusable = self._is_between_messages = False
         self._head_only = head_only
-        self._parser: HttpResponseParser | None = HttpResponseParser(self)
-        self._parser.set_dangerous_leniencies(
-            lenient_optional_cr_before_lf=True, lenient_spaces_after_chunk_size=True
-        )
 
     def feed(self, data: bytes) -> None:
-        assert self._parser is not None
         try:
             self._parser.feed_data(data)
         except _PARSER_ERRORS:
-            self.is_broken, self.is_reusable = not self.is_complete, False
-
-    def close(self) -> None:
-        self._parser = None  # the two refer to each other
+            self.is_broken = not self.is_complete
+            self.is_reusable = self._is_between_messages = False
 
     def on_message_begin(self) -> None:
         self._refuse_surplus()
@@ -83,18 +95,16 @@ class ResponseReader:
         (self.trailers if self.status else self.headers).append((name, value.rstrip()))
 
     def on_headers_complete(self) -> None:
-        assert self._parser is not None
         status = self._parser.get_status_code()
         if status >= 200:
             self.status, self.is_reusable = status, self._parser.should_keep_alive()
             self.is_complete = self._head_only
-        elif status in (100, 101) or status < 100:
-            if status != 100:
-                raise ValueError("not an answer to this request")
-            self.reason, self.headers = b"", []
-        else:
+            return
+        if status == 101 or status < 100:
+            raise ValueError("not an answer to this request")
+        if status != 100:
             self.interims.append((status, self.reason, self.headers))
-            self.reason, self.headers = b"", []
+        self.reason, self.headers = b"", []
 
     def on_body(self, chunk: bytes) -> None:
         self._refuse_surplus()
@@ -102,6 +112,7 @@ class ResponseReader:
 
     def on_message_complete(self) -> None:
         self.is_complete = bool(self.status)
+        self._is_between_messages = self.is_reusable
 
     def _refuse_surplus(self) -> None:
         if self.is_complete:

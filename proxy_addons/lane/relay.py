@@ -1,13 +1,12 @@
 from typing import TYPE_CHECKING
 
-from proxy_addons.lane.parsing import ResponseReader
 from proxy_addons.negative.exchange import MAX_BODY_BYTES
 from proxy_addons.network import wire
 from proxy_addons.network.origin_call import OriginCall
 from proxy_addons.network.origins import upstream_of
 from proxy_addons.policy import forwarding
 from proxy_addons.policy.exchange import Exchange, Step
-from proxy_addons.policy.messages import by_name
+from proxy_addons.policy.messages import Headers, by_name
 
 if TYPE_CHECKING:
     from proxy_addons.lane.express import Express
@@ -30,7 +29,8 @@ class Relay(OriginCall):
         self._lane = lane
         self._exchange = exchange
         request = exchange.request
-        self._response = ResponseReader(head_only=request.method == "HEAD")
+        self._response = lane.responses
+        self._response.begin(head_only=request.method == "HEAD")
         self.send(wire.request_head(request.method, request.target, exchange.headers_for_origin()))
 
     def received(self, data: bytes) -> None:
@@ -38,7 +38,6 @@ class Relay(OriginCall):
         response.feed(data)
         self._unrelayed += len(data)
         if response.is_complete:
-            response.close()
             (self.release if response.is_reusable else self.abort)()
         elif response.is_broken or self._is_oversized():
             self._fault = "bad_response"
@@ -47,8 +46,7 @@ class Relay(OriginCall):
         self._lane.wake()
 
     def ended(self, fault: str | None) -> None:
-        fields = by_name(self._response.headers)
-        is_delimited = b"content-length" in fields or _says_chunked(fields)
+        is_delimited = _has_length(self._response.headers) or _says_chunked(self._response.headers)
         if self._response.status and not (fault or is_delimited):
             self._response.is_complete = True
         else:
@@ -108,9 +106,8 @@ class Relay(OriginCall):
         response, headers = self._response, self._exchange.relayed_headers
         self._has_sent_head, self._unrelayed = True, 0
         if wire.has_body(self._exchange.request.method, response.status):
-            fields = by_name(headers)
-            self._is_chunked = b"content-length" not in fields
-            if self._is_chunked and not _says_chunked(fields):
+            self._is_chunked = not _has_length(headers)
+            if self._is_chunked and not _says_chunked(headers):
                 headers.append(wire.CHUNKED)
         if self._lane.begin_response(response.status):
             headers.append(wire.CLOSE)
@@ -132,5 +129,12 @@ class Relay(OriginCall):
         self._advance()
 
 
-def _says_chunked(fields: dict[bytes, bytes]) -> bool:
-    return b"chunked" in fields.get(b"transfer-encoding", b"").lower()
+def _has_length(headers: Headers) -> bool:
+    for name, _ in headers:  # noqa: SIM110 - a generator costs three times as much
+        if len(name) == 14 and name.lower() == b"content-length":
+            return True
+    return False
+
+
+def _says_chunked(headers: Headers) -> bool:
+    return b"chunked" in by_name(headers).get(b"transfer-encoding", b"").lower()

@@ -14,7 +14,7 @@ from proxy_addons.network import wire
 from proxy_addons.network.certificate import Certificate
 from proxy_addons.network.client import ClientSocket
 from proxy_addons.network.origins import OriginPool
-from proxy_addons.policy.admission import Refusal
+from proxy_addons.policy.messages import Refusal
 from proxy_addons.policy.policy import Policy
 
 # Deadlines are plain numbers that are checked this often. A timer for each would cost more than
@@ -53,8 +53,8 @@ class Listener:
             lambda: self._protocol(self),
             sock=self._port,
             backlog=BACKLOG,
-            ssl=self._certificate and self._certificate.context,
-            ssl_handshake_timeout=self._certificate and handshake,
+            ssl=self._certificate.context if self._certificate else None,
+            ssl_handshake_timeout=handshake if self._certificate else None,
         )
         self._ticking = asyncio.create_task(self._keep_time())
         return self

@@ -1,9 +1,10 @@
 """Our own answers. Each is made as for a GET; the exchange drops the body for a HEAD."""
 
-import zlib
 from email.utils import formatdate, parsedate_to_datetime
 from functools import lru_cache
 from http import HTTPStatus
+
+from isal import isal_zlib
 
 from prerender_core.freshness import Page, Verdict, header_lines
 from proxy_addons.negative.exchange import Answer as Remembered
@@ -29,7 +30,7 @@ def snapshot(page: Page, request: Request, now: float, markdown: bool) -> Answer
     # Weak, because the gzip and plain forms share it.
     etag = b'W/"%b"' % page.digest.encode()
     headers = [
-        (b"Date", _today(int(now))),
+        (b"Date", _http_date(int(now))),
         (b"ETag", etag),
         (b"Last-Modified", _http_date(int(page.modified_at))),
         *_PRIVATE,
@@ -43,7 +44,7 @@ def snapshot(page: Page, request: Request, now: float, markdown: bool) -> Answer
 
 
 def remembered(entry: Remembered, request: Request, now: float) -> Answer:
-    headers = [(b"Date", _today(int(now))), *_PRIVATE, *declared(entry.headers)]
+    headers = [(b"Date", _http_date(int(now))), *_PRIVATE, *declared(entry.headers)]
     return _encoded(entry.status, headers, entry.gzip, entry.size, request)
 
 
@@ -83,14 +84,14 @@ def reason_phrase(status: int) -> bytes:
 def _plain(status: int, headers: Headers, now: float, body: bytes = b"") -> Answer:
     body = body or b"%d %b\n" % (status, reason_phrase(status))
     framing = [(b"Content-Type", b"text/plain"), (b"Content-Length", b"%d" % len(body))]
-    return Answer(status, [(b"Date", _today(int(now))), *headers, *framing], body)
+    return Answer(status, [(b"Date", _http_date(int(now))), *headers, *framing], body)
 
 
 def _encoded(status: int, headers: Headers, body: bytes, size: int, request: Request) -> Answer:
     if size and _accepts_gzip(request.fields.get(b"accept-encoding", b"")[:256]):
         headers.append(_GZIP)
     else:
-        body = zlib.decompress(body, wbits=31, bufsize=size) if size else b""
+        body = isal_zlib.decompress(body, wbits=31, bufsize=size) if size else b""
     headers.append((b"Content-Length", b"%d" % len(body)))
     return Answer(status, headers, body)
 
@@ -115,6 +116,7 @@ def _is_unchanged(request: Request, etag: bytes, modified_at: float) -> bool:
     return False
 
 
+@lru_cache(1 << 14)
 def _http_date(moment: int) -> bytes:
     days, seconds = divmod(moment, 86400)
     return b"%b %02d:%02d:%02d GMT" % (_day(days), seconds // 3600, seconds // 60 % 60, moment % 60)
@@ -123,6 +125,3 @@ def _http_date(moment: int) -> bytes:
 @lru_cache(1024)
 def _day(days: int) -> bytes:
     return formatdate(days * 86400, usegmt=True)[:16].encode()
-
-
-_today = lru_cache(1)(_http_date)

@@ -21,8 +21,7 @@ from prerender_core.crawlers.classify import Crawler
 from prerender_core.settings.sites import Site
 from proxy_addons.policy import answers, forwarding
 from proxy_addons.policy.access_log import MAX_URL_LENGTH
-from proxy_addons.policy.admission import Refusal
-from proxy_addons.policy.messages import Answer, Headers, Request
+from proxy_addons.policy.messages import Answer, Headers, Refusal, Request
 
 if TYPE_CHECKING:
     from proxy_addons.policy.policy import Policy
@@ -57,9 +56,12 @@ class Exchange:
 
     def headers_for_origin(self) -> Headers:
         request, policy = self.request, self._policy
-        is_trial = policy.settings.current.served.trial
-        host = self.site.origin.authority.encode() if is_trial else request.fields[b"host"]
-        return forwarding.to_origin(request, host, trusted=policy.proxies.includes(request.peer))
+        if request.sender.headers_for_origin is None:
+            is_trial = policy.settings.current.served.trial
+            host = self.site.origin.authority.encode() if is_trial else request.fields[b"host"]
+            trusted = policy.proxies.includes(request.peer)
+            request.sender.headers_for_origin = forwarding.to_origin(request, host, trusted=trusted)
+        return request.sender.headers_for_origin
 
     def origin_answered(self, status: int, headers: Headers) -> Step:
         self._relay(status, headers)

@@ -1,15 +1,45 @@
 from typing import NamedTuple
 
+from prerender_core.crawlers.classify import Crawler
+from prerender_core.settings.schema import Settings
+from prerender_core.settings.sites import Site
+
 type Headers = list[tuple[bytes, bytes]]
+
+
+class Refusal(NamedTuple):
+    status: int
+    reason: str
+
+
+class Sender:
+    """What follows from a client's address and headers alone. A client repeats both from one
+    request to the next, so a transport that notices this may use the same Sender again."""
+
+    settings: Settings | None = None
+    """Those under which the rest was worked out."""
+    site: Site | Refusal
+    crawler: Crawler | None
+    headers_for_origin: Headers | None = None
+
+    def __init__(self, headers: Headers) -> None:
+        self.fields = by_name(headers)
 
 
 class Request:
     """A request's head, as the client sent it."""
 
-    __slots__ = ("fields", "headers", "method", "peer", "secure", "target", "version")
+    __slots__ = ("fields", "headers", "method", "peer", "secure", "sender", "target", "version")
 
     def __init__(
-        self, method: str, target: bytes, version: str, headers: Headers, peer: str, secure: bool
+        self,
+        method: str,
+        target: bytes,
+        version: str,
+        headers: Headers,
+        peer: str,
+        secure: bool,
+        sender: Sender | None = None,
     ) -> None:
         self.method = method
         self.target = target
@@ -17,7 +47,8 @@ class Request:
         self.headers = headers
         self.peer = peer
         self.secure = secure
-        self.fields = by_name(headers)
+        self.sender = sender or Sender(headers)
+        self.fields = self.sender.fields
 
 
 class Answer(NamedTuple):

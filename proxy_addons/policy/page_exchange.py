@@ -1,7 +1,8 @@
 """A crawler's request for a page: gather the facts, have them decided, and carry that out."""
 
-import zlib
 from typing import TYPE_CHECKING
+
+from isal import isal_zlib
 
 from prerender_core.crawlers.classify import Crawler
 from prerender_core.freshness import Reading
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 
 STORE_TIMEOUT = 0.25
 
-_STORE_FAULTS = (StoreError, zlib.error)
+_STORE_FAULTS: tuple[type[Exception], ...] = (StoreError, isal_zlib.error)
 _GONE_STATUSES = DEAD_STATUSES | {301, 302, 303, 307, 308}
 _PAGE_TYPES = (b"text/html", b"application/xhtml+xml")
 # These describe a snapshot that the origin never saw, and would hide whether it has a page.

@@ -16,13 +16,13 @@ from prerender_core.urls import InvalidUrlError
 from proxy_addons.edge.client import EdgeClient
 from proxy_addons.negative.cache import NegativeCache
 from proxy_addons.policy.access_log import AccessLog
-from proxy_addons.policy.admission import Refusal, admit
+from proxy_addons.policy.admission import admit_headers, refuse_line
 from proxy_addons.policy.decision import bypass_reason
 from proxy_addons.policy.exchange import Bypass, Exchange, Refused
 from proxy_addons.policy.figures import Figures
 from proxy_addons.policy.forwarding import TrustedProxies
 from proxy_addons.policy.key_file import KeyFile
-from proxy_addons.policy.messages import Answer, Request
+from proxy_addons.policy.messages import Answer, Refusal, Request
 from proxy_addons.policy.negotiation import AGENT, prefers_markdown
 from proxy_addons.policy.page_exchange import PageExchange
 from proxy_addons.policy.shadow import Shadow
@@ -63,13 +63,17 @@ class Policy:
         await self._stack.aclose()
 
     def begin(self, request: Request) -> Exchange:
-        site = admit(request, self.settings.current)
+        settings, sender = self.settings.current, request.sender
+        if sender.settings is not settings:
+            sender.settings, sender.headers_for_origin = settings, None
+            sender.site = admit_headers(request, settings)
+            sender.crawler = self.crawler_of(request)
+        site = refuse_line(request, settings) or sender.site
         if isinstance(site, Refusal):
             return Refused(self, request, site)
         if request.target == self.key_file and request.method in ("GET", "HEAD"):
             return KeyFile(self, request, site)
-        crawler = self.crawler_of(request)
-        if crawler is None:
+        if (crawler := sender.crawler) is None:
             return Exchange(self, request, site, "person")
         if b"x-prerender" in request.fields:
             return Exchange(self, request, site, "renderer")
@@ -78,7 +82,7 @@ class Policy:
         return self.begin_for(crawler, request, site)
 
     def crawler_of(self, request: Request) -> Crawler | None:
-        crawler = self._classifier.classify(request.fields.get(b"user-agent", b""))
+        crawler = self.classifier.classify(request.fields.get(b"user-agent", b""))
         if crawler is None and prefers_markdown(request) and self.settings.current.serve.markdown:
             return AGENT
         return crawler
@@ -116,6 +120,6 @@ class Policy:
         return self._verifier.is_impostor(crawler.proof, self.proxies.client_of(request))
 
     def _follow(self, settings: Settings) -> None:
-        self._classifier = Classifier(settings.crawlers)
+        self.classifier = Classifier(settings.crawlers)
         self.key_file = settings.indexnow.key_file
         self.proxies = TrustedProxies(settings.proxy.trusted_proxies)

@@ -33,13 +33,14 @@ log = structlog.get_logger()
 class Resolver(NamedTuple):
     """Blocking lookups, as the socket module makes them."""
 
-    name_of: Callable[[str], str] = lambda address: socket.gethostbyaddr(address)[0]
-    addresses_of: Callable[[str], list[str]] = lambda name: [
-        str(found[4][0]) for found in socket.getaddrinfo(name, None)
-    ]
+    name_of: Callable[[str], str]
+    addresses_of: Callable[[str], list[str]]
 
 
-SYSTEM_RESOLVER = Resolver()
+SYSTEM_RESOLVER = Resolver(
+    lambda address: socket.gethostbyaddr(address)[0],
+    lambda name: [str(found[4][0]) for found in socket.getaddrinfo(name, None)],
+)
 
 
 class _Finding(NamedTuple):

@@ -47,6 +47,15 @@ def request(target, method="GET", *, agent=PERSON, body=b"", host=HOST, **header
     return "\r\n".join(lines).encode() + body
 
 
+async def stalls(sent):
+    """How many megabytes went out before the sender was made to stop."""
+    while True:
+        before = len(sent)
+        await asyncio.sleep(0.3)
+        if before == len(sent) > 0:
+            return before
+
+
 class Wire:
     """One end of a connection."""
 

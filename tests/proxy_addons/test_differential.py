@@ -14,7 +14,11 @@ SEQUENCES = 100
 HTML = b"Content-Type: text/html\r\n"
 ANSWERS = {
     "/page": (b"200 OK", HTML + b'ETag: "s"\r\nContent-Length: 5\r\n', b"shell"),
-    "/chunks": (b"200 OK", b"Transfer-Encoding: chunked\r\n", b"1\r\na\r\n2\r\nbc\r\n0\r\nT: 1\r\n\r\n"),
+    "/chunks": (
+        b"200 OK",
+        b"Transfer-Encoding: chunked\r\n",
+        b"1\r\na\r\n2\r\nbc\r\n0\r\nT: 1\r\n\r\n",
+    ),
     "/big.js": (b"200 OK", b"Content-Length: 200000\r\n", b"0123456789" * 20_000),
     "/dead": (b"404 Not Here", HTML + b"Content-Length: 4\r\n", b"gone"),
     "/empty": (b"204 No Content", b"Set-Cookie: a=1\r\nSet-Cookie: b=2 \r\nX-Empty:\r\n", b""),
@@ -40,7 +44,20 @@ HEADERS = [
     "Upgrade: h2c",
     "Content-Length: 0",
 ]
-DAMAGE = [b" ", b"\t", b"\r", b"\n", b"\r\n ", b"\r\n", b"\0", b"\x0b", b"\x7f", b"\xff", b":", b"#"]
+DAMAGE = [
+    b" ",
+    b"\t",
+    b"\r",
+    b"\n",
+    b"\r\n ",
+    b"\r\n",
+    b"\0",
+    b"\x0b",
+    b"\x7f",
+    b"\xff",
+    b":",
+    b"#",
+]
 
 
 def generate_request(rng):
@@ -50,7 +67,10 @@ def generate_request(rng):
     body = b""
     if method == "POST" and "Content-Length: 0" not in headers:
         framing, body = rng.choice(
-            [("Content-Length: 3", b"abc"), ("Transfer-Encoding: chunked", b"3\r\nabc\r\n0\r\n\r\n")]
+            [
+                ("Content-Length: 3", b"abc"),
+                ("Transfer-Encoding: chunked", b"3\r\nabc\r\n0\r\n\r\n"),
+            ]
         )
         headers.append(framing)
     rng.shuffle(headers)

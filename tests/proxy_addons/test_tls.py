@@ -1,6 +1,5 @@
 """TLS on both sides, and HTTP/2."""
 
-import asyncio
 import ssl
 from datetime import UTC, datetime, timedelta
 from ipaddress import ip_address
@@ -15,7 +14,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from prerender_core.errors import OperatorError
 from tests.kit.origin import ScriptedOrigin
-from tests.kit.proxy import HOST
+from tests.kit.proxy import HOST, stalls
 from tests.kit.waiting import eventually
 
 
@@ -122,7 +121,11 @@ async def test_the_origins_certificate_is_verified(alone, tmp_path, name, is_tru
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(pem)
     async with ScriptedOrigin(context) as origin:
-        site = {"url": f"https://{HOST}", "origin": origin.url, "ca_file": pem if is_trusted else None}
+        site = {
+            "url": f"https://{HOST}",
+            "origin": origin.url,
+            "ca_file": pem if is_trusted else None,
+        }
         proxy = await alone(site=None, origin=None, sites=[site])
         assert (await proxy.ask("/")).status == status
 
@@ -156,10 +159,7 @@ async def test_a_closed_http2_window_slows_the_origin(start_http2):
 
     client = await start_http2(script)
     await client.until(h2.events.ResponseReceived, client.start("/film"))
-    before = None
-    while before != (before := len(sent)):
-        await asyncio.sleep(0.3)
-    assert len(sent) < 48
+    assert await stalls(sent) < 48
 
 
 async def test_a_client_that_only_resets_streams_is_sent_away(start_http2):

@@ -8,7 +8,7 @@ import aiohttp
 import pytest
 from aiohttp import web
 
-from tests.kit.proxy import HOST, request
+from tests.kit.proxy import HOST, request, stalls
 from tests.kit.waiting import eventually
 
 OK = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok"
@@ -34,19 +34,10 @@ async def flood(wire, sent):
         sent.append(1)
 
 
-async def stalls(sent):
-    """How many megabytes went out before the sender was made to stop."""
-    while True:
-        before = len(sent)
-        await asyncio.sleep(0.3)
-        if before == len(sent) > 0:
-            return before
-
-
 async def test_only_hop_by_hop_headers_change(alone):
     proxy = await alone(
         answering(
-            b"HTTP/1.1 200 Fine\r\nSet-Cookie: a=1\r\nAlt-Svc: h3=\":9\"\r\nset-cookie: b=2\r\n",
+            b'HTTP/1.1 200 Fine\r\nSet-Cookie: a=1\r\nAlt-Svc: h3=":9"\r\nset-cookie: b=2\r\n',
             b"Connection: X-Hop\r\nX-Hop: 1\r\nKeep-Alive: timeout=5\r\nContent-Length: 0\r\n\r\n",
         )
     )
@@ -129,7 +120,9 @@ async def test_early_hints_and_trailers_reach_the_client(alone):
     wire = await proxy.connect()
     for _ in range(2):
         reply = await wire.ask("/")
-        assert [(each.status, each.headers["link"]) for each in reply.interims] == [(103, "</a.css>")]
+        assert [(each.status, each.headers["link"]) for each in reply.interims] == [
+            (103, "</a.css>")
+        ]
         assert (reply.text, reply.trailers["digest"]) == ("ok", "abc")
 
 
