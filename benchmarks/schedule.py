@@ -23,11 +23,15 @@ import uvloop
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from benchmarks.schedule_fixtures import ROUTES, churn, peer, seen_at
+from control.plane import ControlPlane
+from control.results.recorder import Delivery
 from control.schedule import claims
+from control.schedule.dispatcher import RESULTS_PER_COMMIT
 from prerender_core.clock import SYSTEM_CLOCK
 from prerender_core.logs import configure_logs
 from prerender_core.telemetry.catalogue import RESULTS
 from tests.kit.control import SITE, TOKEN, Control
+from tests.kit.renderer import result_for
 from tests.kit.services import PostgresServer, free_port
 
 PARTS = ("sitemap", "claims", "results")
@@ -132,13 +136,30 @@ class Bench:
             counts = control.plane.meters.values(RESULTS)
 
             for pages in ("unchanged", "new"):
+                with watching_the_loop():
+                    rate = await self._commit_results(control.plane, new=pages == "new")
+                    report(f"results, {pages} pages, claimed and committed: {rate:,.0f} a second")
                 async with peer(pages, control.plane.address.port, TOKEN):
                     await asyncio.sleep(1)
                     with watching_the_loop():
                         before, start = sum(counts.values()), time.perf_counter()
                         await asyncio.sleep(10)
                         rate = (sum(counts.values()) - before) / (time.perf_counter() - start)
-                        report(f"results, {pages} pages, claims included: {rate:,.0f} a second")
+                        report(
+                            f"results, {pages} pages, over one gRPC stream: {rate:,.0f} a second"
+                        )
+
+    async def _commit_results(self, plane: ControlPlane, *, new: bool) -> float:
+        """The dispatcher's work without the transport, in the batches that it uses under load."""
+        start, done = time.perf_counter(), 0
+        while (elapsed := time.perf_counter() - start) < 10:
+            claimed = await plane.store.write(claims.claim, claims.Room(RESULTS_PER_COMMIT))
+            deliveries = [
+                Delivery(g, result_for(g, **{d: seen_at(g.key, d, new=new) for d in g.devices}))
+                for g in claimed.grants
+            ]
+            done += len(await plane.store.write(plane.recorder.record, deliveries))
+        return done / elapsed
 
     async def _time_status(self, control: Control, table: str) -> None:
         samples = []

@@ -40,7 +40,9 @@ class RenderServicer(render_pb2_grpc.RenderServicer):
     async def _listen(self, renderer: Renderer, messages: AsyncIterator[RendererMessage]) -> None:
         try:
             async for message in messages:
-                await asyncio.shield(self._dispatcher.receive(renderer, message))
+                receiving = self._dispatcher.receive(renderer, message)
+                # Released jobs must get back to the schedule even if the stream ends meanwhile.
+                await (asyncio.shield(receiving) if message.HasField("release") else receiving)
         finally:
             renderer.offered = 0
             renderer.outbox.put_nowait(None)
