@@ -39,7 +39,7 @@ def migrate(
         print_document({"urls": rows["targets"], "pages": rows["pages"], "rows": rows})
     else:
         display(
-            f"PostgreSQL now has {count(rows['targets'], 'URL')} and {count(rows['pages'], 'page')}."
+            f"PostgreSQL has {count(rows['targets'], 'URL')} and {count(rows['pages'], 'page')}."
             f" Start every role with store.url set. {sqlite_file(settings)} is no longer needed."
         )
 

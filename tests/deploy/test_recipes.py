@@ -1,0 +1,70 @@
+"""What can be checked of deploy/ without a container engine, a cluster or a CDN."""
+
+import json
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+from ruamel.yaml import YAML
+
+from prerender_core.settings.loading import load_settings
+from prerender_core.telemetry.catalogue import BACKLOG_SECONDS
+from tests.kit.proxy import GOOGLEBOT, PERSON
+from tests.kit.services import find_program
+
+DEPLOY = Path(__file__).parents[2] / "deploy"
+IMAGE_ENVIRONMENT = dict(re.findall(r"(PRERENDER_\w+)=(\S+)", (DEPLOY / "Dockerfile").read_text()))
+ASK_THE_WORKER = """
+    const [module, agent, prerender] = JSON.parse(process.argv[1]);
+    globalThis.fetch = async (request, options) => {
+      if (options?.cf.resolveOverride !== "nodes") return new Response("site");
+      if (prerender === "down") throw new TypeError("fetch failed");
+      return new Response("prerender", {status: prerender});
+    };
+    const request = new Request("https://shop.example/", {headers: {"User-Agent": agent}});
+    const answer = await (await import(module)).default.fetch(request, {PRERENDER_HOST: "nodes"});
+    process.stdout.write(await answer.text());
+"""
+
+
+@pytest.mark.parametrize("name", ["single.yaml", "cluster.yaml"])
+def test_every_compose_service_gets_valid_settings(name):
+    values = {"SITE": "https://shop.example", "ORIGIN": "http://shop:3000"}
+    text = (DEPLOY / "compose" / name).read_text()
+    text = re.sub(r"\$\{(\w+)[^}]*\}", lambda found: values.get(found[1], "secret"), text)
+    services = YAML(typ="safe").load(text)["services"]
+    ours = [service for service in services.values() if service["image"] == "prerender-proxy"]
+    assert ours
+    for service in ours:
+        settings = load_settings(environment=IMAGE_ENVIRONMENT | service["environment"])
+        assert settings.served.all
+        assert {address.host for address in settings.control.address or ()} <= services.keys()
+
+
+def test_the_kubernetes_manifests_agree_with_the_settings_and_the_metrics():
+    folder = DEPLOY / "kubernetes"
+    secrets = {"PRERENDER_STORE__URL": "postgresql://db/x", "PRERENDER_REDIS__URL": "redis://redis"}
+    settings = load_settings(folder / "prerender.yaml", environment=IMAGE_ENVIRONMENT | secrets)
+    probed = re.findall(r"port: (\d+)", (folder / "pod.yaml").read_text())
+    assert set(probed) == {str(settings.monitoring.listen.port)}
+    assert f"targetPort: {settings.proxy.listen.port}" in (folder / "proxy.yaml").read_text()
+    assert f"name: {settings.control.target[0].host}\n" in (folder / "control.yaml").read_text()
+    assert f"name: {BACKLOG_SECONDS.name}}}" in (folder / "renderer.yaml").read_text()
+
+
+@pytest.mark.parametrize(
+    ("agent", "prerender", "answered_by"),
+    [
+        (GOOGLEBOT, 200, "prerender"),
+        (GOOGLEBOT, 404, "prerender"),
+        (GOOGLEBOT, 521, "site"),
+        (GOOGLEBOT, "down", "site"),
+        (PERSON, 200, "site"),
+        (f"{GOOGLEBOT} Prerender", 200, "site"),
+    ],
+)
+def test_the_cdn_worker_diverts_only_crawlers_and_falls_back(agent, prerender, answered_by):
+    case = json.dumps([(DEPLOY / "cdn/worker.mjs").as_uri(), agent, prerender])
+    command = [find_program("node"), "--input-type=module", "-e", ASK_THE_WORKER, case]
+    assert subprocess.check_output(command, text=True) == answered_by
