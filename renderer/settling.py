@@ -38,6 +38,8 @@ class PageState:
     """The page is short, and reads like an error message."""
     expecting: bool = False
     """A longer timer or an open stream could still bring something."""
+    lazy: bool = False
+    """Something may be waiting to be scrolled into view."""
     destination: str | None = None
     """Where the page tried to navigate."""
     declared: Tags = ()
@@ -64,9 +66,7 @@ def is_done(
     if any(holds(call, state, now) for call in awaited):
         return False
     if state.empty:
-        return bool(state.declared and state.quiet) or (
-            not state.expecting and idle_for >= EMPTY_GRACE
-        )
+        return not state.expecting and idle_for >= EMPTY_GRACE
     is_waiting = not state.quiet or (state.loading and state.expecting and not state.ready)
     return not is_waiting or idle_for >= restless
 

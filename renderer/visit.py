@@ -64,7 +64,8 @@ class Visit:
 
     async def _reveal(self, state: PageState) -> PageState:
         for _ in range(REVEAL_ROUNDS):
-            if time.monotonic() >= self._deadline or not await self._tab.call("reveal"):
+            is_late = time.monotonic() >= self._deadline
+            if is_late or not state.lazy or not await self._tab.call("reveal"):
                 break
             revealed, _ = await self._settle(RESTLESS_AGAIN_SECONDS)
             # A feed that changes the URL as it is scrolled has not redirected.

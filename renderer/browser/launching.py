@@ -46,6 +46,7 @@ _FEATURES_OFF = (
 _FRUGAL = (
     "--disable-gpu",
     f"--disable-features={','.join(_FEATURES_OFF)}",
+    "--enable-features=NetworkServiceInProcess2",
     # Helper threads shorten a page's wait, but cost CPU that other tabs could use.
     "--js-flags=--single-threaded --no-flush-bytecode --max-old-space-size=1024",
 )

@@ -34,6 +34,7 @@ const agent = {
         ready,
         missing,
         expecting: isExpecting(),
+        lazy: mayBeLazy(),
         destination,
         declared: declarations(),
         declared_on_leaving: declaredOnLeaving,

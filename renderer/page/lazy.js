@@ -56,6 +56,9 @@ function announceImages() {
   }
 }
 
+const watchesScrolling = () => Boolean(listensForScroll || window.onscroll || document.onscroll);
+const mayBeLazy = () => watchesScrolling() || [...unseen.values()].some((targets) => targets.size);
+
 function inSight(target) {
   const box = target.getBoundingClientRect();
   return {
@@ -82,7 +85,7 @@ function revealObserved() {
 }
 
 async function scrollThrough() {
-  if (!(listensForScroll || window.onscroll || document.onscroll)) return false;
+  if (!watchesScrolling()) return false;
   const height = document.scrollingElement?.scrollHeight ?? 0;
   const bottom = Math.min(height - innerHeight, MAX_SCREENS * innerHeight);
   if (scrolledTo >= bottom) return false;
