@@ -43,10 +43,13 @@ class Bench:
         role = rig.role("proxy", self.folder / store, self.origin, self.control, **settings)
         return self.stack.enter_context(role)
 
+    def warm(self, server: Server, headers: Sequence[str], requests: int, urls: int = URLS) -> None:
+        while requests > 0:
+            requests -= rig.wrk(server, self.folder, headers, urls, 1).requests
+
     def compare(self, title: str, ours: Server, peer: Server, headers: Sequence[str]) -> None:
-        warmed = 0
-        while peer is self.caching and warmed < 5 * URLS:
-            warmed += rig.wrk(peer, self.folder, headers, URLS, self.seconds).requests
+        if peer is self.caching:
+            self.warm(peer, headers, 5 * URLS)
         runs = [
             [rig.wrk(server, self.folder, headers, URLS, self.seconds) for server in (ours, peer)]
             for _ in range(self.runs)
@@ -59,7 +62,12 @@ class Bench:
         )
 
     def throughput(self) -> None:
+        roomy, cold = self.proxy(store__hot_pages="256MB"), self.proxy(store__hot_pages="0")
+        self.warm(self.ours, CRAWLER, 2 * URLS)
+        self.warm(roomy, CRAWLER, 5 * URLS)
         self.compare("cached, gzip", self.ours, self.caching, CRAWLER)
+        self.compare("cached, gzip, every page in memory", roomy, self.caching, CRAWLER)
+        self.compare("cached, gzip, none in memory", cold, self.caching, CRAWLER)
         self.compare("cached, client refuses gzip", self.ours, self.caching, PLAIN_CRAWLER)
         self.compare("pass-through", self.ours, self.passing, VISITOR)
 
@@ -81,6 +89,7 @@ class Bench:
         data = shutil.copytree(self.folder / "pages", self.folder / "busy")
         self.stack.callback(shutil.rmtree, data)
         ours = self.proxy("busy")
+        self.warm(ours, CRAWLER, 2 * URLS)
         with rig.role("control", data, self.origin, self.control, probe__rate_per_second="200"):
             work = [
                 self.admin("probe", "run"),
@@ -96,6 +105,8 @@ class Bench:
 
     def scale(self) -> None:
         stores = ((self.ours, URLS), (self.proxy("more_pages"), URLS * 10))
+        for server, urls in stores:
+            self.warm(server, CRAWLER, 2 * URLS, urls)
         runs = [[median(rig.paced(*store, 2)) for store in stores] for _ in range(self.runs)]
         few, many = (median(pair[side] for pair in runs) for side in (0, 1))
         print(f"median: {few:.3f} ms; with ten times the pages {many:.3f} ms, {many / few:.2f}x")

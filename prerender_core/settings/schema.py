@@ -123,10 +123,8 @@ class Settings(Section):
 
     @model_validator(mode="after")
     def _check_excluded_crawlers(self) -> Self:
-        known = set(self.crawlers.names)
-        known.update(crawler.name for crawler in self.crawlers.extra)
         for name in self.negative.exclude_crawlers:
-            if name not in known:
+            if name not in self.crawlers.names:
                 raise ValueError(
                     f"negative.exclude_crawlers: no crawler is called {name!r}; "
                     "docs/crawlers.md lists them"

@@ -2,12 +2,9 @@
 
 from typing import TYPE_CHECKING
 
-from isal import isal_zlib
-
 from prerender_core.crawlers.classify import Crawler
 from prerender_core.freshness import Reading
 from prerender_core.sites import Location
-from prerender_core.store.connection import StoreError
 from prerender_core.urls import fold_escapes
 from protos.edge_pb2 import Visit
 from proxy_addons.negative.cache import Lookup
@@ -23,7 +20,6 @@ if TYPE_CHECKING:
 
 STORE_TIMEOUT = 0.25
 
-_STORE_FAULTS: tuple[type[Exception], ...] = (StoreError, isal_zlib.error)
 _GONE_STATUSES = DEAD_STATUSES | {301, 302, 303, 307, 308}
 _PAGE_TYPES = (b"text/html", b"application/xhtml+xml")
 # These describe a snapshot that the origin never saw, and would hide whether it has a page.
@@ -63,7 +59,7 @@ class PageExchange(Bypass):
                 if self._lookup is None:
                     return self._look_up_remotely(reading)
                 self._decide(reading)
-        except _STORE_FAULTS as error:
+        except Exception as error:
             self._store_failed(error)
         return None
 
@@ -100,7 +96,7 @@ class PageExchange(Bypass):
             if not self._decide(reading):
                 self._lookup = await self._policy.negative.lookup(self._question())
                 self._decide(reading)
-        except _STORE_FAULTS as error:
+        except Exception as error:
             self._store_failed(error)
 
     async def _read(self) -> Reading:
@@ -147,7 +143,7 @@ class PageExchange(Bypass):
             try:
                 if outcome.finished and self._decide(await self._read(), waited=True):
                     return
-            except _STORE_FAULTS as error:
+            except Exception as error:
                 self._store_failed(error)
         if self._decided.expects_render:
             if serve.on_miss == "retry_later" and self._wait not in _NO_RETRY:
@@ -180,7 +176,7 @@ class PageExchange(Bypass):
                     "stale", answers.snapshot(reading.page, self.request, now, self._markdown)
                 )
                 self.reason = "origin_failed"
-        except _STORE_FAULTS as error:
+        except Exception as error:
             self._store_failed(error)
         return self.answer is not None
 
@@ -196,6 +192,7 @@ class PageExchange(Bypass):
         self._cache_status = b"prerender; fwd=miss; detail=" + reason.encode()
 
     def _store_failed(self, error: Exception) -> None:
+        """Whatever went wrong, in the store or in what it held, the origin answers."""
         self._policy.complain("store_unreadable", error)
         self._decided = PageExchange._decided
         self._label_miss(self._decided.reason)
