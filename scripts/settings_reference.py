@@ -9,6 +9,7 @@ from typing import Any, Literal, get_args, get_origin
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
+from prerender_core.settings.overrides import NEED_A_RESTART
 from prerender_core.settings.schema import Settings
 
 PAGE = Path(__file__).parents[1] / "docs/settings.md"
@@ -51,11 +52,15 @@ def describe(model: type[BaseModel], path: str, described: dict[type, str]) -> I
     rows, inner = [], []
     for name, field in model.model_fields.items():
         section, key = section_in(field), f"{path}.{name}".lstrip(".")
+        is_fixed = any(f"{key}.".startswith(f"{fixed}.") for fixed in NEED_A_RESTART)
+        meaning = meaning_of(field) + " **Needs a restart.**" * is_fixed
         if section is None:
-            rows.append(f"| `{name}` | {default_of(model, name)} | {meaning_of(field)} |\n")
+            rows.append(f"| `{name}` | {default_of(model, name)} | {meaning} |\n")
             continue
         if section not in described:
-            described[section] = key if field.annotation is section else f"{key}[]"
+            described[section] = (
+                key if field.annotation in (section, section | None) else f"{key}[]"
+            )
             inner.append(section)
         if field.description:
             rows.append(f"| `{name}` | | {meaning_of(field)} See `{described[section]}`. |\n")

@@ -15,6 +15,7 @@ from prerender_core.settings.services import ConsoleSettings, server_context
 from prerender_core.settings.values import Address
 
 STATIC = Path(__file__).parent / "static"
+DEFAULT_LISTEN = ConsoleSettings().listen
 
 SECURITY_HEADERS = {
     # With Trusted Types on and no policy, the browser refuses to parse any string as HTML.
@@ -56,7 +57,7 @@ async def serving_console(
         listener = listen_on(console.listen, "console.listen")
     except OperatorError as error:
         # Nobody asked for the default port, so another system may have it.
-        if console.listen != ConsoleSettings().listen:
+        if console.listen != DEFAULT_LISTEN:
             raise
         listener = listen_on(Address(console.listen.host, 0), "console.listen")
         log.warning("console_moved", reason=str(error), port=listener.getsockname()[1])

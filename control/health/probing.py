@@ -34,7 +34,7 @@ def slot_wait(survey: Survey) -> Finding:
         return Finding(
             Level.WATCH if it.slot_wait_seconds > max(lasted / 10, MINUTE) else Level.OK,
             span(it.slot_wait_seconds),
-            f"Of the {span(lasted)} of pass {it.id}, spent waiting for actions to finish.",
+            f"With every action slot busy, in the {span(lasted)} of pass {it.id}.",
             "The store is slow, or probe.concurrency is too low.",
         )
 
@@ -51,7 +51,7 @@ def coverage(survey: Survey) -> Finding:
     return Finding(
         Level.WATCH if needed > allowed else Level.OK,
         span(max(0, survey.now - moment_of(probe.longest_unprobed_since))),
-        f"The interval needs {needed:.2f} probes a second, and {allowed:g} are allowed.",
+        f"The interval needs {round(needed, 3):g} probes a second, and {allowed:,g} are allowed.",
         "Raise probe.rate_per_second, or lengthen the interval.",
     )
 

@@ -48,7 +48,7 @@ def backlog(survey: Survey) -> Finding:
     return Finding(
         grade(queue.backlog_seconds, watch=6 * HOUR, bad=DAY),
         span(queue.backlog_seconds),
-        f"To render the {count(queue.due, 'URL')} now due.",
+        f"To render the {count(queue.due, 'URL')} now due." if queue.due else "Nothing is due.",
         _MORE_RATE,
     )
 
@@ -88,7 +88,7 @@ def render_failures(survey: Survey) -> Finding:
         retrying = survey.status.states[State.RETRYING]
         if survey.queue.due or retrying or not survey.status.total:
             return unknown("No render has ended in the last 15 minutes.")
-        return Finding(Level.OK, "0", "Nothing was due in the last 15 minutes, and nothing fails.")
+        return Finding(Level.OK, "0", "Nothing is due, and no URL is failing.")
     share = failed / results.total()
     return Finding(
         min(grade(share, watch=0.05, bad=0.25), grade(failed, watch=1, bad=5)),

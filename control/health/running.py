@@ -3,7 +3,7 @@
 from control.health.finding import Finding, Level, grade, percent, unknown
 from control.health.survey import Survey
 from prerender_core.telemetry.catalogue import LOOP_LAG_SECONDS
-from prerender_core.wording import span
+from prerender_core.wording import count, span
 
 
 def nodes(survey: Survey) -> Finding:
@@ -20,7 +20,7 @@ def nodes(survey: Survey) -> Finding:
         )
     if "proxy" not in roles_alive:
         return unknown("No proxy is reporting.")
-    return Finding(Level.OK, "0", f"All {len(survey.nodes):,} processes are reporting.")
+    return Finding(Level.OK, "0", f"Heartbeats arrive from {count(len(survey.nodes), 'node')}.")
 
 
 def loop_lag(survey: Survey) -> Finding:

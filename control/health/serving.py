@@ -22,7 +22,7 @@ def shells(survey: Survey) -> Finding:
         _tempered(grade(share, watch=0.02, bad=0.2), pages),
         f"{served:,}",
         f"{percent(share)} of the pages that crawlers asked for in the last hour were unrendered.",
-        "Add the sitemaps, so that pages are ready before crawlers ask.",
+        "The miss reasons under Traffic say why.",
     )
 
 
@@ -35,7 +35,7 @@ def cache_share(survey: Survey) -> Finding:
         _tempered(grade(1 - share, watch=0.3, bad=0.7), pages),
         percent(share),
         f"Of {count(pages, 'crawler request')} for pages in the last hour.",
-        "The miss reasons under Traffic say why.",
+        "Add the sitemaps, so that pages are ready before crawlers ask.",
     )
 
 

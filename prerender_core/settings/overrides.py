@@ -1,6 +1,7 @@
 """What may change while a process runs, and how overrides lie on top of the written settings."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -67,26 +68,20 @@ def check_overrides(source: Source, overrides: Mapping[str, str]) -> Settings:
 
 def apply_overrides(source: Source, overrides: Mapping[str, str]) -> Overridden:
     """As many as still make sense, since the program or the file may have changed under them."""
+    with suppress(BadRequestError):
+        return Overridden(check_overrides(source, overrides), {})
     kept: dict[str, str] = {}
-    settings, ignored = check_overrides(source, kept), {}
-    waiting = dict(overrides)
-    # Some are valid only together, so all are tried, and then all but one, before one at a time.
-    for left_out in (None, *overrides):
-        try:
-            kept = {key: text for key, text in overrides.items() if key != left_out}
-            settings = check_overrides(source, kept)
-        except BadRequestError:
-            kept = {}
-        else:
-            waiting = {key: text for key, text in overrides.items() if key not in kept}
-            break
-    for key, text in sorted(waiting.items()):
-        try:
-            settings = check_overrides(source, kept | {key: text})
-            kept[key] = text
-        except BadRequestError as error:
-            ignored[key] = str(error)
-    return Overridden(settings, ignored)
+    settings = check_overrides(source, kept)
+    while True:  # in rounds, because one may be valid only once another is in
+        ignored, waiting = {}, sorted(overrides.keys() - kept.keys())
+        for key in waiting:
+            try:
+                settings = check_overrides(source, kept | {key: overrides[key]})
+                kept[key] = overrides[key]
+            except BadRequestError as error:
+                ignored[key] = str(error)
+        if len(ignored) == len(waiting):
+            return Overridden(settings, ignored)
 
 
 def awaiting_restart(started: Settings, wanted: Settings) -> list[str]:

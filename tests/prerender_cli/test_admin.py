@@ -11,7 +11,9 @@ from typer.testing import CliRunner
 from prerender_cli.admin.actions import parse_moment
 from prerender_cli.main import PANELS, build_app
 from prerender_core.errors import OperatorError
+from prerender_core.tokens import token_for
 from tests.kit.control import SITE, TOKEN, Control
+from tests.kit.nodes import ScriptedNode
 from tests.kit.renderer import failure, page
 from tests.kit.sitemaps import entry, urlset
 
@@ -112,3 +114,46 @@ async def test_a_mistake_is_named(run, command, token, complaint):
 def test_a_moment_is_a_time_or_a_while_ago():
     assert parse_moment("2h", now=10_000).seconds == 2800
     assert parse_moment("2027-01-15T08:00Z", now=0).seconds == 1_800_000_000
+
+
+async def test_the_commands_that_look(control, run):
+    await control.render("/a", page())
+    await control.visit("/b", "/c", negative_answers=12)
+    await control.mark_changed("/a")
+    await ScriptedNode(control).served(1234)
+
+    for command, words in {
+        "queue": "changed",
+        "traffic --last 5m": "1,234",
+        "negative": "answers for 1h",
+        "nodes": "proxy-a",
+        "search --changed": f"{SITE}/a",
+        "search --limit 2": "There are more",
+        "history /a": "change_found",
+        "explain /a": "the page has changed since its render",
+        "audit": "RenderNow",
+    }.items():
+        assert words in await run(command)
+        assert await run(f"{command} --json")
+    assert (await run("health --json"))["level"] == "bad"
+    with pytest.raises(OperatorError, match="unhealthy: renderers"):
+        await run("health")
+    with pytest.raises(OperatorError, match="a proxy's token cannot make this call"):
+        await run("status", token_for("proxy", TOKEN))
+
+
+async def test_settings_are_set_listed_and_cleared(control, run, monkeypatch):
+    monkeypatch.setattr("prerender_cli.admin.command.LARGEST_PAGE", 7)
+    await run(
+        "settings set serve.mode=shadow urls.drop_params=[a,b]", token_for("operator:ana", TOKEN)
+    )
+    listed = await run("settings list --changed")
+    assert "override by operator:ana" in listed
+    assert '["a", "b"]' in listed
+    with pytest.raises(OperatorError, match="KEY=VALUE"):
+        await run("settings set serve.mode")
+
+    await run("settings clear serve.mode")
+    await run("settings set serve.miss_wait 1s")
+    serve = control.settings.current.serve
+    assert (serve.mode, serve.miss_wait) == ("on", 1)

@@ -71,7 +71,7 @@ function showView() {
 
 /** A URL or a path opens the inspector, and any other text searches. */
 function finder() {
-  const input = h("input", { id: "find", "aria-label": "Find a URL", placeholder: "Find a URL   /" });
+  const input = h("input", { id: "find", "aria-label": "Find a URL", "aria-keyshortcuts": "/", placeholder: "Find a URL (/)" });
   const submit = (event) => {
     event.preventDefault();
     const text = input.value.trim();

@@ -9,8 +9,10 @@ const HEIGHT = 100;
 // A label that means good or bad news keeps its colour in every chart.
 const FIXED_HUES = new Map(Object.entries({
   hit: 0, fresh: 0, rendered: 0, answers: 0, miss: 1, stale: 1, due: 1, leased: 2, negative: 2,
-  shadow: 3, failed: 5, retrying: 5, bypass: 7, person: 7, others: 7,
+  changed: 1, new: 2, shadow: 3, suppressed: 7, failed: 5, held: 5, retrying: 5, bypass: 7, person: 7, others: 7,
 }));
+// Ranges of a measurement, such as "up to 1h", run from cool to warm.
+const RANGE_HUES = [0, 4, 6, 2, 3, 1, 5, 7];
 
 export function chart(traffic, series, { title = series.title, lines = series.lines } = {}) {
   if (!lines.length) return panel(title, note("Nothing in this period."));
@@ -89,7 +91,8 @@ function withHues(lines) {
     const fixed = FIXED_HUES.get(line.label);
     hues.push(hues.includes(fixed) ? undefined : fixed);
   }
-  const free = [...Array(HUES).keys()].filter((hue) => !hues.includes(hue));
+  const isRanges = lines.some((line) => line.label.startsWith("up to "));
+  const free = (isRanges ? RANGE_HUES : [...Array(HUES).keys()]).filter((hue) => !hues.includes(hue));
   return lines.map((line, at) => ({ ...line, hue: hues[at] ?? free.shift() ?? HUES - 1 }));
 }
 
