@@ -47,6 +47,7 @@ async def test_every_device_is_rendered_also_after_the_control_plane_restarts(pl
     async with worker_of(plane) as worker:
         await worker.wait_connected()
         await plane.restart()
+        await plane.channel.channel_ready()  # it shares a back-off with the worker, in one process
         assert (await plane.admin("RenderNow", url="/mug")).outcome == "rendered"
     assert all([(await plane.read("/mug", device)).page for device in ("desktop", "mobile")])
 
