@@ -56,14 +56,13 @@ def run_role(
     settings: Settings,
     token: str,
     on_ready: Callable[[Bound], None],
-    listener: socket.socket | None = None,
     place: int = 0,
+    **listeners: socket.socket,
 ) -> None:
     """`place` is the process's number among those of one command."""
     token = token_for(ADMIN if role is Role.CONTROL else role, token)
     os.environ.pop(TOKEN_VARIABLE, None)  # so that no browser inherits it
     configure_logs(role.value, settings.log.level)
-    extras = {"listener": listener} if listener else {}
     role_class = import_role(role)
     gc.freeze()  # a full collection would hold the loop while it walked every imported module
 
@@ -77,7 +76,7 @@ def run_role(
         for number in STOP_SIGNALS:
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
         live = LiveSettings(settings)
-        running = role_class(live, token=token, **extras)
+        running = role_class(live, token=token, **listeners)
         async with _accompanied(role, running, live, token, place):
             reporting = asyncio.create_task(report_ready(running))
             await stop.wait()

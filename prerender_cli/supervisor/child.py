@@ -34,13 +34,14 @@ class Launch:
 
     settings: Settings
     token: str
-    listener: int | None
+    listeners: dict[str, int]
+    """Inherited sockets, by the keyword with which the role takes each."""
     data_lock: int | None
     place: int
 
     @property
     def descriptors(self) -> list[int]:
-        return [number for number in (self.listener, self.data_lock) if number is not None]
+        return [n for n in (*self.listeners.values(), self.data_lock) if n is not None]
 
 
 class Child:

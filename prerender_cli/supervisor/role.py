@@ -30,15 +30,15 @@ def main(role: Role, lifeline: socket.socket) -> None:
     for descriptor in (lifeline.fileno(), *launch.descriptors):
         os.set_inheritable(descriptor, False)
     threading.Thread(target=_follow_supervisor, args=[lifeline], daemon=True).start()
-    listener = None if launch.listener is None else socket.socket(fileno=launch.listener)
+    listeners = {name: socket.socket(fileno=number) for name, number in launch.listeners.items()}
     try:
         run_role(
             role,
             launch.settings,
             launch.token,
             lambda bound: report(bound=bound),
-            listener,
             launch.place,
+            **listeners,
         )
     except OperatorError as error:
         report(error=error)

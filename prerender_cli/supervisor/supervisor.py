@@ -5,6 +5,7 @@ import os
 import signal
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 
 import structlog
@@ -62,15 +63,22 @@ class Supervisor:
         self._stopping = False
 
     async def run(self) -> None:
-        # The socket is ours, so that connections wait in its queue while a worker is replaced.
-        with listen_on(self._settings.proxy.listen, "--listen") as self._listener:
-            bound = Address(self._settings.proxy.listen.host, self._listener.getsockname()[1])
-            self._update("proxy", listen=bound)
+        # The sockets are ours, so that connections wait in their queues while a worker is replaced.
+        with ExitStack() as self._ports:
+            self._listeners = {"listener": self._listen("proxy", "--listen")}
+            if self._settings.service.listen:
+                self._listeners["service_listener"] = self._listen("service", "service.listen")
             if self._claim:
                 listen_on(self._settings.control.listen, "--control-listen").close()
             with LogRelay() as self._relay:
                 configure_logs("supervisor", self._settings.log.level)
                 await self._run_until_stopped()
+
+    def _listen(self, section: str, flag: str) -> int:
+        address = getattr(self._settings, section).listen
+        port = self._ports.enter_context(listen_on(address, flag))
+        self._update(section, listen=Address(address.host, port.getsockname()[1]))
+        return port.fileno()
 
     async def _run_until_stopped(self) -> None:
         self._supervising = asyncio.create_task(self._supervise())
@@ -80,7 +88,7 @@ class Supervisor:
         loop.add_signal_handler(signal.SIGHUP, self._on_hangup)
         await asyncio.wait([self._supervising])
         self._stopping = True
-        self._listener.close()
+        self._ports.close()
         for role in Role:
             await asyncio.gather(*(child.stop() for child in self._children if child.role is role))
         if not self._supervising.cancelled():
@@ -122,6 +130,7 @@ class Supervisor:
         log.info(
             "ready",
             listen=str(settings.proxy.listen),
+            service=settings.service.listen and str(settings.service.listen),
             control=str(settings.control.target),
             console=settings.console.url_at(settings.console.listen) if self._claim else None,
             sites=[str(site.url) for site in settings.served.all],
@@ -184,9 +193,9 @@ class Supervisor:
         return child
 
     def _launch(self, role: Role, place: int = 0) -> Launch:
-        listener = self._listener.fileno() if role is Role.PROXY else None
+        listeners = self._listeners if role is Role.PROXY else {}
         data_lock = self._claim.descriptor if self._claim else None
-        return Launch(self._settings, self._token, listener, data_lock, place)
+        return Launch(self._settings, self._token, listeners, data_lock, place)
 
     def _update(self, section: str, **values: object) -> None:
         changed = getattr(self._settings, section).model_copy(update=values)
