@@ -118,7 +118,8 @@ def _first_answering(addresses: Addresses, tls: TlsSettings | None) -> Address:
     """The last is not tested, so that its call can say what is wrong."""
     for address in addresses[:-1]:
         with _open_channel(address, tls) as channel, suppress(grpc.RpcError):
-            channel.unary_unary(HEALTH_CHECK)(b"", timeout=CONNECT_SECONDS)
+            check: grpc.UnaryUnaryMultiCallable[bytes, bytes] = channel.unary_unary(HEALTH_CHECK)
+            check(b"", timeout=CONNECT_SECONDS)
             return address
     return addresses[-1]
 

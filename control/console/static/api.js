@@ -34,7 +34,7 @@ export async function* stream(method, request = {}) {
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   try {
     let unfinished = "";
-    for (let read; !(read = await reader.read().catch(unreachable)).done; ) {
+    for (let read; !(read = await reader.read().catch(unreachable)).done;) {
       const lines = (unfinished + read.value).split("\n");
       unfinished = lines.pop();
       for (const line of lines) {
@@ -50,7 +50,9 @@ export async function* stream(method, request = {}) {
 
 async function send(method, path, body) {
   const headers = { "Content-Type": "application/json", "X-CSRF-Token": csrf };
-  const response = await fetch(path, { method, headers, body: JSON.stringify(body) }).catch(unreachable);
+  const response = await fetch(path, { method, headers, body: JSON.stringify(body) }).catch(
+    unreachable,
+  );
   if (response.status === 401 && path !== "session") dispatchEvent(new Event("signedout"));
   if (!response.ok) throw new Refusal(await response.text());
   return response;

@@ -34,26 +34,64 @@ const PAGES = {
 const THEMES = ["auto", "light", "dark"];
 
 const app = document.getElementById("app");
-const brand = () => h("div.brand", h("img", { src: "static/mark.svg", alt: "", width: 22, height: 22 }), "prerender");
+const brand = () =>
+  h("div.brand", h("img", { src: "static/mark.svg", alt: "", width: 22, height: 22 }), "prerender");
 
 function showSignIn() {
-  const token = h("input", { type: "password", "aria-label": "Token", placeholder: "Token", required: true });
+  const token = h("input", {
+    type: "password",
+    "aria-label": "Token",
+    placeholder: "Token",
+    required: true,
+  });
   const problem = h("p.problem", { role: "alert" });
   const submit = (event) => {
     event.preventDefault();
-    session("POST", { token: token.value }).then(showFrame, (error) => fill(problem, complaint(error)));
+    session("POST", { token: token.value }).then(showFrame, (error) =>
+      fill(problem, complaint(error)),
+    );
   };
-  const hint = h("p.soft", "Sign in with the token that ", h("code", "prerender token"), " prints.");
-  fill(app, h("form.panel.sign-in", { submit }, brand(), hint, token, problem, h("button.primary", "Sign in")));
+  const hint = h(
+    "p.soft",
+    "Sign in with the token that ",
+    h("code", "prerender token"),
+    " prints.",
+  );
+  fill(
+    app,
+    h(
+      "form.panel.sign-in",
+      { submit },
+      brand(),
+      hint,
+      token,
+      problem,
+      h("button.primary", "Sign in"),
+    ),
+  );
   token.focus();
 }
 
 function showFrame(holder) {
-  const links = Object.entries(PAGES).map(([name, [title]]) => h("a", { href: route(name) }, title));
-  const signOut = h("button.quiet", { click: () => session("DELETE").finally(showSignIn) }, "Sign out");
-  const skip = h("button.skip", { click: () => app.querySelector("h1").focus() }, "Skip to the content");
+  const links = Object.entries(PAGES).map(([name, [title]]) =>
+    h("a", { href: route(name) }, title),
+  );
+  const signOut = h(
+    "button.quiet",
+    { click: () => session("DELETE").finally(showSignIn) },
+    "Sign out",
+  );
+  const skip = h(
+    "button.skip",
+    { click: () => app.querySelector("h1").focus() },
+    "Skip to the content",
+  );
   const footer = h("footer", h("span", holder), themeSwitch(), signOut);
-  fill(app, skip, h("div.frame", h("aside.side", brand(), finder(), h("nav", links), footer), h("main")));
+  fill(
+    app,
+    skip,
+    h("div.frame", h("aside.side", brand(), finder(), h("nav", links), footer), h("main")),
+  );
   showView();
 }
 
@@ -63,7 +101,8 @@ function showView() {
   const [asked, query] = location.hash.slice(2).split("?");
   const name = asked === "url" ? "urls" : Object.hasOwn(PAGES, asked) ? asked : "health";
   const [title, view] = asked === "url" ? ["URL", inspector] : PAGES[name];
-  for (const link of app.querySelectorAll("nav a")) link.ariaCurrent = link.hash === route(name) ? "page" : null;
+  for (const link of app.querySelectorAll("nav a"))
+    link.ariaCurrent = link.hash === route(name) ? "page" : null;
   document.title = `${title} · prerender`;
   fill(main, view(Object.fromEntries(new URLSearchParams(query))));
   main.querySelector("h1").focus();
@@ -71,12 +110,19 @@ function showView() {
 
 /** A URL or a path opens the inspector, and any other text searches. */
 function finder() {
-  const input = h("input", { id: "find", "aria-label": "Find a URL", "aria-keyshortcuts": "/", placeholder: "Find a URL (/)" });
+  const input = h("input", {
+    id: "find",
+    "aria-label": "Find a URL",
+    "aria-keyshortcuts": "/",
+    placeholder: "Find a URL (/)",
+  });
   const submit = (event) => {
     event.preventDefault();
     const text = input.value.trim();
     input.value = "";
-    location.hash = /^(\/|https?:)/.test(text) ? route("url", { url: text }) : route("urls", { query: text });
+    location.hash = /^(\/|https?:)/.test(text)
+      ? route("url", { url: text })
+      : route("urls", { query: text });
   };
   return h("form", { submit, role: "search" }, input);
 }
@@ -85,7 +131,8 @@ function themeSwitch() {
   const button = h("button.quiet");
   const apply = () => fill(button, `Theme: ${document.documentElement.dataset.theme}`);
   button.addEventListener("click", () => {
-    const next = THEMES[(THEMES.indexOf(document.documentElement.dataset.theme) + 1) % THEMES.length];
+    const next =
+      THEMES[(THEMES.indexOf(document.documentElement.dataset.theme) + 1) % THEMES.length];
     localStorage.theme = document.documentElement.dataset.theme = next;
     apply();
   });

@@ -2,14 +2,20 @@
 
 import { h } from "./dom.js";
 
-const UNITS = [["d", 86400], ["h", 3600], ["m", 60], ["s", 1]];
+const UNITS = [
+  ["d", 86400],
+  ["h", 3600],
+  ["m", 60],
+  ["s", 1],
+];
 
 export const number = (value) => Math.round(value).toLocaleString("en");
 export const compact = (value) => value.toLocaleString("en", { notation: "compact" });
 export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
 export const words = (name) => name.replaceAll("_", " ");
 export const yesNo = (value) => (value ? "yes" : "no");
-export const sentence = (text) => text[0].toUpperCase() + text.slice(1) + (/[.?]$/.test(text) ? "" : ".");
+export const sentence = (text) =>
+  text[0].toUpperCase() + text.slice(1) + (/[.?]$/.test(text) ? "" : ".");
 
 export function bytes(size) {
   const power = Math.min(4, Math.floor(Math.log10(size || 1) / 3));

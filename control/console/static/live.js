@@ -19,9 +19,11 @@ export function live(load, { repeats = true } = {}) {
   async function refresh() {
     const [began, turn] = [performance.now(), ++latest];
     clearTimeout(timer);
-    const failure = await load().then((children) => {
-      if (turn === latest) keepingFocus(content, children);
-    }).catch(complaint);
+    const failure = await load()
+      .then((children) => {
+        if (turn === latest) keepingFocus(content, children);
+      })
+      .catch(complaint);
     if (turn !== latest) return;
     fill(problem, failure);
     content.classList.toggle("outdated", Boolean(failure)); // old figures must not look current
@@ -32,7 +34,8 @@ export function live(load, { repeats = true } = {}) {
 
   function tick() {
     if (!region.isConnected) return;
-    const isBeingRead = !getSelection().isCollapsed || region.querySelector("svg:hover, [aria-disabled]");
+    const isBeingRead =
+      !getSelection().isCollapsed || region.querySelector("svg:hover, [aria-disabled]");
     if (document.hidden || isBeingRead) timer = setTimeout(tick, 1000);
     else refresh();
   }
@@ -43,7 +46,11 @@ export function live(load, { repeats = true } = {}) {
 
 /** A button. `work` resolves to a sentence that says what was done, or to nothing. */
 export function action(label, work, style = "") {
-  const button = h(`button.${style}`, { type: "button", click: () => perform(button, work) }, label);
+  const button = h(
+    `button.${style}`,
+    { type: "button", click: () => perform(button, work) },
+    label,
+  );
   return button;
 }
 
@@ -62,11 +69,18 @@ export function ask(title, verb, body, work = async () => {}) {
   const problem = h("p.problem", { role: "alert" });
   const submit = (event) => {
     event.preventDefault();
-    work().then(() => dialog.close("agreed"), (error) => fill(problem, complaint(error)));
+    work().then(
+      () => dialog.close("agreed"),
+      (error) => fill(problem, complaint(error)),
+    );
   };
   const cancel = h("button", { type: "button", click: () => dialog.close() }, "Cancel");
   const buttons = h("div.row", cancel, h("button.primary", verb));
-  const dialog = h("dialog", { "aria-label": title }, h("form.stack", { submit }, h("h2", title), body, problem, buttons));
+  const dialog = h(
+    "dialog",
+    { "aria-label": title },
+    h("form.stack", { submit }, h("h2", title), body, problem, buttons),
+  );
   document.body.append(dialog);
   dialog.showModal();
   return new Promise((resolve) => {
@@ -92,7 +106,8 @@ async function perform(control, work) {
     notify(complaint(error), "bad");
   }
   control.ariaDisabled = null;
-  for (const region of document.querySelectorAll(".live")) region.dispatchEvent(new Event("refresh"));
+  for (const region of document.querySelectorAll(".live"))
+    region.dispatchEvent(new Event("refresh"));
 }
 
 function notify(text, style = "") {

@@ -5,8 +5,24 @@ import { number, words } from "./format.js";
 
 const TONES = {
   ok: ["ok", "fresh", "hit", "rendered", "finished", "harmless"],
-  watch: ["watch", "stale", "miss", "changed", "change_found", "soft", "retrying", "invalidated", "expired",
-    "born_too_old", "aged_out", "deferred", "unconfirmed", "suspended", "override", "mismatched"],
+  watch: [
+    "watch",
+    "stale",
+    "miss",
+    "changed",
+    "change_found",
+    "soft",
+    "retrying",
+    "invalidated",
+    "expired",
+    "born_too_old",
+    "aged_out",
+    "deferred",
+    "unconfirmed",
+    "suspended",
+    "override",
+    "mismatched",
+  ],
   bad: ["bad", "held", "failed", "auth_failed", "action_failed", "silent", "tripped"],
 };
 
@@ -19,7 +35,12 @@ export const heading = (title, ...controls) =>
   h("header.row", h("h1.grow", { tabindex: -1 }, title), controls);
 
 export const panel = (title, body, ...controls) =>
-  h("section.panel", { "aria-label": title }, h("header", h("h2", title), h("div.row", controls)), body);
+  h(
+    "section.panel",
+    { "aria-label": title },
+    h("header", h("h2", title), h("div.row", controls)),
+    body,
+  );
 
 export const columns = (...children) => h("div.columns", children);
 export const note = (...children) => h("p.soft", children);
@@ -29,10 +50,17 @@ export const urlLink = (key) => h("a", { href: route("url", { url: key }) }, key
 export function tile(title, figure, detail, level = "") {
   const header = h("header", h("h2", title), level && badge(level));
   const shown = typeof figure === "number" ? number(figure) : figure;
-  return h(`section.tile.${level}`, { "aria-label": title }, header, h("strong", shown), h("p", detail));
+  return h(
+    `section.tile.${level}`,
+    { "aria-label": title },
+    header,
+    h("strong", shown),
+    h("p", detail),
+  );
 }
 
-export const checkTile = (check, title = check.title) => tile(title, check.figure, check.detail, check.level);
+export const checkTile = (check, title = check.title) =>
+  tile(title, check.figure, check.detail, check.level);
 
 /** `cells` maps each heading to a function of an item. Numbers are aligned as numbers. */
 export function table(items, cells, ifEmpty = "None.") {
@@ -41,21 +69,35 @@ export function table(items, cells, ifEmpty = "None.") {
   const kinds = rows[0].map((value) => (typeof value === "number" ? "number" : ""));
   const head = Object.keys(cells).map((name, at) => h(`th.${kinds[at]}`, { scope: "col" }, name));
   const body = rows.map((row) =>
-    h("tr", row.map((value, at) => h(`td.${kinds[at]}`, kinds[at] ? number(value) : value))));
+    h(
+      "tr",
+      row.map((value, at) => h(`td.${kinds[at]}`, kinds[at] ? number(value) : value)),
+    ),
+  );
   return h("div.scroller", h("table", h("thead", h("tr", head)), h("tbody", body)));
 }
 
 /** Names beside values. One with no value is left out. */
 export function facts(rows) {
   const given = Object.entries(rows).filter(([, value]) => isPresent(value));
-  return h("dl", given.map(([name, value]) =>
-    [h("dt", name), h("dd", typeof value === "number" ? number(value) : value)]));
+  return h(
+    "dl",
+    given.map(([name, value]) => [
+      h("dt", name),
+      h("dd", typeof value === "number" ? number(value) : value),
+    ]),
+  );
 }
 
 /** `choices` maps each value to its label. */
 export function select(attributes, choices, chosen) {
-  return h("select", attributes, Object.entries(choices).map(([value, label]) =>
-    h("option", { value, selected: value === chosen }, label)));
+  return h(
+    "select",
+    attributes,
+    Object.entries(choices).map(([value, label]) =>
+      h("option", { value, selected: value === chosen }, label),
+    ),
+  );
 }
 
 /** A link to the page after this one. The browser's Back button leads to the one before. */
