@@ -1,6 +1,6 @@
 """Kill and freeze every member of a cluster in turn. The test suite runs a short form of this.
 
-python -m benchmarks.cluster_chaos [--seed N] [--urls N] [--seconds N]
+python -m benchmarks.cluster_chaos [--seed N] [--urls N] [--seconds N] [--keep DIR]
 """
 
 import argparse
@@ -17,10 +17,11 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--urls", type=int, default=60)
     parser.add_argument("--seconds", type=float, default=8, help="how long each fault lasts")
+    parser.add_argument("--keep", type=Path, help="a new folder in which to leave the logs")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         run = run_chaos(
-            Path(folder),
+            options.keep or Path(folder),
             seed=options.seed,
             urls=options.urls,
             fault_seconds=options.seconds,

@@ -59,9 +59,13 @@ class LeasedSingletons(Singletons):
 
     async def _wait_for(self, job: str) -> int:
         while True:
-            with suppress(StoreError):  # the heartbeat tells of it
+            try:
                 if fence := await self._line.write(_take, job):
                     return fence
+            except LeaseLostError:  # that of the job which is asking
+                raise
+            except StoreError:  # the heartbeat tells of it
+                pass
             await asyncio.sleep(ASK_EVERY)
 
 

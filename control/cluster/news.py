@@ -9,6 +9,7 @@ import psycopg
 from control.results.decision import Outcome
 from control.schedule.waiters import Ending, Waiters
 from control.store import Store, Transaction
+from prerender_core.clock import SYSTEM_CLOCK
 from prerender_core.store.connection import StoreError
 from prerender_core.store.postgres import connection_options
 
@@ -20,7 +21,7 @@ RECONNECT_AFTER = 0.5
 
 class News:
     def __init__(self, name: str, store: Store, line: Store, waiters: Waiters) -> None:
-        self.is_listening = asyncio.Event()
+        self.has_listened = asyncio.Event()
         self._name = name
         self._store = store
         self._line = line
@@ -41,17 +42,16 @@ class News:
                 await self._line.write(_notify, fitting)
             await asyncio.sleep(GATHER_FOR)
 
-    async def listen(self) -> None:
+    async def listen(self) -> float:
+        """Until the connection breaks. Returns when to try again."""
         options = connection_options(self._store.settings.current)
-        while True:
-            with suppress(psycopg.Error):  # the heartbeat tells of it
-                async with await psycopg.AsyncConnection.connect(**options) as db:
-                    await db.execute(f"LISTEN {CHANNEL}")
-                    self.is_listening.set()
-                    async for notice in db.notifies():
-                        self._hear(*orjson.loads(notice.payload))
-            self.is_listening.clear()
-            await asyncio.sleep(RECONNECT_AFTER)
+        with suppress(psycopg.Error):  # the heartbeat tells of it
+            async with await psycopg.AsyncConnection.connect(**options) as db:
+                await db.execute(f"LISTEN {CHANNEL}")
+                self.has_listened.set()
+                async for notice in db.notifies():
+                    self._hear(*orjson.loads(notice.payload))
+        return SYSTEM_CLOCK.now() + RECONNECT_AFTER
 
     def _tell(self, ending: Ending | None) -> None:
         self._untold.add(ending)

@@ -56,26 +56,21 @@ class Replica:
             await self._beat()
             pruning = partial(repeat, "pruning", Alarm(SYSTEM_CLOCK), self._prune)
             for job in (
-                self._keep_beating(),
-                self._news.listen(),
+                repeat("heartbeat", Alarm(SYSTEM_CLOCK), self._beat),
+                repeat("news", Alarm(SYSTEM_CLOCK), self._news.listen),
                 self._news.send(),
                 self.singletons.lead("pruning", pruning),
             ):
                 await stack.enter_async_context(in_background(job))
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._news.is_listening.wait(), PATIENCE)
+                await asyncio.wait_for(self._news.has_listened.wait(), PATIENCE)
             self._running = stack.pop_all()
         return self
 
     async def __aexit__(self, *_: object) -> None:
         await self._running.aclose()
 
-    async def _keep_beating(self) -> None:
-        while True:
-            await asyncio.sleep(BEAT_EVERY)
-            await self._beat()
-
-    async def _beat(self) -> None:
+    async def _beat(self) -> float:
         try:
             await self.singletons.renew()
             self._fleet.elsewhere = await self._line.write(self._report, self._fleet.outlook())
@@ -87,6 +82,7 @@ class Replica:
             if self._is_away:
                 log.info("store_reachable")
             self._is_away = False
+        return SYSTEM_CLOCK.now() + BEAT_EVERY
 
     def _report(self, tx: Transaction, outlook: Outlook) -> list[Outlook]:
         """Returns what the other control planes report."""

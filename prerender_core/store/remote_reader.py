@@ -1,6 +1,7 @@
 """The page reader on PostgreSQL: hot pages from memory, and the rest without blocking the loop."""
 
 import asyncio
+import logging
 import math
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -18,6 +19,8 @@ from prerender_core.store.postgres import as_store_errors, connection_options, f
 from prerender_core.store.reader import READ_MARKDOWN, READ_PAGE, reading_from
 
 log = structlog.get_logger()
+# It would repeat `store_away` for every connection that it loses or cannot make.
+logging.getLogger("psycopg.pool").setLevel(logging.ERROR)
 
 LOOK_EVERY = 0.2
 # Both are counted from the start of the last look that was answered.

@@ -67,7 +67,8 @@ class Cluster:
     """`members` maps each kind to its Systems or Servers. Each leaves its log in its own folder."""
 
     def __init__(self, folder, **settings):
-        self._folder = folder
+        folder.mkdir(parents=True, exist_ok=True)
+        self._folder = folder.absolute()
         self._settings = settings
 
     async def __aenter__(self):

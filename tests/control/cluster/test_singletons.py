@@ -12,7 +12,8 @@ BACKGROUND_JOBS = {"housekeeping", "probe", "pruning", "sitemap_refresh"}
 
 
 def fences(sql):
-    return dict(sql("SELECT job, fence FROM job_leases WHERE until > 0"))
+    held = sql("SELECT job, fence FROM job_leases WHERE until > 0")
+    return {job: fence for job, fence in held if job in BACKGROUND_JOBS}
 
 
 async def test_a_job_waits_for_its_turn_on_another_plane(a, b):
@@ -34,6 +35,8 @@ async def test_a_job_that_was_taken_over_writes_nothing(a, sql):
         sql("UPDATE job_leases SET fence = DEFAULT WHERE job = 'job'")
         with pytest.raises(LeaseLostError):
             await asyncio.create_task(a.plane.store.write(notes.put, "late", "x"))
+        with pytest.raises(LeaseLostError):
+            await a.plane.singletons.alone("a job within it").__aenter__()
     assert not await a.plane.store.read(notes.get, "late")
 
 
@@ -48,10 +51,10 @@ async def test_a_job_that_was_taken_over_is_stopped(a, sql):
 
 
 async def test_a_lease_outlasts_its_term_while_its_holder_lives(start_control, sql):
-    a = await start_control(control={"failover_after": "1500ms"})
-    before = await eventually(lambda: fences(sql).keys() >= BACKGROUND_JOBS and fences(sql))
+    a = await start_control(control={"failover_after": "2500ms"})
+    before = await eventually(lambda: fences(sql).keys() == BACKGROUND_JOBS and fences(sql))
     await start_control()
-    await asyncio.sleep(2)
+    await asyncio.sleep(3)
     assert fences(sql) == before
     await a.restart()
     await eventually(lambda: all(fences(sql).get(job, 0) > before[job] for job in BACKGROUND_JOBS))
