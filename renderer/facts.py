@@ -37,7 +37,7 @@ def read_facts(html: bytes, url: str, headers: Sequence[tuple[str, str]] = ()) -
     }
     offers = read_offers(page)
     for unseen in page.xpath(_UNSEEN):
-        unseen.drop_tree()
+        unseen.clear(keep_tail=True)  # drop_tree refuses a tail with a control character in it
     return Facts(
         title=_text_of(page, "//title[not(ancestor::svg)]"),
         canonical=next(filter(None, canonicals), ""),

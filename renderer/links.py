@@ -1,5 +1,6 @@
 """Where a link or a redirect leads."""
 
+import re
 from urllib.parse import quote
 
 import ada_url
@@ -8,14 +9,13 @@ from prerender_core.sites import Sites
 from prerender_core.urls import InvalidUrlError
 
 REDIRECT_STATUSES = (301, 302, 303, 307, 308)
+_RAW_BYTES = re.compile("[\udc80-\udcff]+")
 
 
 def resolve(base: str, reference: str) -> str | None:
     """The absolute URL, if it is an http or https one."""
     # A header may hold raw bytes that are not UTF-8, which arrive here as lone surrogates.
-    escaped = "".join(
-        quote(c, errors="surrogateescape") if "\udc80" <= c <= "\udcff" else c for c in reference
-    )
+    escaped = _RAW_BYTES.sub(lambda raw: quote(raw[0], errors="surrogateescape"), reference)
     try:
         url = ada_url.join_url(base, escaped)
     except ValueError:

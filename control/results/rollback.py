@@ -32,7 +32,7 @@ def roll_back(tx: Transaction, rows: list[Target], since: float) -> int:
                 )
                 current[row.id][device] = page
                 restored.append(page)
-                dropped.extend(bad.digests)
+                dropped.append(bad)
                 if page.content != bad.content:
                     outbox.queue(tx, [row])
                 tx.log("rolled_back", key=row.key, device=device, reason="operator")
@@ -45,7 +45,7 @@ def roll_back(tx: Transaction, rows: list[Target], since: float) -> int:
         "DELETE FROM previous_pages WHERE target_id = :target_id AND device = :device",
         [page._asdict() for page in restored],
     )
-    pages.drop_unused_bodies(tx, dropped)
+    pages.drop_unused_bodies(tx, [digest for page in dropped for digest in page.digests])
     targets.save(tx, edits, "rolled back to a page that is known to be wrong")
     return len(restored)
 

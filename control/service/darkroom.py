@@ -20,7 +20,7 @@ class Darkroom:
             raise OperatorError("no renderer is connected; start one")
         if self._callers >= MOST_WAITING:
             raise OperatorError(f"{MOST_WAITING} screenshots are waiting already; try again later")
-        picture = asyncio.get_running_loop().create_future()
+        picture = asyncio.Future[Picture]()
         self._waiting.put_nowait((shot, picture))
         self._callers += 1
         try:

@@ -20,7 +20,7 @@ from proxy_addons.service.orders import PICTURE_TYPES, Framing, Order
 from proxy_addons.service.origin import Origin, OriginError
 from proxy_addons.service.rejection import RejectedError, bad_request
 
-REFRESH_TIMEOUT = 1.0
+REFRESH_TIMEOUT = 2.0
 PICTURE_TIMEOUT = 60.0
 
 # Never Cookie or Authorization: every page here is the public one, and the latter is our own.

@@ -20,7 +20,8 @@ class Blocks:
         self._inline = Inline(base)
 
     def inside(self, element: HtmlElement) -> list[str]:
-        blocks, run = [], [escape(element.text)]
+        blocks: list[str] = []
+        run = [escape(element.text)]
         for child in element:
             if _is_block(child):
                 blocks += paragraph(joined(run)), *self._of(child)
@@ -34,7 +35,7 @@ class Blocks:
         match element.tag:
             case str(tag) if tag in _HEADINGS:
                 return [heading(_HEADINGS[tag], self._inline.inside(element))]
-            case "ul" | "ol" | "menu":
+            case "ul" | "ol" | "menu" if not element.xpath("text()[normalize-space()]"):
                 return ["\n".join(self._items(element))]
             case "blockquote":
                 return [indent("\n\n".join(self.inside(element)), "> ", lambda _: True)]

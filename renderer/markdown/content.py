@@ -4,12 +4,15 @@ import re
 
 from lxml.html import HtmlElement
 
+from renderer.markdown.inline import printable
+
 # Anything deeper is read as plain text, which bounds the recursion of those who walk the tree.
 MAX_DEPTH = 120
 
 _UNREAD = frozenset(
     "audio canvas iframe input nav noscript script style svg template textarea video".split()  # noqa: SIM905
 )
+_TELLING_ATTRIBUTES = frozenset({"hidden", "role", "style"})
 _UNREAD_ROLES = frozenset({"navigation", "search", "banner", "contentinfo"})
 _UNSEEN_STYLE = re.compile(r"(?:^|;)\s*(?:display\s*:\s*none|visibility\s*:\s*hidden)", re.I)
 _MAIN = "descendant::*[self::main or @role='main']"
@@ -27,25 +30,33 @@ def main_content(page: HtmlElement) -> HtmlElement:
     if mains := [main for main in body.xpath(_MAIN) if main.text_content().strip()]:
         return mains[0]  # type: ignore[no-any-return]
     for furniture in body.xpath(_SITE_FURNITURE):
-        furniture.drop_tree()
+        _blank(furniture)
     return body
 
 
 def _prune(element: HtmlElement, depth: int) -> None:
-    for child in list(element):
+    for child in element.iterchildren("*"):
         if _is_unread(child):
-            child.drop_tree()
+            _blank(child)
         elif depth < MAX_DEPTH:
             _prune(child, depth + 1)
         else:
             text = child.xpath("descendant::text()[not(parent::script or parent::style)]")
-            child.clear(keep_tail=True)
-            child.text = " ".join(text)
+            _blank(child)
+            child.text = printable(" ".join(text))
+
+
+def _blank(element: HtmlElement) -> None:
+    """Not `drop_tree`, which refuses to move text that has a control character in it."""
+    element.clear(keep_tail=True)
+    element.tag = "span"
 
 
 def _is_unread(element: HtmlElement) -> bool:
-    if element.tag in _UNREAD or not isinstance(element.tag, str):
+    if element.tag in _UNREAD:
         return True
+    if _TELLING_ATTRIBUTES.isdisjoint(element.keys()) and element.tag != "dialog":
+        return False
     get = element.get
     return (
         get("hidden") not in (None, "until-found")

@@ -5,7 +5,7 @@ from protos.render_pb2 import Facts
 from renderer.links import resolve
 from renderer.markdown.blocks import Blocks, heading, table
 from renderer.markdown.content import main_content
-from renderer.markdown.inline import escape, one_line
+from renderer.markdown.inline import escape, printable
 
 _OFFER_COLUMNS = ("SKU", "Price", "Currency", "Availability")
 
@@ -22,7 +22,7 @@ def as_markdown(html: bytes, url: str, facts: Facts) -> str:
     }
     # A JSON string is a YAML string.
     front_matter = [
-        f"{name}: {json.dumps(one_line(value), ensure_ascii=False)}"
+        f"{name}: {json.dumps(printable(value).strip(), ensure_ascii=False)}"
         for name, value in about.items()
         if value
     ]

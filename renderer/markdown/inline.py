@@ -19,7 +19,8 @@ _MARKS = {"b": "**", "strong": "**", "i": "*", "em": "*", "s": "~~", "del": "~~"
 _CODE = frozenset({"code", "kbd", "samp"})
 _CONTROLS = frozenset({"button", "label", "select"})
 
-_SPACES = re.compile(r"[\s\x00-\x1f]+")
+_SPACES = re.compile(r"[\s\x00-\x1f\x7f-\x9f\ufffe\uffff]+")
+_INERT = re.compile(r"[A-Za-z0-9 .,:;'%$/()?!-]+")
 _SPECIAL = re.compile(r"[\\`*\[\]~]|<(?!\s)|&(?=#?\w+;|#?\w*$)|(?<![^\W_])_|_(?![^\W_])")
 _OPENS_A_BLOCK = re.compile(
     r"^(?:\d{1,9}(?=[.)](?: |$))|(?=>|#+(?: |$)|\+(?: |$)|[-=|:](?![^-=|: ])))"
@@ -27,8 +28,16 @@ _OPENS_A_BLOCK = re.compile(
 _UNSAFE_IN_URL = str.maketrans({c: f"%{ord(c):02X}" for c in "()<> \\`|"})
 
 
+def printable(text: str) -> str:
+    return _SPACES.sub(" ", text)
+
+
 def escape(text: str | None) -> str:
-    return _SPECIAL.sub(r"\\\g<0>", _SPACES.sub(" ", text)) if text else ""
+    if not text:
+        return ""
+    if _INERT.fullmatch(text):
+        return text
+    return _SPECIAL.sub(r"\\\g<0>", printable(text))
 
 
 def one_line(markdown: str) -> str:
@@ -36,6 +45,8 @@ def one_line(markdown: str) -> str:
 
 
 def paragraph(markdown: str) -> str:
+    if not markdown.strip():
+        return ""
     lines = filter(None, map(one_line, markdown.split(LINE_BREAK)))
     return "  \n".join(_OPENS_A_BLOCK.sub(r"\g<0>\\", line, count=1) for line in lines)
 

@@ -52,3 +52,7 @@ def test_offers_are_found_wherever_schema_org_puts_them():
         (offer.sku, offer.price, offer.currency, offer.availability)
         for offer in read_facts(html.encode(), URL).offers
     ] == [("S", "12.5", "EUR", "InStock"), ("L", "14", "", ""), ("XL", "9", "", "")]
+
+
+def test_a_control_character_after_a_script_is_only_text():
+    assert read_facts(b"<p>Blue <script>hidden</script>mug\x08", URL).words == 2
