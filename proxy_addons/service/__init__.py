@@ -1,6 +1,7 @@
 """The service listener: the protocols of Prerender and Rendertron, in front of the proxy's policy.
 
-listener     the HTTP server, put together
+listener     the parts below, put together
+http_server  connections and their limits
 calls        which call a request is, and who may make it. Start here.
 orders       what each protocol's request asks for, as one plain value
 escaping     the URL that a sender meant, however it escaped it

@@ -1,4 +1,3 @@
-import logging
 import socket
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -14,12 +13,11 @@ from proxy_addons.policy.policy import Policy
 from proxy_addons.service.access import Access
 from proxy_addons.service.calls import Calls
 from proxy_addons.service.control import Control
+from proxy_addons.service.http_server import HttpServer
 from proxy_addons.service.origin import Origin
 from proxy_addons.service.pages import Pages
 
 log = structlog.get_logger()
-# aiohttp would log a malformed request in full, token and all.
-_UNLOGGED = logging.Logger(__name__, logging.CRITICAL)
 
 
 @asynccontextmanager
@@ -36,15 +34,7 @@ async def serving_service(
         calls = Calls(
             policy, Access(policy.settings, token), Pages(policy, origin, control), control
         )
-        server = web.Server(
-            calls.handle,
-            handler_cancellation=True,
-            access_log=None,
-            logger=_UNLOGGED,
-            keepalive_timeout=settings.proxy.timeouts.keep_alive,
-            max_line_size=settings.proxy.limits.url,
-            max_field_size=settings.proxy.limits.head,
-        )
+        server = HttpServer(calls.handle, settings.proxy)
         runner = web.ServerRunner(server, shutdown_timeout=settings.proxy.timeouts.drain)
         await runner.setup()
         stack.push_async_callback(runner.cleanup)

@@ -35,7 +35,7 @@ def sign(response: web.Response, asked: Mapping[str, str], *, is_rendertron: boo
     if is_rendertron:
         headers["X-Renderer"] = "rendertron"
         if headers.get("Cache-Status", "").startswith("prerender; hit"):
-            headers["X-Rendertron-Cached"] = headers.get("Last-Modified") or headers["Date"]
+            headers["X-Rendertron-Cached"] = headers.get("Last-Modified") or headers.get("Date", "")
     else:
         theirs = asked.get("X-Prerender-Request-Id", "")[:128]
         is_fit = theirs.isascii() and theirs.isprintable()

@@ -37,7 +37,8 @@ async def test_every_service_but_health_needs_the_token(control, metadata):
 async def test_reflection_lists_the_services(control):
     listed = (await list_services(control.channel, bearer(TOKEN))).list_services_response.service
     ours = {service.name for service in listed if service.name.startswith("prerender.")}
-    assert ours == {"prerender.v1.Admin", "prerender.v1.Edge", "prerender.v1.Render"}
+    names = ("Admin", "Camera", "Edge", "Management", "Render")
+    assert ours == {f"prerender.v1.{name}" for name in names}
 
 
 async def test_bad_requests_get_their_own_status_codes(control):
@@ -62,5 +63,5 @@ async def test_bad_requests_get_their_own_status_codes(control):
 
 
 async def test_a_second_control_plane_cannot_share_the_port(control, start_control):
-    with pytest.raises(OperatorError, match="already in use; .* with --control-listen"):
+    with pytest.raises(OperatorError, match=r"already in use; .* with --control-listen"):
         await start_control(control={"listen": str(control.plane.address)})

@@ -60,6 +60,14 @@ async def test_every_senders_escaping_arrives_at_one_key(service):
     assert len(service.renderer.jobs) == 3
 
 
+async def test_raw_characters_and_a_body_as_tools_send_it_just_work(service):
+    expected = f"<p>desktop {SITE}/%E5%95%86%E5%93%81</p>"
+    assert (await service.ask(f"/{SITE}/商品")).text == expected
+    body = f'\ufeff{{"url": " {SITE}/商品 "}}\r\n'.encode()
+    posted = await service.ask("/render", "POST", body=body, expect="100-continue")
+    assert ([reply.status for reply in posted.interims], posted.text) == ([100], expected)
+
+
 async def test_a_setting_settles_what_an_unnamed_sender_meant(service):
     assert f"{SITE}/a%20b<" in (await service.ask(f"/{SITE}/a%2520b")).text
     service.proxy.change_settings(service={"escaping": "none"})
@@ -132,6 +140,11 @@ async def test_redirects_and_404s_are_relayed_and_remembered(service, origin):
     assert (await service.ask(f"/{SITE}/sold")).status == 404
     service.renderer.script = lambda job, device: redirect(f"{SITE}/new", by_script=True)
     assert (await service.ask(f"/{SITE}/moved")).status == 301
+
+
+async def test_the_indexnow_key_file_can_be_diverted_here(start_service, origin):
+    service = await start_service(indexnow={"key": "0123abcd", "endpoint": origin.url})
+    assert (await service.ask(f"/{SITE}/0123abcd.txt")).text == "0123abcd"
 
 
 async def test_what_is_not_a_page_comes_from_the_origin_decoded(service, origin):
