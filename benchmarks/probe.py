@@ -1,6 +1,6 @@
 """The night on which most of a shop changes.
 
-    python benchmarks/probe.py night [--urls N] [--concurrency N] [--keep DIR]
+    python benchmarks/probe.py night [--urls N] [--concurrency N] [--batch N] [--keep DIR]
     python benchmarks/probe.py pace [--urls N]
 
 A whole control plane runs in a child process, on SQLite, with its log on and written to nowhere.
@@ -83,11 +83,12 @@ def fill(folder: Path, urls: int) -> None:
 
 def add_products(tx: Transaction, numbers: tuple[int, ...]) -> None:
     fresh = {"due_at": tx.now + DAY, "fresh_until": tx.now + DAY, "unserved_since": None}
-    rendered = {"rendered_at": tx.now, "verified_at": tx.now, "listed": True}
+    rendered = {"rendered_at": tx.now, "verified_at": tx.now}
     locations = (tx.settings.served.locate(f"{SITE}/products/{n}") for n in numbers)
-    rows = [filing.new_target(at, tx.now)._replace(**fresh, **rendered) for at in locations]
+    rows = [filing.new_target(at, tx.now, listed=True) for at in locations]
     targets.add(tx, rows, "benchmark")
     stored = targets.lock_keys(tx, [row.key for row in rows])
+    targets.save(tx, [(row, row._replace(**fresh, **rendered)) for row in stored.values()])
     writer, baselines = pages.PageWriter(tx, keep_previous=False), BaselineWriter(tx, [])
     seen = page()
     for n, row in zip(numbers, stored.values(), strict=True):
@@ -106,7 +107,8 @@ def add_products(tx: Transaction, numbers: tuple[int, ...]) -> None:
 
 async def serve(folder: str, probe: dict[str, Any], changed_tenths: int, seconds: float) -> None:
     async def send(request: Request, timeout: float) -> Reply:
-        await asyncio.sleep(seconds)
+        if seconds:
+            await asyncio.sleep(seconds)
         return Reply(200, answer_for(int(request.url.rpartition("/")[2]), changed_tenths))
 
     configure_logs("control")
@@ -132,8 +134,8 @@ def progress(folder: Path) -> tuple[ProbePass, float | None]:
     return ProbePass.FromString(data), seconds
 
 
-def night(folder: Path, urls: int, concurrency: int) -> None:
-    probe = {"rate_per_second": 1e9, "concurrency": concurrency}
+def night(folder: Path, urls: int, concurrency: int, batch: int) -> None:
+    probe = {"rate_per_second": 1e9, "concurrency": concurrency, "batch": batch}
     for share in (*KILLS, 2):
         child, memory = start(folder, probe, CHANGED_TENTHS, 0), []
         try:
@@ -190,6 +192,7 @@ def main() -> None:
     parser.add_argument("part", choices=("night", "pace", "serve"))
     parser.add_argument("--urls", type=int)
     parser.add_argument("--concurrency", type=int, default=8)
+    parser.add_argument("--batch", type=int, default=100)
     parser.add_argument("--keep", type=Path, help="keep the filled store here, and reuse it")
     parser.add_argument("--terms", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
@@ -206,7 +209,7 @@ def main() -> None:
             fill(filled, urls)
         shutil.copytree(filled, folder)
         os.sync()
-        night(folder, urls, arguments.concurrency)
+        night(folder, urls, arguments.concurrency, arguments.batch)
 
 
 if __name__ == "__main__":

@@ -154,16 +154,19 @@ def _tells_the_time(value: Any, now: float) -> bool:
             value = datetime.fromisoformat(value).timestamp() if ":" in value else float(value)
         except (ValueError, OverflowError):
             return False
-    return isinstance(value, int | float) and any(
-        now - HOUR <= value / unit <= now + MINUTE for unit in (1, 1000)
-    )
+    if not isinstance(value, int | float):
+        return False
+    seconds = value / 1000 if value > 2 * now else value
+    return now - HOUR <= seconds <= now + MINUTE
 
 
 def _mismatch(subject: Subject, answer: Answer) -> str:
     if not answer.offers or subject.baseline.awaits_render:
         return ""
-    found = (disagreement(offers, answer.offers) for offers in subject.offers())
-    return one_line(next(filter(None, found), ""))
+    for offers in subject.offers():
+        if found := disagreement(offers, answer.offers):
+            return one_line(found)
+    return ""
 
 
 def _change(outcome: Outcome, reason: str, new: Baseline) -> Finding:

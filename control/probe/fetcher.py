@@ -59,10 +59,11 @@ class Fetcher:
         return fetched
 
     async def _fetch(self, request: Request) -> Fetched:
-        async with self._turn:
-            while (wait := self._next_at - (now := self._clock.now())) > 0:
-                await self._clock.sleep(wait)
-            self._next_at = max(self._next_at, now - RATE_SLACK) + 1 / self.rate
+        if self._turn.locked() or self._next_at > (now := self._clock.now()):
+            async with self._turn:
+                while (wait := self._next_at - (now := self._clock.now())) > 0:
+                    await self._clock.sleep(wait)
+        self._next_at = max(self._next_at, now - RATE_SLACK) + 1 / self.rate
         try:
             reply = await self._send(request, self._settings.current.probe.timeout)
         except TimeoutError:

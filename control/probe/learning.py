@@ -18,7 +18,7 @@ from control.probe.answers import (
     sums_of,
 )
 from control.probe.fields import field_of, moved, number_of
-from control.probe.rules import Rulebook, Ruled
+from control.probe.rules import Rulebook, Ruled, path_of
 from prerender_core.markup import parse_html
 from prerender_core.settings.probe import ProbeSettings
 from protos.baseline_pb2 import Answer, Baseline, Watch
@@ -154,8 +154,7 @@ def _relearn(
     new: Baseline, old: Baseline, answers: dict[int, Seen], snapshots: Sequence[Snapshot]
 ) -> None:
     """Compare the two renders: what each was answered, and what each made of it."""
-    before = {watch.id: watch for watch in old.watches}
-    pairs = [(before[watch.id], watch) for watch in new.watches if watch.id in before]
+    pairs = list(_pair_up(old.watches, new.watches))
     moves = [moved(sums_of(_last_rendered(was)), sums_of(now.answer)) for was, now in pairs]
     is_same = bool(snapshots) and new.pages == old.pages and new.recipe == old.recipe
     # When nothing but noise can explain new content, it was not noise.
@@ -171,7 +170,18 @@ def _relearn(
             noise |= set(_unshown(move - noise, answers[now.id], snapshots[0]))
             if was.HasField("rendered"):
                 _weigh_dispute(was, now, noise)
+                # The probe is told that there is nothing here, so it sees nothing of this request.
+                new.partial |= now.answer.status != _last_rendered(now).status
         now.noise.extend(sorted(noise))
+
+
+def _pair_up(old: Sequence[Watch], new: Sequence[Watch]) -> Iterator[tuple[Watch, Watch]]:
+    """A request whose query defeats caches is a new one in every render, but the same in kind."""
+    by_id, kept = {watch.id: watch for watch in old}, {watch.id for watch in new}
+    by_path = {(path_of(watch.url), watch.body): watch for watch in old if watch.id not in kept}
+    for watch in new:
+        if was := by_id.get(watch.id) or by_path.pop((path_of(watch.url), watch.body), None):
+            yield was, watch
 
 
 def _last_rendered(watch: Watch) -> Answer:

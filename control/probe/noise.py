@@ -20,7 +20,7 @@ SPOT_CHECK_EVERY = 100
 SPOT_CHECK_GAP = MINUTE
 MAX_ENDPOINTS = 4096
 
-_SEGMENT_WITH_ID = re.compile(r"/[^/]*[\d-][^/]*|/[^/]+$")
+_SEGMENT_WITH_ID = re.compile(r"/[^/\d-]*+[\d-][^/]*")
 
 
 class Endpoint:
@@ -77,4 +77,9 @@ class NoiseMemory:
         """URLs that differ only in their ids are one endpoint."""
         if shared:
             return self._endpoint(watch.id)
-        return self._endpoint((route, _SEGMENT_WITH_ID.sub("/", watch.url.partition("?")[0])))
+        return self._endpoint((route, _shape(watch.url.partition("?")[0].rpartition("/")[0])))
+
+
+@lru_cache(maxsize=MAX_ENDPOINTS)
+def _shape(folder: str) -> str:
+    return _SEGMENT_WITH_ID.sub("/", folder)

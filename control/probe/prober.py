@@ -73,6 +73,8 @@ class Prober:
     async def status(self) -> ProbeStatus:
         status = await self._store.read(reports.read_status)
         status.current_rate_per_second = self._fetcher.rate
+        if status.HasField("running") and self._actor.in_flight:  # stuck ones stop the heartbeat
+            status.running.actions_in_flight = self._actor.in_flight
         return status
 
     async def _next_pass(self) -> float:

@@ -28,9 +28,12 @@ class Rulebook:
         self.settings = settings
         self.learned_recipe = crc32(orjson.dumps(settings.probe.ignore))
         self._rules = [(rule, _recipe(rule), _headers(rule)) for rule in settings.probe.rules]
+        self._has_cookies = any(at.page.cookies for at in (*settings.served.all, *settings.routes))
 
     def with_cookies(self, request: Request, key: str, route: str) -> Request:
         """The cookies that the renderer's visitor has may choose a currency or a warehouse."""
+        if not self._has_cookies:
+            return request
         served, host = self.settings.served, key.split("/", 3)[2]
         site = served.for_host(host)
         cookies = site and site.page.cookies | served.route_named(route).page.cookies

@@ -4,6 +4,7 @@ import asyncio
 import threading
 
 from control.probe import acting, baselines
+from control.probe.walk import FETCHERS
 from control.results.decision import Outcome
 from prerender_core.freshness import Freshness
 from prerender_core.settings.values import DAY, HOUR
@@ -74,12 +75,13 @@ async def test_when_every_slot_is_busy_the_walk_and_the_cursor_wait(
     def asked():
         return sum(path.startswith("/api/") for path in shop.hits)
 
-    await eventually(lambda: asked() >= 3 + 16)
+    await eventually(lambda: asked() >= 3 + FETCHERS)
     for _ in range(20):  # time enough to run ahead, if it could
         running = (await control.admin("GetProbeStatus")).running
-    assert (asked(), running.cursor) == (3 + 16, 0)
+    asked_meanwhile = asked()
     clock.advance(5)
     released.set()
+    assert (asked_meanwhile, running.cursor, running.actions_in_flight) == (3 + FETCHERS, 0, 3)
     report = await probing
     assert (report.triggered, report.most_actions_in_flight) == (90, 3)
     assert report.slot_wait_seconds == 5

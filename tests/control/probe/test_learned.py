@@ -281,3 +281,13 @@ async def test_editing_what_is_ignored_triggers_nothing_and_loses_nothing(start_
     shop.change(1, name="Renamed")
     assert [e.key for e in (await shop.probe()).examples] == [f"{SITE}/p/1"]
     assert (await shop.probe()).unchanged == 2
+
+
+async def test_a_link_that_works_only_for_its_own_render_ends_up_unwatched(start_control):
+    control = await start_control(probe=PROBE)
+    reports = []
+    for token in range(3):
+        seen = Observations(requests=[asked(f"/api/a?token={token}", {"name": "A"})])
+        await control.render("/a", page(observations=seen))
+        reports.append(await control.admin("RunProbe"))
+    assert [(r.triggered, r.unwatched) for r in reports] == [(1, 0), (1, 0), (0, 1)]
