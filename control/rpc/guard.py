@@ -80,6 +80,18 @@ def _refusal(code: grpc.StatusCode, words: str) -> Handler:
     return grpc.stream_stream_rpc_method_handler(refuse)
 
 
+class _Requests(AsyncIterator[Any]):
+    """gRPC's own iterator, if its stream is cut short, is left to print a traceback at exit."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+
+    async def __anext__(self) -> Any:
+        if (request := await self._context.read()) is grpc.aio.EOF:
+            raise StopAsyncIteration
+        return request
+
+
 def _guarded(handler: Any, holder: str, client: str) -> Handler:
     shape = "_".join(
         "stream" if streams else "unary"
@@ -92,6 +104,8 @@ def _guarded(handler: Any, holder: str, client: str) -> Handler:
             return await method(request, context)
 
     async def stream(request: Any, context: Context) -> AsyncIterator[Any]:
+        if handler.request_streaming:
+            request = _Requests(context)
         async with (
             _calling(context, holder, client),
             aclosing(method(request, context)) as responses,

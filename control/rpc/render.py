@@ -1,8 +1,6 @@
 import asyncio
 from collections.abc import AsyncIterator
 
-import grpc
-
 from control.results.findings import one_line
 from control.rpc.guard import Context
 from control.schedule.dispatcher import Dispatcher
@@ -21,12 +19,12 @@ class RenderServicer(render_pb2_grpc.RenderServicer):
     async def Work(
         self, request_iterator: AsyncIterator[RendererMessage], context: Context
     ) -> AsyncIterator[ControlMessage]:
-        # Not `request_iterator`: a stream cut short leaves its generator to fail at exit.
-        first = await context.read()
-        if first is grpc.aio.EOF or not first.HasField("hello"):
+        messages = aiter(request_iterator)
+        first = await anext(messages, None)
+        if first is None or not first.HasField("hello"):
             raise BadRequestError("the stream must open with a Hello")
         renderer = self._dispatcher.connect(one_line(first.hello.name, 100) or context.peer())
-        listening = asyncio.create_task(self._listen(renderer, context))
+        listening = asyncio.create_task(self._listen(renderer, messages))
         try:
             yield ControlMessage(welcome=Welcome())
             while grant := await renderer.outbox.get():
@@ -39,9 +37,9 @@ class RenderServicer(render_pb2_grpc.RenderServicer):
             listening.cancel()
             await asyncio.shield(self._dispatcher.disconnect(renderer))
 
-    async def _listen(self, renderer: Renderer, context: Context) -> None:
+    async def _listen(self, renderer: Renderer, messages: AsyncIterator[RendererMessage]) -> None:
         try:
-            while (message := await context.read()) is not grpc.aio.EOF:
+            async for message in messages:
                 receiving = self._dispatcher.receive(renderer, message)
                 # Released jobs must get back to the schedule even if the stream ends meanwhile.
                 await (asyncio.shield(receiving) if message.HasField("release") else receiving)
