@@ -28,7 +28,8 @@ class Rulebook:
         self.settings = settings
         self.learned_recipe = crc32(orjson.dumps(settings.probe.ignore))
         self._rules = [(rule, _recipe(rule), _headers(rule)) for rule in settings.probe.rules]
-        self._has_cookies = any(at.page.cookies for at in (*settings.served.all, *settings.routes))
+        pages = [site.page for site in settings.served.all] + [r.page for r in settings.routes]
+        self._has_cookies = any(page.cookies for page in pages)
 
     def with_cookies(self, request: Request, key: str, route: str) -> Request:
         """The cookies that the renderer's visitor has may choose a currency or a warehouse."""

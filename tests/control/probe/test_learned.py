@@ -201,7 +201,7 @@ async def test_a_withdrawn_product_and_its_return_are_both_changes(start_control
 @pytest.mark.parametrize(
     ("body", "status"),
     [
-        ({"error": "down"}, 500),
+        ({"message": "down"}, 500),
         ({"error": "no"}, 403),
         ("<h1>Checking your browser</h1>", 200),
         ({"data": None, "errors": [{"message": "timeout"}]}, 200),
