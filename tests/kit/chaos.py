@@ -148,7 +148,8 @@ class _Chaos:
             report.events[name] = len(events(name))
         for system in self._cluster.systems:
             lines = [line for line in system.lines + system.errors if "Traceback" in line]
-            report.violations += lines
+            # gRPC itself logs this one when a caller dies just as its answer is being sent.
+            report.violations += [line for line in lines if "ExecuteBatchError raised" not in line]
         return report
 
     async def _change_pages(self, choose):
