@@ -28,7 +28,7 @@ from control.schedule.demand import Demand
 from control.schedule.discovery import Discovery
 from control.schedule.dispatcher import Dispatcher
 from control.service.clearing import Clearer
-from control.sitemaps.follower import SitemapFollower, configured_sitemaps
+from control.sitemaps.follower import SitemapFollower
 from control.sitemaps.robots import Robots
 from control.store import Store
 from prerender_core.clock import SYSTEM_CLOCK, Clock
@@ -76,7 +76,6 @@ class ControlPlane:
 
     async def __aenter__(self) -> Self:
         settings = self._settings.current
-        configured_sitemaps(settings)  # refuses a foreign one now, not at its first refresh
         prepare_data_folder(settings.data)
         await asyncio.to_thread(upgrade_store, settings)
         sys.setswitchinterval(THREAD_SWITCH_INTERVAL)

@@ -9,8 +9,10 @@ admin/        one command for each call of the admin API
 demo/         a small client-rendered shop, and `demo`
 doctor/       checks what surrounds the system, and `doctor`
 backup        `backup` and `restore`, for the embedded store
+migrate       `migrate`, from the embedded store to PostgreSQL
+preview       `preview`, one page with and without rendering
+replay/       `replay`, negative-cache policies over access logs
 tokens        `token`
 data_folder   one running system to a folder, and where to reach it
-listening     binding a port
 text          text from a site, made safe for a terminal
 """

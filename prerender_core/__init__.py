@@ -12,6 +12,9 @@ origin_client   requests of our own to a site
 telemetry/      metrics, heartbeats, liveness and readiness
 documents       an answer of the admin API as JSON
 rpc, tokens     reaching the control plane
+failover        reaching one of several
+listening       binding a port
+wording         figures as people read them
 loop_lag        how long a process's event loop is being held
 clock, logs, errors
 """

@@ -80,6 +80,17 @@ class Sites:
         parsed = self._parse(url)
         return self._locate(self.for_host(parsed.authority), parsed)
 
+    def fetchable(self, url: str) -> str:
+        """The public URL of a file that we may fetch. A site's origin may stand in for the site."""
+        if url.startswith("/") and not url.startswith("//") and self.all:
+            url = self.all[0].url.text + url
+        parsed = parse_url(url)
+        behind = (site for site in self.all if site.origin.authority == parsed.authority)
+        host = self.first_party(parsed.authority) or self.for_host(parsed.authority)
+        if host := host or next(behind, None):
+            return host.url.text + parsed.target
+        raise ForeignUrlError(f"{parsed.authority} is not a configured site or one of its hosts")
+
     def _parse(self, url: str) -> Url:
         path_at = url.find("/", len("https://"))
         if base := self._bases.get(url[:path_at]) if path_at > 0 else None:

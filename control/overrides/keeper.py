@@ -2,7 +2,6 @@ import asyncio
 from collections.abc import AsyncIterator
 
 from control.pacing import Alarm, repeat
-from control.sitemaps.follower import configured_sitemaps
 from control.store import Store, Transaction
 from prerender_core.errors import BadRequestError, NotFoundError
 from prerender_core.settings.overrides import apply_overrides, check_overrides
@@ -61,7 +60,7 @@ def _update(tx: Transaction, change: UpdateSettingsRequest, by: str) -> dict[str
     # One that is already ignored must not stand in the way of other changes.
     ignored = apply_overrides(tx.settings.source, before).ignored.keys() - change.set.keys()
     in_force = {key: text for key, text in after.items() if key not in ignored}
-    configured_sitemaps(check_overrides(tx.settings.source, in_force))
+    check_overrides(tx.settings.source, in_force)
 
     if not change.dry_run:
         tx.db.run("DELETE FROM overrides WHERE key IN :keys", keys=[*change.clear, *change.set])

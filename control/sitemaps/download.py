@@ -11,7 +11,6 @@ import aiohttp
 
 from prerender_core.origin_client import FETCH_ERRORS, OriginClient
 from prerender_core.sites import ForeignUrlError, Sites
-from prerender_core.urls import parse_url
 
 # The sitemap protocol's own limit, on the uncompressed file.
 MAX_BYTES = 52_428_800
@@ -50,18 +49,6 @@ class Download:
             yield chunk
 
 
-def first_party_url(url: str, sites: Sites) -> str:
-    """The public URL of a file that we may fetch. A site's origin may stand in for the site."""
-    if url.startswith("/") and not url.startswith("//") and sites.all:
-        url = sites.all[0].url.text + url
-    parsed = parse_url(url)
-    behind = (site for site in sites.all if site.origin.authority == parsed.authority)
-    host = sites.first_party(parsed.authority) or sites.for_host(parsed.authority)
-    if host := host or next(behind, None):
-        return host.url.text + parsed.target
-    raise ForeignUrlError(f"{parsed.authority} is not a configured site or one of its hosts")
-
-
 async def download(
     client: OriginClient, sites: Sites, url: str, etag: str = "", last_modified: str = ""
 ) -> Download | None:
@@ -77,7 +64,7 @@ async def download(
                     return None
                 if response.status // 100 != 3 or "Location" not in response.headers:
                     raise SitemapError(f"http_status: {response.status}", response.status)
-                url = first_party_url(urljoin(url, response.headers["Location"]), sites)
+                url = sites.fetchable(urljoin(url, response.headers["Location"]))
     except ForeignUrlError as error:
         raise SitemapError(f"foreign: {error}") from None
     except FETCH_ERRORS as error:

@@ -10,14 +10,12 @@ from control.cluster.singletons import Singletons
 from control.ledger.disk import Disk
 from control.pacing import Alarm, log_fault, repeat
 from control.sitemaps import catalogue
-from control.sitemaps.download import first_party_url
 from control.sitemaps.walk import Walk
 from control.store import Store, Transaction
 from prerender_core.errors import NotFoundError, OperatorError
 from prerender_core.origin_client import OriginClient
 from prerender_core.settings.schema import Settings
 from prerender_core.settings.values import MINUTE
-from prerender_core.urls import InvalidUrlError
 from protos.admin_pb2 import SitemapProgress
 
 log = structlog.get_logger()
@@ -26,11 +24,8 @@ PROGRESS_INTERVAL = 0.2
 _WALK = "sitemap_walk"
 
 
-def configured_sitemaps(settings: Settings) -> list[str]:
-    try:
-        return [first_party_url(url, settings.served) for url in settings.sitemaps.urls]
-    except InvalidUrlError as error:
-        raise OperatorError(f"bad setting sitemaps.urls: {error}") from None
+def _configured(settings: Settings) -> list[str]:
+    return [settings.served.fetchable(url) for url in settings.sitemaps.urls]
 
 
 class SitemapFollower:
@@ -55,7 +50,7 @@ class SitemapFollower:
             await asyncio.gather(*self._walks, return_exceptions=True)
 
     async def add(self, url: str, *, dry_run: bool) -> AsyncIterator[SitemapProgress]:
-        url = first_party_url(url, self._store.settings.current.served)
+        url = self._store.settings.current.served.fetchable(url)
         sitemap = None
         if not dry_run:
             sitemap = await self._store.write(catalogue.follow, url, from_settings=False)
@@ -74,14 +69,14 @@ class SitemapFollower:
     async def remove(self, url: str) -> int:
         """Returns how many URLs that leaves unlisted."""
         sitemap = await self._find(url)
-        if sitemap.url in configured_sitemaps(self._store.settings.current):
+        if sitemap.url in _configured(self._store.settings.current):
             raise OperatorError(f"{sitemap.url} is in the settings; remove it from sitemaps.urls")
         return await self._unfollow(sitemap)
 
     async def _find(self, url: str) -> catalogue.Sitemap:
         by_url = {sitemap.url: sitemap for sitemap in await self._store.read(catalogue.followed)}
         if url not in by_url:
-            url = first_party_url(url, self._store.settings.current.served)
+            url = self._store.settings.current.served.fetchable(url)
         if url not in by_url:
             raise NotFoundError(f"{url} is not followed; see prerender sitemap list")
         return by_url[url]
@@ -96,7 +91,7 @@ class SitemapFollower:
 
     async def _refresh_due(self) -> float:
         store, now = self._store, self._store.clock.now()
-        configured = configured_sitemaps(store.settings.current)
+        configured = _configured(store.settings.current)
         for url in configured:
             await store.write(catalogue.follow, url, from_settings=True)
         for sitemap in await store.read(catalogue.followed):

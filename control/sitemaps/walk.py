@@ -12,7 +12,7 @@ from control.ledger.disk import Disk, mean_page_bytes
 from control.pacing import YieldBudget
 from control.sitemaps import catalogue, listing
 from control.sitemaps.dates import read_changefreq, read_lastmod
-from control.sitemaps.download import Download, SitemapError, download, first_party_url
+from control.sitemaps.download import Download, SitemapError, download
 from control.sitemaps.listing import Listing
 from control.sitemaps.parser import Entry, parse
 from control.sitemaps.robots import sitemaps_named_in
@@ -172,7 +172,7 @@ class Walk:
             if entry.is_sitemap:
                 if len(children) > MAX_FILES:
                     raise SitemapError(f"too_many_files: an index may name {MAX_FILES}")
-                children[first_party_url(url, sites)] = None
+                children[sites.fetchable(url)] = None
             elif (location := sites.locate_claimed(url)).is_page:
                 lastmod = read_lastmod(entry.lastmod, now)
                 return [Listing(location, lastmod, read_changefreq(entry.changefreq))]

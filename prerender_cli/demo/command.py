@@ -12,10 +12,10 @@ from rich.console import Console
 from typer import Option
 
 from prerender_cli.data_folder import DEMO_FOLDER, claim_data_folder
-from prerender_cli.listening import listen_on
 from prerender_cli.options import Config, ControlListen, Listen, Workers
 from prerender_cli.supervisor.supervisor import Supervisor
 from prerender_core.errors import OperatorError
+from prerender_core.listening import listen_on
 from prerender_core.settings.loading import load_settings
 from prerender_core.settings.schema import Settings
 from prerender_core.settings.values import Address, parse_duration

@@ -13,7 +13,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from prerender_cli.demo.catalogue import SIZE_SURCHARGE_CENTS, Catalogue, Product
-from prerender_cli.listening import listen_on
+from prerender_core.listening import listen_on
 from prerender_core.settings.values import Address
 
 STATIC = Path(__file__).with_name("static")

@@ -11,11 +11,11 @@ from dataclasses import dataclass, field
 import structlog
 
 from prerender_cli.data_folder import Claim
-from prerender_cli.listening import listen_on
 from prerender_cli.roles import STOP_SIGNALS, Role
 from prerender_cli.supervisor.child import Child, Launch, describe_exit
 from prerender_cli.supervisor.log_relay import STDOUT, LogRelay
 from prerender_core.errors import OperatorError
+from prerender_core.listening import listen_on
 from prerender_core.logs import configure_logs
 from prerender_core.settings.schema import Settings
 from prerender_core.settings.values import Address

@@ -34,6 +34,7 @@ from prerender_core.settings.sites import DEFAULT_ROUTE, Route, Site, UrlSetting
 from prerender_core.settings.source import Source
 from prerender_core.settings.values import Many, Section, UrlSetting
 from prerender_core.sites import Sites
+from prerender_core.urls import InvalidUrlError
 
 
 class Settings(Section):
@@ -113,6 +114,16 @@ class Settings(Section):
         crawlers = self.crawlers.names
         for rule in self.serve.rollout:
             rule.check_names(routes=self.served.routes, crawlers=crawlers)
+        return self
+
+    @model_validator(mode="after")
+    def _check_sitemaps_are_ours(self) -> Self:
+        # Admin commands read the same file without --origin, and so may know of no site.
+        for url in self.sitemaps.urls if self.served.all else ():
+            try:
+                self.served.fetchable(url)
+            except InvalidUrlError as error:
+                raise ValueError(f"sitemaps.urls: {error}") from None
         return self
 
     @model_validator(mode="after")

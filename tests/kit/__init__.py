@@ -7,6 +7,13 @@ redis_topologies   a Redis Cluster, and a sentinel
 control    a real control plane, with its admin and edge stubs
 renderer   a scripted renderer on the real stream
 sitemaps   sitemaps for that origin to serve
+storefront a shop whose data changes, for the probe
+proxy      a real proxy worker, and a client that shows what was on the wire
+service    that worker's service listener
+browser    a real browser in front of the origin; `processes` finds what it started
+nodes      heartbeats without their processes
+npm        packages from a lock file
+cluster    every role as a process; `chaos` kills and freezes them
 system     the real `prerender` command, as processes
 waiting    waiting on a condition
 """
