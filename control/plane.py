@@ -42,7 +42,7 @@ from prerender_core.telemetry.meters import Meters
 from prerender_core.tokens import prepare_data_folder
 
 # The store's threads share the interpreter with the event loop, and by default keep it for 5 ms.
-THREAD_SWITCH_INTERVAL = 0.001
+THREAD_SWITCH_INTERVAL = 0.0005
 # A batch of rows is thousands of short-lived tuples, which the collector need never look at.
 ALLOCATIONS_PER_COLLECTION = 20_000
 

@@ -1,10 +1,11 @@
 """Transactions, run off the event loop: one thread writes and a few read."""
 
 import asyncio
+import sqlite3
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Concatenate, Self
@@ -16,12 +17,15 @@ from prerender_core.clock import Clock
 from prerender_core.logs import log_batch
 from prerender_core.settings.live import LiveSettings
 from prerender_core.settings.schema import Settings
-from prerender_core.store.connection import ConflictError, Connection, connect
+from prerender_core.store.connection import ConflictError, Connection, StoreError, connect
 
 log = structlog.get_logger()
 
 READER_THREADS = 3
 CONFLICT_RETRIES = 5
+CHECKPOINT_INTERVAL = 2.0
+# Enough for the index of a million keys.
+WRITER_CACHE_KB = 100_000
 # A walk over many rows writes this many at a time, so that claims and results get their turn.
 BATCH_ROWS = 250
 
@@ -69,12 +73,18 @@ class Store:
         self._writer = ThreadPoolExecutor(1, "store-writer")
         self._readers = ThreadPoolExecutor(READER_THREADS, "store-reader")
         self._connections: dict[int, Connection] = {}
+        self._checkpoints: asyncio.Task[None] | None = None
 
     async def __aenter__(self) -> Self:
         self._loop = asyncio.get_running_loop()
+        if self.settings.current.store.url is None:
+            await self.write(lambda tx: tx.db.run(f"PRAGMA cache_size = -{WRITER_CACHE_KB}"))
+            self._checkpoints = asyncio.create_task(self._keep_checkpointing())
         return self
 
     async def __aexit__(self, *_: object) -> None:
+        if self._checkpoints:
+            self._checkpoints.cancel()
         await asyncio.to_thread(self._close)
 
     async def write[**P, T](
@@ -97,6 +107,17 @@ class Store:
         return await self._loop.run_in_executor(
             self._readers, self._transact, lambda tx: work(tx, *args, **kwargs), False
         )
+
+    async def _keep_checkpointing(self) -> None:
+        """Copy SQLite's log back beside the writer, which would otherwise wait for the disk."""
+        while True:
+            await asyncio.sleep(CHECKPOINT_INTERVAL)
+            await self._loop.run_in_executor(self._readers, self._checkpoint)
+
+    def _checkpoint(self) -> None:
+        # The writer meets the same fault, and reports it.
+        with suppress(StoreError, sqlite3.Error):
+            self._connection().rows("PRAGMA wal_checkpoint(PASSIVE)")
 
     def _retrying[T](self, work: Callable[[Transaction], T]) -> T:
         for _ in range(CONFLICT_RETRIES):

@@ -36,6 +36,8 @@ async def retire_due(store: Store) -> int:
 
 def barred(tx: Transaction, lastmods: Mapping[str, float | None]) -> set[str]:
     """The keys that were retired unrendered, and whose sitemap entries have not moved since."""
+    if not (lastmods and targets.any_retired(tx)):
+        return set()
     records = tx.db.rows(
         "SELECT key, lastmod FROM retired WHERE key IN :keys AND reason != :unvisited",
         keys=list(lastmods),

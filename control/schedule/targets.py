@@ -74,7 +74,13 @@ def add(tx: Transaction, added: Sequence[Target], reason: str) -> None:
     for batch in batched(added, BATCH_ROWS):
         rows = (_inserted_values(_noted(tx, None, target, reason)) for target in batch)
         tx.db.run_many(_insert(len(batch)), [tuple(chain.from_iterable(rows))])
-        tx.db.run("DELETE FROM retired WHERE key IN :keys", keys=[target.key for target in batch])
+    if added and any_retired(tx):
+        tx.db.run("DELETE FROM retired WHERE key IN :keys", keys=[target.key for target in added])
+
+
+def any_retired(tx: Transaction) -> bool:
+    """Spares a site's first million URLs a million lookups in an empty table."""
+    return tx.db.row("SELECT 1 FROM retired LIMIT 1") is not None
 
 
 def save(tx: Transaction, edits: Iterable[Edit], reason: str | None = None) -> int:

@@ -26,7 +26,7 @@ from protos.admin_pb2 import SitemapCost, SitemapProgress
 
 log = structlog.get_logger()
 
-ENTRIES_PER_COMMIT = 4 * BATCH_ROWS
+ENTRIES_PER_COMMIT = 8 * BATCH_ROWS
 MAX_FILES = 50_000
 MAX_DEPTH = 5
 ERRORS_SHOWN = 20

@@ -90,8 +90,8 @@ class SqliteConnection(Connection):
         PRAGMA foreign_keys = ON;
         PRAGMA secure_delete = OFF;
         PRAGMA cache_size = -32000;
-        PRAGMA wal_autocheckpoint = 8000;
-        PRAGMA journal_size_limit = 67108864;
+        PRAGMA wal_autocheckpoint = 32000;
+        PRAGMA journal_size_limit = 167772160;
     """
 
     def __init__(self, file: Path) -> None:
