@@ -21,12 +21,10 @@ def unleased(target: Target) -> Target:
 def lost(target: Target, now: float, place: int) -> Target:
     """The row of a job whose renderer went away without a result, as the `place`-th such job."""
     target = unleased(target)._replace(lost_leases=target.lost_leases + 1)
-    if target.lost_leases < FORGIVEN_LOSSES or (
-        target.lost_leases == FORGIVEN_LOSSES and not place
-    ):
-        return target
-    if target.lost_leases == FORGIVEN_LOSSES:
+    if target.lost_leases == FORGIVEN_LOSSES and place:
         return target._replace(due_at=now + place * SUSPECTS_APART, wanted_until=None)
+    if target.lost_leases <= FORGIVEN_LOSSES:
+        return target
     target = target._replace(strikes=target.strikes + 1)
     return target._replace(
         due_at=now + back_off(target),
