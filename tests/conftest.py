@@ -1,3 +1,4 @@
+import logging
 from contextlib import AsyncExitStack
 
 import pytest
@@ -16,6 +17,21 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def _is_about_this_test(record):
+    """gRPC has one poller for all loops, so the last word of a call that an earlier test cancelled
+    may arrive after that test's loop has closed. A role has one loop, and never meets this."""
+    is_from_poller = "PollerCompletionQueue._handle_events" in record.getMessage()
+    return not (is_from_poller and "Event loop is closed" in repr(record.exc_info))
+
+
+logging.getLogger("asyncio").addFilter(_is_about_this_test)
+
+
+def pytest_collection_modifyitems(items):
+    """The longest go first, so that no worker is left to run them alone at the end."""
+    items.sort(key=lambda item: item.path.parent.name != "system")
 
 
 @pytest.fixture
@@ -41,10 +57,16 @@ def redis_server():
         yield server
 
 
+@pytest.fixture
+def database(postgres):
+    with postgres.database() as url:
+        yield url
+
+
 @pytest.fixture(params=["sqlite", "postgresql"])
 def store_settings(request, tmp_path):
     """The settings that name an empty store, on each database in turn."""
-    url = request.getfixturevalue("postgres").new_database() if request.param != "sqlite" else None
+    url = request.getfixturevalue("database") if request.param == "postgresql" else None
     return {"data": tmp_path, "store": {"url": url}}
 
 

@@ -1,6 +1,22 @@
 import pytest
 
+from prerender_core.settings.loading import check_settings
+from prerender_core.store.migrations import upgrade_store
 from tests.kit.storefront import Storefront
+
+
+@pytest.fixture(scope="session")
+def migrated(postgres):
+    url = postgres.new_database()
+    upgrade_store(check_settings({"store": {"url": url}}))
+    return url
+
+
+@pytest.fixture
+def database(postgres, migrated):
+    """A copy costs a fifth as much as running the migrations again."""
+    with postgres.database(like=migrated) as url:
+        yield url
 
 
 @pytest.fixture

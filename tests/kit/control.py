@@ -2,6 +2,8 @@
 
 import asyncio
 from contextlib import AsyncExitStack
+from functools import cache
+from tempfile import TemporaryDirectory
 
 from control.plane import ControlPlane
 from control.results.recorder import Delivery
@@ -9,6 +11,8 @@ from control.schedule import actions, claims, targets
 from prerender_core.rpc import bearer, open_channel
 from prerender_core.settings.live import LiveSettings
 from prerender_core.settings.loading import check_settings
+from prerender_core.store.connection import sqlite_file
+from prerender_core.store.migrations import upgrade_store
 from prerender_core.store.reader import open_page_reader
 from protos import admin_pb2, edge_pb2, render_pb2
 from protos.admin_pb2_grpc import AdminStub
@@ -45,6 +49,7 @@ class Control:
     async def __aenter__(self):
         self._stack = AsyncExitStack()
         self.settings = LiveSettings(check_settings(self.tree))
+        _skip_the_migrations(self.settings.current)
         plane = ControlPlane(self.settings, token=TOKEN, clock=self.clock)
         self.plane = await self._stack.enter_async_context(plane)
         self.tree = merged(self.tree, {"control": {"listen": str(plane.address)}})
@@ -171,6 +176,21 @@ class Control:
         """Commit many results at once."""
         deliveries = [Delivery(g, result_for(_job(g), seen)) for g, seen in seen_by_grant.items()]
         await self.plane.store.write(self.plane.recorder.record, deliveries)
+
+
+def _skip_the_migrations(settings):
+    """They take longer than most tests do, so a new SQLite store starts as a copy."""
+    file = sqlite_file(settings)
+    if not settings.store.url and file.parent.is_dir() and not file.exists():
+        file.write_bytes(_migrated_store())
+
+
+@cache
+def _migrated_store():
+    with TemporaryDirectory() as folder:
+        settings = check_settings({"data": folder})
+        upgrade_store(settings)
+        return sqlite_file(settings).read_bytes()
 
 
 def _job(grant):

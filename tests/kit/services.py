@@ -8,6 +8,7 @@ import socket
 import subprocess
 import tempfile
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import psycopg
@@ -119,8 +120,23 @@ class PostgresServer(Server):
             return False
         return True
 
-    def new_database(self):
+    def new_database(self, like=None):
+        """Empty, or a copy of the database at the URL `like`."""
         name = next(self._names)
-        with psycopg.connect(self.url(), autocommit=True) as db:
-            db.execute(f"CREATE DATABASE {name}")
+        self._run(f"CREATE DATABASE {name} TEMPLATE {_name_in(like) if like else 'template1'}")
         return self.url(name)
+
+    @contextmanager
+    def database(self, like=None):
+        """Dropped at once: each is 8 MB in 300 files, slow to delete once they reach the disk."""
+        url = self.new_database(like)
+        yield url
+        self._run(f"DROP DATABASE {_name_in(url)} WITH (FORCE)")
+
+    def _run(self, statement):
+        with psycopg.connect(self.url(), autocommit=True) as db:
+            db.execute(statement)
+
+
+def _name_in(url):
+    return url.rpartition("/")[2]

@@ -3,8 +3,8 @@ import pytest
 
 
 @pytest.fixture
-def store_settings(postgres, tmp_path):
-    return {"data": tmp_path, "store": {"url": postgres.new_database()}}
+def store_settings(database, tmp_path):
+    return {"data": tmp_path, "store": {"url": database}}
 
 
 @pytest.fixture
