@@ -72,9 +72,18 @@ class RedisClient:
             pipeline = self._redis.pipeline(transaction=False)
             for command in commands:
                 pipeline.execute_command(*command)
-            return await pipeline.execute(raise_on_error=False)
+            results = await pipeline.execute(raise_on_error=False)
+            if isinstance(self._redis, Redis) and any(map(_says_read_only, results)):
+                # After a managed Redis fails over, its name leads to another server than ours.
+                await self._redis.connection_pool.disconnect()
+            return results
         except Exception as error:  # the driver's errors have no common base
             return [error] * len(commands)
+
+
+def _says_read_only(result: object) -> bool:
+    # Before Redis 7, a script's error has no class of its own.
+    return isinstance(result, Exception) and "read only replica" in str(result)
 
 
 def _connect(settings: RedisSettings, closing: AsyncExitStack) -> Redis | RedisCluster:

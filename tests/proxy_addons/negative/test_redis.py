@@ -78,6 +78,17 @@ async def test_a_worker_starts_without_its_redis_and_finds_it_later(start_worker
     await worker.comes_to_remember("/a")
 
 
+async def test_it_follows_an_address_that_has_moved_from_a_demoted_master(start_worker, server):
+    """As a managed Redis fails over: the old master stays up, read-only, with our connection."""
+    worker = await start_worker(redis={"url": server.url})
+    await worker.crawl("/before")
+    with RedisServer() as successor, client_of(server) as old, client_of(successor) as new:
+        old.replicaof("127.0.0.1", free_port())
+        old.config_set("port", free_port())
+        new.config_set("port", server.port)
+        await worker.comes_to_remember("/after")
+
+
 async def test_a_wrong_password_is_reported_and_not_logged(start_worker):
     with RedisServer("--requirepass", "right") as server, capture_logs() as logs:
         worker = await start_worker(redis={"url": server.url, "password": "hunter2"})
