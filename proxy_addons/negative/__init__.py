@@ -5,8 +5,9 @@ exchange     the plain values that pass between the two
 admission    which answers may be kept, as pure rules
 expiry       how long one is good for, as pure rules
 bodies       from the origin's encoding to ours
-keeper       one store as requests may use it, made of the next three
+keeper       one store as requests may use it, made of the next four
 breaker      stops asking a store that is slow or dead, and finds out when it is back
+patience     a timeout that does not blame the store for this process being busy
 sightings    the drops that sights of live URLs cause, batched
 store        the contract of a store, and the lease that makes late news lose
 node_store   a SQLite file shared by one node's workers; node_sql has its statements

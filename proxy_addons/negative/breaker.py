@@ -7,6 +7,7 @@ from typing import Any
 
 import structlog
 
+from proxy_addons.negative.patience import Patience
 from proxy_addons.negative.tasks import Tasks
 
 log = structlog.get_logger()
@@ -39,29 +40,39 @@ class Breaker:
             outcome.set_result(None)
             return outcome
 
-        started = time.monotonic()
+        started, usual, has_failed = time.monotonic(), self._timeout(), False
+        timers: list[Patience] = []
 
-        def fail(cause: str) -> None:
+        def release(result: T | None = None) -> None:
             if not outcome.done():
-                outcome.set_result(None)
+                outcome.set_result(result)
+
+        def fail(cause: str = "no answer in time") -> None:
+            nonlocal has_failed
+            if not has_failed:
+                has_failed = True
+                release()
                 self._failed(cause, started)
 
         async def run() -> None:
             try:
-                result = await work()
-            except Exception as error:  # whatever it is, the request must pass through
-                fail(_describe(error))
-            else:
-                if not outcome.done():
-                    outcome.set_result(result)
+                release(await work())
                 # Background work is given longer, but only a request's pace is good health.
-                if time.monotonic() - started <= self._timeout():
+                if time.monotonic() - started <= usual:
                     self._failures = 0
+            except Exception as error:  # whatever it is, the request must pass through
+                fail(f"{type(error).__name__}: {error}")
+            finally:
+                release()
+                for timer in timers:
+                    timer.cancel()
 
         self._tasks.start(run())
         if not outcome.done():
-            timer = loop.call_later(timeout, fail, "no answer in time")
-            outcome.add_done_callback(lambda _: timer.cancel())
+            # However little a request has left, the store fails only by the whole timeout.
+            timers.append(Patience(max(timeout, usual), fail))
+            if timeout < usual:
+                timers.append(Patience(timeout, release))
         return outcome
 
     async def close(self) -> None:
@@ -71,7 +82,7 @@ class Breaker:
     def _failed(self, cause: str, started: float) -> None:
         self._count("store_errors")
         if started < self._failed_at:
-            return  # one stall, perhaps of this process, fails everything that is in flight
+            return  # one stall of the store fails everything that is in flight
         self._failed_at = time.monotonic()
         self._failures += 1
         if self._failures >= FAILURES_TO_OPEN and not self.is_open:
@@ -94,7 +105,3 @@ class Breaker:
         except Exception:
             return False
         return time.monotonic() - started <= self._timeout()
-
-
-def _describe(error: Exception) -> str:
-    return f"{type(error).__name__}: {error}"
