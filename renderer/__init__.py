@@ -6,6 +6,8 @@ capacity      how many jobs to take, and when to take none
 engine        one URL on one device, within a deadline, whatever the browser does
 visit         one page, from navigation to capture
 traffic       the requests of that page
+standing      which of them it depends on
+polling       which of them go on for ever
 settling      the rule for when it is done
 verdict       the rule for what came of it
 guard         which failed requests spoil a render

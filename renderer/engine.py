@@ -18,7 +18,8 @@ from renderer.capacity import parse_retry_after
 from renderer.egress.upstream import Upstreams, first_party
 from renderer.guard import Fault, faults
 from renderer.observations import observe
-from renderer.traffic import Standing, Traffic
+from renderer.standing import Standing
+from renderer.traffic import Traffic
 from renderer.verdict import Outcome, failure
 from renderer.visit import Visit
 

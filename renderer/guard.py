@@ -6,15 +6,19 @@ from typing import NamedTuple
 
 import orjson
 
-from renderer.traffic import Call, Standing
+from renderer.standing import Standing
+from renderer.traffic import Call
 
 # Every render is a stranger's visit, so these may well answer 401 or 403.
 _ASKS_WHO = re.compile(
-    r"/(me|whoami|(current[-_]?)?user(s|info)?|sessions?|o?auth\w*|login|account|profile|customer"
-    r"|token|refresh|cart|basket|wishlist)\b",
+    r"/(me|whoami|(current[-_]?)?user([-_]?info)?|session|o?auth(2|enticate|orize)?|login|account"
+    r"|profile|customer|(refresh[-_]?)?token|refresh|cart|basket|wishlist)s?(?![\w-])",
     re.IGNORECASE,
 )
 _ABORTED = "net::ERR_ABORTED"
+_HTML = re.compile(rb"\s*<(!doctype|html)", re.IGNORECASE)
+# How GraphQL servers say 404, in an error's `extensions`. Magento's is the last.
+_NOT_FOUND = re.compile(r"404|(\w+_)?not[-_ ]?found(error)?|graphql-no-such-entity", re.IGNORECASE)
 
 
 class Fault(NamedTuple):
@@ -60,27 +64,39 @@ def _fault_of(call: Call) -> Fault | None:
     status = (exchange and exchange.status) or call.status
     if status >= 400:
         return Fault(call, f"status {status}", status)
+    # After a deploy, many servers answer for a script that has gone with the app's shell.
+    if call.kind == "script" and exchange and _HTML.match(exchange.body):
+        return Fault(call, "HTML in place of a script")
     if call.error and not (call.error == _ABORTED and status):
         return Fault(call, call.error)
-    if exchange and exchange.is_whole and (message := graphql_error(bytes(exchange.body))):
-        return Fault(call, f"GraphQL error: {message}")
+    if exchange and exchange.is_whole and (errors := graphql_errors(bytes(exchange.body))):
+        first = errors[0].get("message", errors[0]) if isinstance(errors[0], dict) else errors[0]
+        status = 404 if all(map(_says_not_found, errors)) else 0
+        return Fault(call, f"GraphQL error: {str(first)[:200]}", status)
     return None
 
 
-def graphql_error(body: bytes) -> str | None:
-    """The first message of an answer that has GraphQL `errors` and no data."""
+def _says_not_found(error: object) -> bool:
+    extensions = error.get("extensions") if isinstance(error, dict) else None
+    return isinstance(extensions, dict) and any(
+        _NOT_FOUND.fullmatch(str(extensions.get(name)))
+        for name in ("code", "status", "classification", "errorType", "category")
+    )
+
+
+def graphql_errors(body: bytes) -> list[object]:
+    """The `errors` of an answer that has no data."""
     if b'"errors"' not in body:
-        return None
+        return []
     try:
         parsed = orjson.loads(body)
     except orjson.JSONDecodeError:
-        return None
+        return []
     for answer in parsed if isinstance(parsed, list) else [parsed]:
         if not isinstance(answer, dict) or answer.keys() - {"data", "errors", "extensions"}:
             continue
         data, errors = answer.get("data"), answer.get("errors")
         has_data = any(v is not None for v in data.values()) if isinstance(data, dict) else data
         if isinstance(errors, list) and errors and not has_data:
-            first = errors[0]
-            return str(first.get("message", first) if isinstance(first, dict) else first)[:200]
-    return None
+            return errors
+    return []

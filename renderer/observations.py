@@ -8,7 +8,8 @@ import orjson
 from prerender_core.sites import Sites
 from protos.render_pb2 import Header, Observations, ObservedRequest
 from renderer.egress.relay import Exchange
-from renderer.traffic import Call, Standing
+from renderer.standing import Standing
+from renderer.traffic import Call
 
 MAX_REQUESTS = 24
 MAX_ASSETS = 100

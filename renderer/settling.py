@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from renderer.traffic import Call, Standing
+from renderer.standing import Standing
+from renderer.traffic import Call
 
 # A page that looks complete waits this long for a request, which may be one that never ends.
 REQUEST_PATIENCE = 4.0

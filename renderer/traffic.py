@@ -5,46 +5,26 @@ cached or failed a CORS check. The gateway has the bytes.
 """
 
 import asyncio
-import re
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from enum import Enum
 
 from playwright.async_api import Error, Request, Response
 from yarl import URL
 
 from prerender_core.settings.pages import PageSettings
 from prerender_core.settings.schema import Settings
-from renderer.egress.blocking import is_blocked, matches
-from renderer.egress.policy import is_listed
+from renderer.egress.blocking import is_blocked
 from renderer.egress.relay import Exchange
-from renderer.egress.upstream import first_party
+from renderer.links import leads_to
+from renderer.polling import Polling
+from renderer.standing import Standing, standing_of
 
 MAX_REQUESTS = 2000
-# Requests of one shape that start this far apart are separate rounds, and so many are polling.
-ROUND_SECONDS = 0.05
-POLLING_ROUNDS = 4
 # An answer that was sent this long ago, and has not ended, is one that nobody is reading.
 UNREAD_SECONDS = 1.0
 
 _KINDS = {"fetch": "data", "xhr": "data", "script": "script", "stylesheet": "stylesheet"}
-_VARYING = re.compile(r"=[^&]*|[\da-f-]*\d[\da-f-]*")
-_TELEMETRY = re.compile(
-    r"[/._-](analytics?|beacons?|collect|telemetry|track(er|ing)?|metrics|pixel|rum|vitals|logs?"
-    r"|stats|gtm|gtag|matomo|piwik|sentry|insights|ping|heartbeat)(\.\w+|/v?\d+|/events?|/)?$"
-    r"|[/.](analytics|telemetry|cdn-cgi|_vercel)[/.]",
-    re.IGNORECASE,
-)
-
-
-class Standing(Enum):
-    """How far the page can be taken to depend on a request."""
-
-    OWN = "own"
-    FOREIGN = "foreign"
-    INCIDENTAL = "incidental"
 
 
 @dataclass(eq=False)
@@ -74,36 +54,19 @@ class Call:
         return not (self.is_polling or is_stream or self.standing is Standing.INCIDENTAL)
 
 
-def standing_of(url: URL, settings: Settings, page: PageSettings) -> Standing:
-    if is_blocked(url, page.block) or _TELEMETRY.search(f"/{url.raw_host}{url.raw_path}"):
-        return Standing.INCIDENTAL
-    host = url.raw_host or ""
-    is_own = (
-        first_party(settings.served, url)
-        or is_listed(host, url.port or 0, settings.renderer.allow_hosts)
-        or any(
-            host.endswith("." + site.url.address.host.removeprefix("www."))
-            for site in settings.served.all
-        )
-    )
-    return Standing.OWN if is_own and not matches(str(url), page.optional) else Standing.FOREIGN
-
-
 class Traffic:
-    def __init__(
-        self, settings: Settings, page: PageSettings, is_same_page: Callable[[str], bool]
-    ) -> None:
+    def __init__(self, settings: Settings, page: PageSettings, key: str) -> None:
         self.calls: list[Call] = []
         self.document: Exchange | None = None
         self.last_ended = time.monotonic()
         """When a request that the page was waiting for last ended."""
         self._settings = settings
         self._page = page
-        self._is_same_page = is_same_page
+        self._key = key
         self._expects_document = False
         self._in_flight: dict[Request, Call] = {}
         self._unclaimed: list[Exchange] = []
-        self._rounds: dict[tuple[str, str], tuple[int, float]] = {}
+        self._polling = Polling()
         self._sent = 0
         self._changed = asyncio.Event()
 
@@ -132,12 +95,12 @@ class Traffic:
         if not kind or len(self.calls) >= MAX_REQUESTS or not _is_from_the_page(request):
             return
         url = URL(request.url, encoded=True).with_fragment(None).with_user(None)
-        standing = standing_of(url, self._settings, self._page)
+        standing = standing_of(url, self._key, self._settings, self._page)
         if kind == "data" and _is_prefetch(request.headers):
             standing = Standing.INCIDENTAL
         body = request.post_data_buffer or b""
         call = Call(kind, request.method, str(url), body, standing, time.monotonic())
-        call.is_polling = kind == "data" and self._is_polling(call)
+        call.is_polling = kind == "data" and self._polling.note(*call.identity, call.started)
         self.calls.append(call)
         self._in_flight[request] = call
         self._pair()
@@ -173,7 +136,7 @@ class Traffic:
         if exchange is not self.document:
             return True
         if location := exchange.redirect:
-            self._expects_document = self._is_same_page(location)
+            self._expects_document = leads_to(self._settings.served, location, self._key)
             return self._expects_document
         return exchange.status == 200 and exchange.is_html
 
@@ -194,15 +157,6 @@ class Traffic:
             if call.kind == "data" and call.status and call.exchange and call.exchange.ended:
                 asyncio.get_running_loop().call_later(UNREAD_SECONDS, self.request_ended, request)
 
-    def _is_polling(self, call: Call) -> bool:
-        shape = call.method, _VARYING.sub("", call.url)
-        rounds, last_round = self._rounds.get(shape, (0, 0.0))
-        if call.started - last_round > ROUND_SECONDS:
-            self._rounds[shape] = (rounds := rounds + 1), call.started
-        # Queries to one endpoint differ in their bodies, and are no more polling than paths are.
-        is_new_query = call.body and not any(_is_alike(call, other) for other in self.calls)
-        return rounds >= POLLING_ROUNDS and not is_new_query
-
 
 def _is_from_the_page(request: Request) -> bool:
     try:
@@ -219,7 +173,3 @@ def _is_prefetch(headers: dict[str, str]) -> bool:
 def _is_of(call: Call, exchange: Exchange) -> bool:
     is_same_body = not call.body or call.body == exchange.request_body
     return call.method == exchange.method and is_same_body and call.url == str(exchange.url)
-
-
-def _is_alike(call: Call, other: Call) -> bool:
-    return call.body.translate(None, b"0123456789") == other.body.translate(None, b"0123456789")

@@ -15,7 +15,8 @@ from renderer.guard import faults, spoiling
 from renderer.links import REDIRECT_STATUSES, resolve
 from renderer.markdown.document import as_markdown
 from renderer.settling import PageState
-from renderer.traffic import Call, Standing
+from renderer.standing import Standing
+from renderer.traffic import Call
 
 MAX_HTML_BYTES = 15_000_000
 GOOGLEBOT_BYTES = 2_000_000

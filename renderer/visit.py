@@ -28,8 +28,7 @@ class Visit:
         self.timeout = self.page.timeout or settings.renderer.timeout
         self._key = location.key
         self._sites = settings.served
-        self._is_same_page = partial(leads_to, settings.served, key=location.key)
-        self.traffic = Traffic(settings, self.page, self._is_same_page)
+        self.traffic = Traffic(settings, self.page, location.key)
 
     async def run(self, tab: Tab) -> Outcome:
         self._tab = tab
@@ -42,7 +41,7 @@ class Visit:
                 if not isinstance(outcome, Redirect):
                     return outcome
                 url = outcome.location = made_public(self._sites, outcome.location)
-                if not self._is_same_page(url):
+                if not leads_to(self._sites, url, self._key):
                     return outcome
         return failure("redirect_loop", "the page keeps redirecting to itself")
 

@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BeforeValidator, StringConstraints
 
+from prerender_core.settings.selectors import browser_selector
 from prerender_core.settings.values import Many, Period, Section
 
 
@@ -43,6 +44,7 @@ def _timezone(name: str) -> str:
 
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+Selector = Annotated[Text, AfterValidator(browser_selector)]
 TimeZone = Annotated[str, AfterValidator(_timezone)]
 Stored = Annotated[str, BeforeValidator(_as_stored)]
 Cookies = dict[
@@ -65,9 +67,9 @@ class PageSettings(Section):
     """Never send requests whose URL contains one of these; `*` stands for any characters."""
     optional: Many[Text] = ()
     """Requests, matched like `block`, whose failure does not spoil a render."""
-    require: Many[Text] = ()
+    require: Many[Selector] = ()
     """CSS selectors that must all match before the page is done."""
-    remove: Many[Text] = ()
+    remove: Many[Selector] = ()
     """CSS selectors of elements to leave out of the snapshot."""
     timeout: Period | None = None
     """How long a page may take. Without one, `renderer.timeout`."""

@@ -10,7 +10,7 @@ import orjson
 from playwright.async_api import Browser, CDPSession, Page
 
 from renderer.browser.profile import Profile
-from renderer.egress.gateway import Gateway
+from renderer.egress.gateway import SIGN_IN_HOST, USERNAME, Gateway
 from renderer.page import AGENT, init_script
 from renderer.traffic import Traffic
 
@@ -51,6 +51,7 @@ class Tab:
         page = await context.new_page()
         cdp = await context.new_cdp_session(page)
         await cdp.send("Emulation.setDeviceMetricsOverride", profile.metrics(pictures=pictures))
+        await _sign_in(cdp, gateway)
         return cls(profile, page, cdp, gateway)
 
     @property
@@ -132,3 +133,24 @@ class Tab:
         if thrown := answer.get("exceptionDetails"):
             raise PageScriptError(thrown.get("exception", {}).get("description", thrown["text"]))
         return answer["result"].get("value")
+
+
+async def _sign_in(cdp: CDPSession, gateway: Gateway) -> None:
+    """Answer the gateway's challenge once. The context then sends the password unasked.
+
+    Playwright's own proxy password would intercept every request, and turn the cache off.
+    """
+    answer = {"response": "ProvideCredentials", "username": USERNAME, "password": gateway.password}
+
+    async def resume(event: dict[str, Any]) -> None:
+        await cdp.send("Fetch.continueRequest", {"requestId": event["requestId"]})
+
+    async def respond(event: dict[str, Any]) -> None:
+        reply = {"requestId": event["requestId"], "authChallengeResponse": answer}
+        await cdp.send("Fetch.continueWithAuth", reply)
+
+    cdp.once("Fetch.requestPaused", resume)
+    cdp.once("Fetch.authRequired", respond)
+    await cdp.send("Fetch.enable", {"handleAuthRequests": True})
+    await cdp.send("Page.navigate", {"url": f"http://{SIGN_IN_HOST}/"})
+    await cdp.send("Fetch.disable")

@@ -12,7 +12,7 @@ MUTABLE_ASSET_SECONDS = 60
 _HOP_BY_HOP = {"connection", "keep-alive", "proxy-connection", "te", "trailer", "upgrade"}
 # Bodies are decoded on the way, so each side gets framing of its own.
 _FRAMING = {"content-length", "transfer-encoding"}
-_NOT_SENT = _HOP_BY_HOP | _FRAMING | {"accept-encoding", "host"}
+_NOT_SENT = _HOP_BY_HOP | _FRAMING | {"accept-encoding", "host", "proxy-authorization"}
 # What a browser would remember about a host beyond the end of a render.
 _REMEMBERED = {"accept-ch", "alt-svc", "critical-ch", "nel", "strict-transport-security"}
 _NOT_RETURNED = _HOP_BY_HOP | _FRAMING | _REMEMBERED | {"content-encoding", "expires"}

@@ -114,6 +114,8 @@ async def _relay_http(
         exchange.status, exchange.headers = answer.status, answer.headers
         if not watcher.may_deliver(exchange):
             return refusal(204)
+        if answer.status == 407:  # the browser would take it for ours, and forget the password
+            return refusal(502)
         as_data = is_for_data(exchange.url, exchange.request_headers)
         headers = response_headers(answer.status, answer.headers, as_data=as_data)
         response = web.StreamResponse(status=answer.status, headers=headers)

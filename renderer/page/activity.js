@@ -15,7 +15,8 @@ const nextFrame = () => new Promise(nativeFrame);
 
 const timers = new Map(); // id → {delay, repeats}
 const firedTimers = new Set();
-const callbacks = new Set(); // animation frames and idle callbacks
+const callbacks = new Set(); // animation frames, idle callbacks and scheduled tasks
+const animations = new Set();
 const operations = new Set();
 const streams = new Set();
 const shadowRoots = new Map(); // host → root, closed ones too
@@ -28,12 +29,20 @@ const changes = new MutationObserver(() => (lastChange = now()));
 const EVERYTHING = { subtree: true, childList: true, characterData: true, attributes: true };
 changes.observe(document, EVERYTHING);
 
-wrap(Element.prototype, "attachShadow", (attach, host, args) => {
-  const root = attach(...args);
-  shadowRoots.set(host, root);
+function watchShadow(root) {
+  shadowRoots.set(root.host, root);
   changes.observe(root, EVERYTHING);
   return root;
-});
+}
+wrap(Element.prototype, "attachShadow", (attach, _, args) => watchShadow(attach(...args)));
+
+/** The parser attaches those that the server rendered, without calling `attachShadow`. */
+function watchDeclaredShadows(tree) {
+  for (const { shadowRoot } of tree.querySelectorAll("*")) {
+    if (shadowRoot) watchDeclaredShadows(watchShadow(shadowRoot));
+  }
+}
+listen(document, "DOMContentLoaded", () => watchDeclaredShadows(document));
 
 for (const name of ["setTimeout", "setInterval"]) {
   wrap(window, name, (schedule, _, [handler, wait, ...rest]) => {
@@ -65,6 +74,21 @@ for (const kind of ["AnimationFrame", "IdleCallback"]) {
   wrap(window, `cancel${kind}`, (cancel, _, [id]) => (callbacks.delete(kind + id), cancel(id)));
 }
 
+wrap(Scheduler.prototype, "postTask", (post, _, args) => {
+  const task = post(...args);
+  callbacks.add(task);
+  return task.finally(() => callbacks.delete(task));
+});
+
+// React renders a large tree in slices that message each other, and changes the DOM only at the end.
+let slices = 0;
+wrap(MessagePort.prototype, "postMessage", (post, _, args) => {
+  slices = window.event?.type === "message" ? slices + 1 : 0;
+  lastChange = now();
+  if (slices > 2) lastProgress = lastChange;
+  return post(...args);
+});
+
 /** Keeps what a method returns in `pending` until it fires one of the `endings`. */
 function trackUntil(pending, owner, name, endings) {
   wrap(owner, name, (create, _, args) => {
@@ -77,6 +101,7 @@ function trackUntil(pending, owner, name, endings) {
 }
 trackUntil(operations, IDBFactory.prototype, "open", ["success", "error", "blocked"]);
 trackUntil(operations, IDBDatabase.prototype, "transaction", ["complete", "abort"]);
+trackUntil(animations, Element.prototype, "animate", ["finish", "cancel"]);
 trackUntil(streams, window, "WebSocket", ["close"]);
 trackUntil(streams, window, "EventSource", ["error"]);
 trackUntil(streams, window, "Worker", ["error"]);
@@ -100,7 +125,9 @@ function isQuiet(network) {
   if (window.prerenderReady === true) return true;
   if (operations.size || hasTimer((t) => !t.repeats && t.delay <= SHORT_TIMER_MS)) return false;
   const goesOn =
-    network.goesOn || streams.size || callbacks.size || hasTimer((t) => t.delay <= PATIENCE_MS);
+    network.goesOn ||
+    streams.size + callbacks.size + animations.size > 0 ||
+    hasTimer((t) => t.delay <= PATIENCE_MS);
   return !(goesOn && isPatient);
 }
 

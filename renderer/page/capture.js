@@ -22,6 +22,13 @@ const LEFT_OUT = [
 ].join();
 // Link previews read only the start of a page, so these go ahead of any CSS.
 const HEAD_ORDER = ["base", "title", 'link[rel~="canonical" i]', "meta", "link[hreflang]"];
+// Frameworks that stream their metadata leave it in the body.
+const HEAD_TAGS = [
+  "title:not(svg *)",
+  'link[rel~="canonical" i]',
+  'link[rel~="alternate" i][hreflang]',
+  'meta:is([property^="og:"], [name^="twitter:"], [name="description"], [name="robots"])',
+].join();
 const LAZY_SOURCES = {
   src: ["data-src", "data-lazy-src", "data-original"],
   srcset: ["data-srcset", "data-lazy-srcset"],
@@ -73,10 +80,21 @@ function attributesOf(element) {
   return text;
 }
 
+/** The body's tags that belong in the head, unless the head has its own of that kind. */
+function strayHeadTags(removed) {
+  const kindOf = (tag) =>
+    [tag.localName, ...["rel", "name", "property"].map((n) => tag.getAttribute(n))].join();
+  const taken = new Set([...(document.head?.querySelectorAll(HEAD_TAGS) ?? [])].map(kindOf));
+  const found = document.head && document.body ? document.body.querySelectorAll(HEAD_TAGS) : [];
+  const isRemoved = (tag) => [...removed].some((element) => element.contains(tag));
+  return new Set([...found].filter((tag) => !taken.has(kindOf(tag)) && !isRemoved(tag)));
+}
+
 function serialise(removed, requestedUrl) {
+  const strays = strayHeadTags(removed);
   const shadowCss = new Set();
   const styleTag = (css) => (css ? `<style>${escapeCss(css)}</style>` : "");
-  const all = (nodes) => Array.from(nodes, one).join("");
+  const all = (nodes) => [...nodes].map(one).join("");
 
   function addShadowCss(host, css) {
     if (css) shadowCss.add(confine(css, host));
@@ -85,7 +103,7 @@ function serialise(removed, requestedUrl) {
 
   function head(element) {
     const rank = (tag) => (HEAD_ORDER.findIndex((kind) => tag.matches(kind)) + 1 || Infinity);
-    const tags = [...element.children].sort((a, b) => rank(a) - rank(b) || 0);
+    const tags = [...element.children, ...strays].sort((a, b) => rank(a) - rank(b) || 0);
     // A router that adds or drops a trailing slash changes what relative links mean.
     const folder = new URL(".", location.href);
     const hasMoved = folder.href !== new URL(".", requestedUrl).href;
@@ -99,7 +117,7 @@ function serialise(removed, requestedUrl) {
     if (element.localName === "script") return escapeJson(element.textContent);
     if (element.localName === "textarea") return escapeText(element.value);
     if (element.localName === "iframe") return "";
-    let html = all(displayedChildren(element));
+    let html = all([...displayedChildren(element)].filter((child) => !strays.has(child)));
     for (const sheet of shadowOf(element)?.adoptedStyleSheets ?? []) {
       addShadowCss(element, cssOfSheet(sheet));
     }
@@ -121,7 +139,7 @@ function serialise(removed, requestedUrl) {
     }
     if (name === "style") {
       const root = node.getRootNode();
-      if (root !== document) return addShadowCss(root.host, cssOfElement(node));
+      if (root !== document) return addShadowCss(root.host, forMedia(node.media, cssOfElement(node)));
       const escape = node instanceof HTMLElement ? escapeCss : escapeText;
       return `<style${attributesOf(node)}>${escape(cssOfElement(node))}</style>`;
     }

@@ -1,5 +1,9 @@
 // Takes away what could block a tab, or write to it after its render has ended.
 
+// Taken now, because a page may use these names for things of its own.
+const { CSS, DOMRect, Event, Map, Node, Promise, Set, URL } = window;
+const { getComputedStyle, queueMicrotask } = window;
+
 /** Replaces a method or constructor with `around(original, self, args)`, keeping its looks. */
 function wrap(owner, name, around) {
   owner[name] = new Proxy(owner[name], {

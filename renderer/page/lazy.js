@@ -6,8 +6,8 @@ const MAX_SCREENS = 25;
 const unseen = new Map(); // observer → the targets that it has not seen yet
 const observerCallbacks = new WeakMap();
 const revealed = new WeakSet();
-let listensForScroll = false;
-let scrolledTo = 0;
+const scrollers = new Set(); // what has a scroll listener: elements, and the document
+const scrolledTo = new WeakMap();
 
 wrap(window, "IntersectionObserver", (create, _, [callback, options]) => {
   const observer = create((entries) => {
@@ -32,12 +32,10 @@ wrap(IntersectionObserver.prototype, "disconnect", (disconnect, observer) => {
   unseen.delete(observer);
 });
 
-for (const target of [window, document]) {
-  target.addEventListener = function (...args) {
-    listensForScroll ||= args[0] === "scroll";
-    return EventTarget.prototype.addEventListener.apply(this ?? target, args);
-  };
-}
+wrap(EventTarget.prototype, "addEventListener", (add, target, args) => {
+  if (args[0] === "scroll") scrollers.add(target instanceof Element ? target : document);
+  return add(...args);
+});
 
 // Images are not fetched, but many pages show one only after its load event.
 const awaitedImages = new Set();
@@ -45,9 +43,10 @@ const loadedSources = new WeakMap();
 const imageSource = Object.getOwnPropertyDescriptor(HTMLImageElement.prototype, "src");
 wrap(imageSource, "set", (set, image, [source]) => (awaitedImages.add(image), set(source)));
 Object.defineProperty(HTMLImageElement.prototype, "src", imageSource);
+HTMLImageElement.prototype.decode = async () => {};
 
 function announceImages() {
-  for (const image of [...awaitedImages, ...document.images]) {
+  for (const image of [...awaitedImages, ...document.getElementsByTagName("img")]) {
     awaitedImages.delete(image);
     if (!image.src.startsWith("http") || loadedSources.get(image) === image.src) continue;
     loadedSources.set(image, image.src);
@@ -56,8 +55,19 @@ function announceImages() {
   }
 }
 
-const watchesScrolling = () => Boolean(listensForScroll || window.onscroll || document.onscroll);
-const mayBeLazy = () => watchesScrolling() || [...unseen.values()].some((targets) => targets.size);
+const screenOf = (box) => Math.min(box.clientHeight, innerHeight);
+const bottomOf = (box) => Math.min(box.scrollHeight - box.clientHeight, MAX_SCREENS * screenOf(box));
+
+/** The page, and panes that fill half the screen, if they are listened to and have more below. */
+function unscrolled() {
+  if (window.onscroll || document.onscroll) scrollers.add(document);
+  const boxes = [...scrollers].map((it) => (it === document ? document.scrollingElement : it));
+  return [...new Set(boxes)].filter(
+    (box) => box?.clientHeight >= innerHeight / 2 && (scrolledTo.get(box) ?? 0) < bottomOf(box),
+  );
+}
+
+const mayBeLazy = () => unscrolled().length > 0 || [...unseen.values()].some((them) => them.size);
 
 function inSight(target) {
   const box = target.getBoundingClientRect();
@@ -85,16 +95,15 @@ function revealObserved() {
 }
 
 async function scrollThrough() {
-  if (!watchesScrolling()) return false;
-  const height = document.scrollingElement?.scrollHeight ?? 0;
-  const bottom = Math.min(height - innerHeight, MAX_SCREENS * innerHeight);
-  if (scrolledTo >= bottom) return false;
-  while (scrolledTo < bottom) {
-    scrolledTo = Math.min(scrolledTo + innerHeight, bottom);
-    scrollTo({ top: scrolledTo, behavior: "instant" });
-    await nextFrame();
+  const boxes = unscrolled();
+  for (const box of boxes) {
+    for (let top = scrolledTo.get(box) ?? 0, bottom = bottomOf(box); top < bottom; await nextFrame()) {
+      top = Math.min(top + screenOf(box), bottom);
+      scrolledTo.set(box, top);
+      box.scrollTo({ top, behavior: "instant" });
+    }
   }
-  return true;
+  return boxes.length > 0;
 }
 
 /** One round. Returns whether it set anything off. */

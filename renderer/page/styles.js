@@ -11,17 +11,16 @@ const rulesOf = Function.call.bind(cssRules.get);
 wrap(cssRules, "get", (get, sheet) => (edited.add(sheet), get()));
 Object.defineProperty(CSSStyleSheet.prototype, "cssRules", cssRules);
 
-const listRules = (sheet) => Array.from(rulesOf(sheet), (rule) => rule.cssText).join("\n");
+const listRules = (sheet) => [...rulesOf(sheet)].map((rule) => rule.cssText).join("\n");
 
 function cssOfElement(style) {
   if (style.sheet?.disabled) return "";
   return edited.has(style.sheet) ? listRules(style.sheet) : style.textContent;
 }
 
-function cssOfSheet(sheet) {
-  if (sheet.disabled) return "";
-  return sheet.media.length ? `@media ${sheet.media} {\n${listRules(sheet)}\n}` : listRules(sheet);
-}
+const forMedia = (media, css) => (media.length ? `@media ${media} {\n${css}\n}` : css);
+
+const cssOfSheet = (sheet) => (sheet.disabled ? "" : forMedia(sheet.media, listRules(sheet)));
 
 function selectorOf(host) {
   if (host.localName.includes("-")) return CSS.escape(host.localName);

@@ -29,3 +29,23 @@ def test_a_bad_page_setting_names_the_fix(page, fix):
 def test_an_allowed_host_that_is_not_one_names_the_fix():
     with pytest.raises(OperatorError, match=r"renderer.allow_hosts\[0\].*like api.internal"):
         check_settings({"renderer": {"allow_hosts": ["api.internal/v1"]}})
+
+
+@pytest.mark.parametrize(
+    "selector", ["div[", ".a,", "> a", "//div", "#1a", "a:not(", ":is(a, [)", "a:contains('x')"]
+)
+@pytest.mark.parametrize("key", ["require", "remove"])
+def test_a_bad_selector_is_refused_where_it_is_set(key, selector):
+    with pytest.raises(OperatorError, match=rf"routes\[0\].page.{key}.*not a CSS selector"):
+        check_settings({"routes": [{"name": "all-mugs", "page": {key: [selector]}}]})
+
+
+def test_selectors_that_only_modern_browsers_know_are_accepted():
+    selectors = (
+        "a:has(> b, + c)",
+        ":not(a, b c):is(.a > .b, :not(:where(i)))",
+        "li:nth-child(2 of .a):first-child",
+        r"#\31 a.md\:flex",
+        "[href='#1:last(' i]",
+    )
+    assert PageSettings(remove=selectors).remove == selectors

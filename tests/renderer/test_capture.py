@@ -141,11 +141,35 @@ async def test_a_site_and_its_routes_set_up_the_visit(studio):
     assert asked == {"/de": "de-DE", "/en": "en-US"}
 
 
-async def test_a_selector_that_is_not_one_is_named(studio):
-    studio.configure({"page": {"remove": "div["}})
+async def test_a_selector_that_only_the_browser_can_fault_is_named(studio):
+    studio.configure({"page": {"remove": "div:hoover"}})
     seen = await studio.show(app("show('Mug')"))
     assert seen.kind == "page_error"
-    assert "'div[' is not a valid selector" in seen.result.failure.detail
+    assert "'div:hoover' is not a valid selector" in seen.result.failure.detail
+
+
+async def test_head_tags_left_in_the_body_come_early_unless_the_head_has_its_own(studio):
+    body = """Mug<title>Second</title><meta property=og:title content=Mug>
+        <link rel=canonical href=/mug><svg><title>Icon</title></svg>"""
+    seen = await studio.show(app("", body))
+    assert [tag.tag for tag in seen.tree.head] == ["meta", "title", "link", "meta"]
+    assert (seen.snapshot.facts.title, seen.snapshot.facts.canonical) == ("Shop", f"{SITE}/mug")
+    assert seen.tree.xpath("//body//meta | //body//link") == []
+
+
+async def test_a_page_may_use_the_browsers_names_for_its_own_things(studio):
+    head = """<script>function Node() {}; function Set() {}; var URL = '/api';
+        Array.from = (items) => [...items];</script>"""
+    assert (await studio.show(app("show('<img name=images>Mug')", head=head))).text == "Mug"
+
+
+async def test_a_shadow_tree_from_the_server_is_searched_and_keeps_its_media(studio):
+    studio.configure({"page": {"remove": ".banner"}})
+    body = """<x-card><template shadowrootmode=open><style media=print>p { color: red }</style>
+        <p>Mug</p><p class=banner>Cookies?</p></template></x-card>"""
+    seen = await studio.show(app("", body))
+    assert seen.text == "Mug"
+    assert "@media print {\np { color: red }" in seen.html
 
 
 async def test_the_data_behind_a_page_is_observed(studio):

@@ -179,3 +179,12 @@ async def test_an_https_origins_certificate_is_verified(studio, certificate):
         assert "certificate verify failed" in (await studio.render()).result.failure.detail
         studio.configure({"origin": origin.url, "ca_file": certificate})
         assert (await studio.render()).text == "Mug"
+
+
+async def test_a_407_from_a_site_does_not_cost_the_tab_its_password(studio):
+    studio.configure({"url": "http://shop.test"})
+    challenge = {"Proxy-Authenticate": 'Basic realm="gateway"'}
+    studio.origin.serve("/locked", status=407, headers=challenge)
+    assert (await studio.show(app("await fetch('/locked'); show('Mug')"))).kind == "request_failed"
+    assert (await studio.show(app("show('Next')"))).text == "Next"
+    assert not any("Proxy-Authorization" in it.headers for it in studio.origin.requests)

@@ -141,3 +141,29 @@ async def test_a_strangers_failure_counts_once_the_page_shows_harm(studio, other
     seen = await studio.show(calling(f"{other.url}/products", "meta('robots', 'noindex')"))
     assert seen.kind == "request_failed"
     assert "add it to renderer.allow_hosts" in seen.result.failure.detail
+
+
+async def test_a_products_name_does_not_excuse_its_failed_request(studio):
+    statuses = {"dark-rum": 500, "pixel": 500, "token-ring": 403}
+    for name, status in statuses.items():
+        studio.origin.serve(f"/api/{name}", {}, status=status)
+    declares = "meta('prerender-status-code', 404)"
+    seen = await studio.show_all(**{name: calling(f"/api/{name}", declares) for name in statuses})
+    assert kinds(seen) == dict.fromkeys(statuses, "request_failed")
+
+
+async def test_a_script_that_is_answered_with_the_shell_has_failed(studio):
+    studio.origin.serve("/old-chunk.js")
+    seen = await studio.show(app("await import('/old-chunk.js').catch(() => {}); show('Our mugs')"))
+    assert seen.result.failure.detail == f"GET {SITE}/old-chunk.js: HTML in place of a script"
+
+
+async def test_graphqls_not_found_is_an_apis_own_404(studio):
+    for code in ("NOT_FOUND", "INTERNAL"):
+        errors = [{"message": "no mug", "extensions": {"code": code}}]
+        studio.origin.serve(f"/{code}", {"data": {"mug": None}, "errors": errors})
+    declares = "meta('prerender-status-code', 404)"
+    seen = await studio.show_all(
+        dead=calling("/NOT_FOUND", declares), blip=calling("/INTERNAL", declares)
+    )
+    assert kinds(seen) == {"dead": "gone", "blip": "request_failed"}

@@ -178,3 +178,26 @@ async def test_a_page_that_spins_forever_meets_the_hard_deadline(studio):
     studio.configure(routes=[{"name": "spin", "prefix": "/spin", "page": {"timeout": "100ms"}}])
     assert (await studio.show(app("for (;;);"), "/spin")).kind == "timeout"
     assert (await studio.show(app("show('Next')"))).text == "Next"
+
+
+async def test_work_that_sets_no_timer_and_sends_no_request_is_waited_for(studio):
+    slices = """const {port1, port2} = new MessageChannel(), until = performance.now() + 1300;
+        port1.onmessage = () => (performance.now() < until ? port2.postMessage(0) : show('late'));
+        port2.postMessage(0);"""
+    steps = {
+        "slices": slices,
+        "task": "await scheduler.postTask(() => {}, {delay: 400}); show('late')",
+        "exit": "await app.animate({opacity: [1, 0]}, 400).finished; show('late')",
+        "decode": "await Object.assign(new Image(), {src: '/a.jpg'}).decode(); show('late')",
+    }
+    seen = await studio.show_all(**{k: app(v, "Some early text") for k, v in steps.items()})
+    assert {name: it.text for name, it in seen.items()} == dict.fromkeys(steps, "late")
+
+
+async def test_a_pane_that_scrolls_in_place_of_the_page_is_scrolled(studio):
+    script = """pane.addEventListener('scroll', () => {
+        if (pane.scrollTop > 2000) end.textContent = 'Reviews';
+    })"""
+    body = """<div id=pane style='height: 90vh; overflow: auto'>
+        Mugs<div style='height: 4000px'></div><p id=end></div>"""
+    assert (await studio.show(app(script, body))).text == "Mugs Reviews"
