@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from control.indexnow import outbox
-from control.ledger import notes
+from control.ledger import counters, notes
 from control.ledger.disk import Disk
 from control.probe.baselines import BaselineWriter
 from control.results import holds, pages
@@ -13,6 +13,7 @@ from control.results.findings import PERMANENT_REDIRECTS, Finding, Kind, examine
 from control.results.settling import settle, settle_held
 from control.schedule import filing, leases, targets
 from control.schedule.claims import Grant
+from control.schedule.discovery import count_unlisted
 from control.schedule.target import NOT_A_PAGE, Target
 from control.store import Transaction
 from prerender_core.freshness import Standing
@@ -66,6 +67,7 @@ class _Batch:
         self._baselines = BaselineWriter(tx, ids)
         self._edits: list[targets.Edit] = []
         self._changed: list[Target] = []
+        self._unlisted: int | None = None  # counted only if a redirect needs it
 
     def record(self) -> list[Recorded]:
         recorded = [self._record(*delivery) for delivery in self._deliveries]
@@ -182,13 +184,22 @@ class _Batch:
         return reason
 
     def _adopt(self, destination: str, source: Target) -> None:
+        """Each destination may redirect in turn, so the discovery budget has to end the chain."""
+        tx = self._tx
         try:
-            location = self._tx.settings.served.locate(destination)
+            location = tx.settings.served.locate(destination)
         except InvalidUrlError:
             return
-        if location.is_page and targets.find(self._tx, location.key) is None:
-            adopted = filing.new_target(location, self._tx.now)
-            adopted = adopted._replace(last_visit_at=source.last_visit_at and self._tx.now)
-            if not self._admitting:
-                adopted = filing.set_aside(adopted, Standing.DEFERRED)
-            targets.add(self._tx, [adopted], f"{source.key} moved here")
+        if not location.is_page or targets.find(tx, location.key):
+            return
+        if self._unlisted is None:
+            self._unlisted = count_unlisted(tx)
+        if self._unlisted >= tx.settings.discovery.budget:
+            counters.add(tx, {"refused_discovery_budget": 1})
+            return
+        self._unlisted += 1
+        adopted = filing.new_target(location, tx.now)
+        adopted = adopted._replace(last_visit_at=source.last_visit_at and tx.now)
+        if not self._admitting:
+            adopted = filing.set_aside(adopted, Standing.DEFERRED)
+        targets.add(tx, [adopted], f"{source.key} moved here")

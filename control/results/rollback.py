@@ -13,6 +13,7 @@ def roll_back(tx: Transaction, rows: list[Target], since: float) -> int:
     """Restore the pages whose content changed at or after `since`. Returns how many.
 
     A restored page keeps its own generation, so one that was known to be wrong still is.
+    The newer baseline stays: against the older one, the next probe would undo the rollback.
     """
     ids = [row.id for row in rows]
     current, previous = pages.load(tx, ids), pages.load(tx, ids, pages.PREVIOUS)

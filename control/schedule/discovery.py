@@ -42,7 +42,7 @@ class Discovery:
         now = self._store.clock.now()
         if now >= self._recount_at:
             self._recount_at = now + RECOUNT_INTERVAL
-            self._unlisted = await self._store.read(_count_unlisted)
+            self._unlisted = await self._store.read(count_unlisted)
         if self._unlisted >= limits.budget:
             return "discovery_budget"
         per_minute = limits.per_minute / (1 + len(self._fleet.elsewhere))  # this plane's share
@@ -59,7 +59,7 @@ def _known_keys(tx: Transaction, keys: list[str]) -> set[str]:
     return set(tx.db.column("SELECT key FROM targets WHERE key IN :keys", keys=keys))
 
 
-def _count_unlisted(tx: Transaction) -> int:
+def count_unlisted(tx: Transaction) -> int:
     lanes = [str(lane) for lane in targets.lane_heads(tx) if lane.route and not lane.listed]
     leased = "SELECT count(*) FROM targets WHERE lane = :lane AND NOT listed"
     return int(

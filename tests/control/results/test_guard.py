@@ -7,6 +7,7 @@ from protos.render_pb2 import ProductOffer
 from tests.kit.control import SITE
 from tests.kit.renderer import failure, gone, page, redirect
 from tests.kit.sitemaps import list_urls
+from tests.kit.storefront import Storefront
 
 TEXT = "word " * 100
 GOOD = page(TEXT, offers=[ProductOffer(price="9")])
@@ -178,3 +179,18 @@ async def test_a_one_off_and_a_redirect_with_a_nonce_can_be_confirmed(control):
     for nonce, outcome in enumerate(["unconfirmed", "redirected"]):
         login = redirect(f"{SITE}/login?state={nonce}", 302, by_script=True)
         assert (await control.render("/a", login)).outcome == outcome
+
+
+async def test_the_probe_never_vouches_for_a_restored_page_but_sees_the_next_change(
+    start_control, origin, clock
+):
+    shop = Storefront(origin)
+    control = await shop.open(start_control, 1, {"postpone_up_to": "7d"})
+    shop.change(0, name="A bad import")
+    await control.render("/p/0", shop.visit(f"{SITE}/p/0"))
+    assert (await control.admin("Rollback", url="/p/0")).pages == 2
+    clock.advance("20h")
+    report = await shop.probe()
+    assert (report.probed, report.triggered, report.postponed) == (1, 0, 0)
+    shop.change(0, name="Mended")
+    assert (await shop.probe()).triggered == 1

@@ -150,3 +150,11 @@ async def test_one_outcome_per_result_and_one_timing_per_device(control):
     assert meters.values(RESULTS) == {("default", "failed"): 1}
     timings = {device: sum(h.counts) for (device,), h in meters.histograms(RENDER_SECONDS).items()}
     assert timings == {"desktop": 1, "mobile": 1}
+
+
+async def test_an_endless_chain_of_redirects_stops_at_the_discovery_budget(start_control):
+    control = await start_control(discovery={"budget": 3})
+    await control.visit("/a")
+    rendered = await control.render_due(lambda job, _: redirect(f"{job.url[:40]}a"))
+    assert rendered == ["/a", "/aa", "/aaa"]
+    assert (await control.status()).counters["refused_discovery_budget"] == 1
