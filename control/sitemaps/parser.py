@@ -20,6 +20,7 @@ class Entry(NamedTuple):
     lastmod: str = ""
     changefreq: str = ""
     is_sitemap: bool = False
+    in_feed: bool = False
 
 
 def parse(chunks: Iterable[bytes]) -> Iterator[list[Entry]]:
@@ -196,7 +197,8 @@ def _entry(element: Element, kind: str) -> Entry:
     fields = {_local(child.tag): text.strip() for child in element[::-1] if (text := child.text)}
     url = fields.get("loc") or fields.get("link") or _atom_link(element) or fields.get("guid", "")
     lastmod = next(filter(None, map(fields.get, _DATE_FIELDS)), "")
-    return Entry(url, lastmod, fields.get("changefreq", ""), kind == "sitemap")
+    changefreq = fields.get("changefreq", "")
+    return Entry(url, lastmod, changefreq, kind == "sitemap", in_feed=kind in ("item", "entry"))
 
 
 def _atom_link(element: Element) -> str:

@@ -68,7 +68,7 @@ def test_it_does_not_matter_where_chunks_end(form):
 
 def test_feeds_carry_their_dates():
     rss = b"<rss><channel><item><link>/a</link><pubDate>1 Jan 2024</pubDate></item></channel></rss>"
-    assert entries_in(rss) == [Entry("/a", "1 Jan 2024")]
+    assert entries_in(rss) == [Entry("/a", "1 Jan 2024", in_feed=True)]
 
 
 @pytest.mark.parametrize(
