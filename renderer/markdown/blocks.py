@@ -68,9 +68,11 @@ class Blocks:
             for cell in row.xpath("th | td"):
                 while column in cells:
                     column += 1
-                text = cells[column] = one_line(self._inline.inside(cell))
-                spanning[column] = text, n + _number(cell.get("rowspan"), 1) - 1
-                column += max(1, min(_number(cell.get("colspan"), 1), MAX_COLUMNS - column))
+                text = one_line(self._inline.inside(cell))
+                last = n + _number(cell.get("rowspan"), 1) - 1
+                for _ in range(max(1, min(_number(cell.get("colspan"), 1), MAX_COLUMNS - column))):
+                    cells[column], spanning[column] = text, (text, last)
+                    column, text = column + 1, ""
             if any(cells.values()):
                 has_head = has_head if rows else row.xpath("parent::thead or not(td)")
                 rows.append([cells.get(column, "") for column in range(max(cells) + 1)])

@@ -84,6 +84,9 @@ class Inline:
             return _wrapped(label, "[", f"]({url})")
         if (mark := _MARKS.get(str(tag))) and mark not in text:
             return _wrapped(text, mark, mark)
+        if tag in ("sup", "sub"):
+            # Markdown has no mark for these, and without one $9<sup>99</sup> would read as $999.
+            return _wrapped(text, f"<{tag}>", f"</{tag}>")
         return f" {text} " if tag in BLOCKS or tag in _CONTROLS else text
 
     def _url(self, reference: str | None) -> str | None:

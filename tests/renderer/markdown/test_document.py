@@ -62,6 +62,11 @@ def test_a_product_page():
         ("<pre><code class=language-sh>a\n  ```</code></pre>", "````sh\na\n  ```\n````"),
         ("<button>S</button><button>M</button><select><option>a<option>b</select>", "S M a, b"),
         ("<p>snake_case, 3 &lt; 4, R&amp;D, -5 °C", "snake_case, 3 < 4, R&D, -5 °C"),
+        ("<p>$9<sup>99</sup> per m<sup>2</sup><sub> </sub>", "$9<sup>99</sup> per m<sup>2</sup>"),
+        (
+            "<table><tr><th rowspan=2 colspan=2>S<th>a<tr><td>b</table>",
+            "| S |  | a |\n| --- | --- | --- |\n| S |  | b |",
+        ),
         ("<table role=presentation><tr><td><h2>A</h2><td>b</table>", "## A\n\nb"),
         (
             "<table><tr><th rowspan=2>S<td>a<td>b<tr><td>c<td>d<tr><td colspan=2>e<td>f</table>",
