@@ -32,7 +32,7 @@ class Reply(NamedTuple):
     """Still in its Content-Encoding. Collect it only for DEAD_STATUSES, and stop once it is
     longer than MAX_BODY_BYTES."""
     complete: bool = True
-    """False if the body was cut short, by the origin or at that limit."""
+    """False if the origin cut the body short."""
 
 
 class Answer(NamedTuple):

@@ -8,7 +8,7 @@ from prerender_core.sites import Location
 from prerender_core.urls import fold_escapes
 from protos.edge_pb2 import Visit
 from proxy_addons.negative.cache import Lookup
-from proxy_addons.negative.exchange import DEAD_STATUSES, MAX_BODY_BYTES, Question, Reply
+from proxy_addons.negative.exchange import DEAD_STATUSES, Question, Reply
 from proxy_addons.policy import answers
 from proxy_addons.policy.decision import Decision, Source, decide
 from proxy_addons.policy.exchange import Bypass, Step
@@ -84,11 +84,18 @@ class PageExchange(Bypass):
         return learning
 
     def origin_finished(self, body: bytes) -> Step:
+        return self._learn_dead(body, complete=True)
+
+    def origin_failed(self, cause: str) -> None:
+        if self.wants_body:
+            self._learn_dead(b"", complete=False)
+        super().origin_failed(cause)
+
+    def _learn_dead(self, body: bytes, *, complete: bool) -> Step:
         assert self._lookup is not None
         status, headers = self._dead
         text = [(name.decode("latin-1"), value.decode("latin-1")) for name, value in headers]
-        reply = Reply(status, text, body, len(body) <= MAX_BODY_BYTES)
-        return self._policy.negative.learn(self._lookup, reply)
+        return self._policy.negative.learn(self._lookup, Reply(status, text, body, complete))
 
     async def _look_up_remotely(self, reading: Reading | None) -> None:
         try:

@@ -2,7 +2,7 @@
 
 import asyncio
 import secrets
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack
 
 import pytest
 from aiohttp import web
@@ -123,7 +123,7 @@ async def test_refusals_reach_the_status_by_reason(start_cluster, origin, clock)
     await eventually(reported)
 
 
-async def test_a_body_that_the_origin_cut_short_is_not_remembered(start_cluster, origin):
+async def test_a_body_that_the_origin_cut_short_is_not_remembered(start_cluster, origin, clock):
     async def cut_short(request):
         response = web.StreamResponse(status=404, headers={"Content-Length": "100"})
         await response.prepare(request)
@@ -131,10 +131,15 @@ async def test_a_body_that_the_origin_cut_short_is_not_remembered(start_cluster,
         request.transport.close()
         return response
 
-    _, [node] = await start_cluster(1)
+    control, [node] = await start_cluster(1)
     origin.handle("/dead", cut_short)
-    with suppress(asyncio.IncompleteReadError, ConnectionError):
-        await node.crawl("/dead")
+    assert (await node.crawl("/dead")).status == 503
     origin.serve("/dead", "whole", status=404)
     assert [(await node.crawl("/dead")).text for _ in range(2)] == ["whole", "whole"]
     assert origin.hits("/dead") == 2
+
+    async def counted():
+        clock.advance(1)
+        return (await control.status()).counters["negative_refused_truncated"] == 1
+
+    await eventually(counted)
