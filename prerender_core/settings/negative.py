@@ -68,7 +68,7 @@ class NegativeSettings(Section):
     """The most URLs in a store. Those nearest their deletion make room."""
     max_bytes: Annotated[Size, Field(ge=2 << 20)] = Size(256 << 20)
     """The most room that the compressed bodies take."""
-    timeout: Period = seconds("45ms")
+    timeout: Period = seconds("40ms")
     """The longest that one request waits for the store, reading and writing together."""
 
     @model_validator(mode="after")

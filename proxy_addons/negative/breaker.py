@@ -18,6 +18,37 @@ FAILURES_TO_OPEN = 3
 _PROBE_SECONDS = 0.5
 
 
+class _Attempt[T]:
+    """One piece of work. Its caller is released once, and its failure is reported once."""
+
+    def __init__(self, report: Callable[[str, float], None]) -> None:
+        self.outcome: asyncio.Future[T | None] = asyncio.get_running_loop().create_future()
+        self.started = time.monotonic()
+        self._report = report
+        self._has_failed = False
+        self._timers: list[Patience] = []
+
+    def limit(self, *, release_after: float, fail_after: float) -> None:
+        self._timers.append(Patience(fail_after, lambda: self.fail("no answer in time")))
+        if release_after < fail_after:
+            self._timers.append(Patience(release_after, self.release))
+
+    def release(self, result: T | None = None) -> None:
+        if not self.outcome.done():
+            self.outcome.set_result(result)
+
+    def fail(self, cause: str) -> None:
+        self.release()
+        if not self._has_failed:
+            self._has_failed = True
+            self._report(cause, self.started)
+
+    def end(self) -> None:
+        self.release()
+        while self._timers:
+            self._timers.pop().cancel()
+
+
 class Breaker:
     """Opens after a few failures in a row. No request then tries the store; `probe` does."""
 
@@ -34,50 +65,30 @@ class Breaker:
 
     def attempt[T](self, work: Work[T], timeout: float) -> asyncio.Future[T | None]:
         """The work's result, or None if it was skipped, failed or is late. Late work runs on."""
-        loop = asyncio.get_running_loop()
-        outcome: asyncio.Future[T | None] = loop.create_future()
+        attempt = _Attempt[T](self._failed)
         if self.is_open:
-            outcome.set_result(None)
-            return outcome
-
-        started, usual, has_failed = time.monotonic(), self._timeout(), False
-        timers: list[Patience] = []
-
-        def release(result: T | None = None) -> None:
-            if not outcome.done():
-                outcome.set_result(result)
-
-        def fail(cause: str = "no answer in time") -> None:
-            nonlocal has_failed
-            if not has_failed:
-                has_failed = True
-                release()
-                self._failed(cause, started)
-
-        async def run() -> None:
-            try:
-                release(await work())
-                # Background work is given longer, but only a request's pace is good health.
-                if time.monotonic() - started <= usual:
-                    self._failures = 0
-            except Exception as error:  # whatever it is, the request must pass through
-                fail(f"{type(error).__name__}: {error}")
-            finally:
-                release()
-                for timer in timers:
-                    timer.cancel()
-
-        self._tasks.start(run())
-        if not outcome.done():
+            attempt.release()
+        else:
+            self._tasks.start(self._run(attempt, work))
+        if not attempt.outcome.done():
             # However little a request has left, the store fails only by the whole timeout.
-            timers.append(Patience(max(timeout, usual), fail))
-            if timeout < usual:
-                timers.append(Patience(timeout, release))
-        return outcome
+            attempt.limit(release_after=timeout, fail_after=max(timeout, self._timeout()))
+        return attempt.outcome
 
     async def close(self) -> None:
         self.is_open = True
         await self._tasks.cancel()
+
+    async def _run[T](self, attempt: _Attempt[T], work: Work[T]) -> None:
+        try:
+            attempt.release(await work())
+            # Background work is given longer, but only a request's pace is good health.
+            if time.monotonic() - attempt.started <= self._timeout():
+                self._failures = 0
+        except Exception as error:  # whatever it is, the request must pass through
+            attempt.fail(f"{type(error).__name__}: {error}")
+        finally:
+            attempt.end()
 
     def _failed(self, cause: str, started: float) -> None:
         self._count("store_errors")

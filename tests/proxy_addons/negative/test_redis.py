@@ -43,7 +43,7 @@ async def test_a_frozen_redis_costs_a_few_requests_the_timeout_and_the_rest_noth
 ):
     worker = await start_worker(redis={"url": server.url})
     await worker.crawl("/a")
-    worker.change(timeout="45ms")
+    worker.change(timeout="40ms")
     server.process.send_signal(signal.SIGSTOP)
     assert {await worker.crawl("/a") for _ in range(20)} == {"origin"}
     assert worker.counts == {
