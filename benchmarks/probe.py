@@ -2,16 +2,18 @@
 
     python benchmarks/probe.py night [--urls N] [--concurrency N] [--batch N] [--keep DIR]
     python benchmarks/probe.py pace [--urls N]
+    python benchmarks/probe.py learning [--urls N]
 
 A whole control plane runs in a child process, on SQLite, with its log on and written to nowhere.
 Its probe is learned, and only its fetches are scripted: each answer has a noisy field and no ETag.
 `night` changes 60% of the prices, lifts the rate, and kills the child three times on the way.
 `pace` keeps every default, and times a pass with those changes beside one with none.
+`learning` measures what a baseline adds to the CPU time of committing a render's result.
 """
 
 import argparse
 import asyncio
-import itertools
+import gc
 import os
 import shutil
 import sqlite3
@@ -30,90 +32,35 @@ import uvloop
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
+from benchmarks import probe_fixtures as shop
 from control.plane import ControlPlane
-from control.probe import passes
 from control.probe.answers import Reply, Request
-from control.probe.baselines import BaselineWriter
-from control.results import pages
-from control.schedule import filing, targets
-from control.store import Transaction
+from control.schedule.dispatcher import RESULTS_PER_COMMIT
+from prerender_core.clock import SYSTEM_CLOCK
 from prerender_core.logs import configure_logs
 from prerender_core.settings.live import LiveSettings
 from prerender_core.settings.loading import check_settings
-from prerender_core.settings.values import DAY
-from prerender_core.store.connection import connect
-from prerender_core.store.migrations import upgrade_store
 from protos.probe_pb2 import ProbePass
-from protos.render_pb2 import Observations, ObservedRequest, ProductOffer
-from tests.kit.control import DEFAULTS, SITE, TOKEN
-from tests.kit.renderer import page
+from protos.render_pb2 import ObservedRequest
+from tests.kit.control import DEFAULTS, TOKEN, Control
+from tests.kit.storefront import SHELL
 
 CHANGED_TENTHS = 6
 KILLS = (0.25, 0.5, 0.75)
 ORIGIN_SECONDS = 0.08
-_request_ids = itertools.count(1)
-
-
-def settings_of(folder: Path, probe: dict[str, Any]) -> Any:
-    tree = {"origin": "http://127.0.0.1:1", "site": SITE, "data": folder, "probe": probe}
-    return check_settings(DEFAULTS | tree)
-
-
-def price_of(n: int, changed_tenths: int) -> str:
-    return f"{20 + n % 300}.{49 if n * 7 % 10 < changed_tenths else 99}"
-
-
-def answer_for(n: int, changed_tenths: int) -> bytes:
-    product = {"id": n, "name": f"Product {n}", "price": price_of(n, changed_tenths)}
-    details = {"currency": "USD", "in_stock": True, "description": "Plain and hard-wearing."}
-    return orjson.dumps(product | details | {"request_id": next(_request_ids)})
-
-
-def fill(folder: Path, urls: int) -> None:
-    """A store in which every URL is rendered on two devices, with a pass in line."""
-    folder.mkdir(parents=True)
-    upgrade_store(settings := settings_of(folder, {}))
-    with closing(connect(settings)) as db:
-        for numbers in itertools.batched(range(urls), 5000):
-            with db.transaction(writes=True):
-                add_products(Transaction(db, time.time(), settings), numbers)
-        with db.transaction(writes=True):
-            passes.request(Transaction(db, time.time(), settings), passes.OPERATOR)
-
-
-def add_products(tx: Transaction, numbers: tuple[int, ...]) -> None:
-    fresh = {"due_at": tx.now + DAY, "fresh_until": tx.now + DAY, "unserved_since": None}
-    rendered = {"rendered_at": tx.now, "verified_at": tx.now}
-    locations = (tx.settings.served.locate(f"{SITE}/products/{n}") for n in numbers)
-    rows = [filing.new_target(at, tx.now, listed=True) for at in locations]
-    targets.add(tx, rows, "benchmark")
-    stored = targets.lock_keys(tx, [row.key for row in rows])
-    targets.save(tx, [(row, row._replace(**fresh, **rendered)) for row in stored.values()])
-    writer, baselines = pages.PageWriter(tx, keep_previous=False), BaselineWriter(tx, [])
-    seen = page()
-    for n, row in zip(numbers, stored.values(), strict=True):
-        url, response = f"{SITE}/api/products/{n}", answer_for(n, 0)
-        request = ObservedRequest(method="GET", url=url, status=200, response=response)
-        seen.observations.CopyFrom(Observations(requests=[request]))
-        del seen.snapshot.facts.offers[:]
-        seen.snapshot.facts.offers.append(ProductOffer(price=price_of(n, 0)))
-        for device in tx.settings.devices.default:
-            times = {"fresh_until": tx.now + DAY, "granted_at": tx.now}
-            writer.store(row, device, seen.snapshot, None, **times)
-        baselines.rendered(row, [seen], whole=True)
-    writer.flush()
-    baselines.flush()
 
 
 async def serve(folder: str, probe: dict[str, Any], changed_tenths: int, seconds: float) -> None:
     async def send(request: Request, timeout: float) -> Reply:
         if seconds:
             await asyncio.sleep(seconds)
-        return Reply(200, answer_for(int(request.url.rpartition("/")[2]), changed_tenths))
+        return Reply(200, shop.answer_for(shop.number_in(request.url), changed_tenths))
 
     configure_logs("control")
+    gc.freeze()  # as every role does
+    settings = LiveSettings(check_settings(DEFAULTS | shop.tree_of(Path(folder), **probe)))
     with patch("control.plane.sending_through", lambda _: send):
-        async with ControlPlane(LiveSettings(settings_of(Path(folder), probe)), token=TOKEN):
+        async with ControlPlane(settings, token=TOKEN):
             await asyncio.Event().wait()
 
 
@@ -134,24 +81,36 @@ def progress(folder: Path) -> tuple[ProbePass, float | None]:
     return ProbePass.FromString(data), seconds
 
 
-def night(folder: Path, urls: int, concurrency: int, batch: int) -> None:
-    probe = {"rate_per_second": 1e9, "concurrency": concurrency, "batch": batch}
+def watch(child: subprocess.Popen[bytes], folder: Path, last_row: float) -> None:
+    """Until the pass is finished, or has come to that row."""
+    process, first_row = psutil.Process(child.pid), progress(folder)[0].cursor
+    samples = []
+    while True:
+        time.sleep(0.25)
+        assert child.poll() is None, "the control plane died"
+        report, seconds = progress(folder)
+        if report.cursor > first_row:
+            samples.append((report.cursor, sum(process.cpu_times()[:2]), process.memory_info().rss))
+        if seconds or report.cursor >= last_row:
+            break
+    rows, cpu, memory = zip(*samples, strict=True)
+    print(
+        f"row {rows[-1]:,}: {memory[len(memory) // 2] >> 20} MB halfway, {max(memory) >> 20} at"
+        f" most; {(cpu[-1] - cpu[0]) / max(1, rows[-1] - rows[0]) * 1e6:.0f} µs of CPU a URL",
+        flush=True,
+    )
+
+
+def night(folder: Path, urls: int, probe: dict[str, float]) -> None:
     for share in (*KILLS, 2):
-        child, memory = start(folder, probe, CHANGED_TENTHS, 0), []
+        child = start(folder, probe | {"rate_per_second": 1e9}, CHANGED_TENTHS, 0)
         try:
-            while True:
-                time.sleep(0.25)
-                report, seconds = progress(folder)
-                assert child.poll() is None, "the control plane died"
-                memory.append(psutil.Process(child.pid).memory_info().rss >> 20)
-                if seconds or report.cursor >= share * urls:
-                    break
+            watch(child, folder, share * urls)
         finally:
             child.kill()
             child.wait()
-        print(
-            f"row {report.cursor:,}: {memory[len(memory) // 2]} MB halfway, {max(memory)} at most"
-        )
+    report, seconds = progress(folder)
+    assert seconds is not None
     [marked] = ask(folder, "SELECT count(*) FROM targets WHERE changed_at IS NOT NULL")
     [right] = ask(
         folder,
@@ -166,12 +125,13 @@ def night(folder: Path, urls: int, concurrency: int, batch: int) -> None:
         f" most in flight {report.most_actions_in_flight}"
     )
     assert marked == right == report.triggered == urls * CHANGED_TENTHS // 10
+    assert (report.probed, report.errors, report.resumes) == (urls, 0, len(KILLS))
 
 
 def pace(folder: Path, urls: int) -> None:
     folders = {tenths: folder / str(tenths) for tenths in (0, CHANGED_TENTHS)}
     for each in folders.values():
-        fill(each, urls)
+        shop.fill(each, urls)
     children = [start(each, {}, tenths, ORIGIN_SECONDS) for tenths, each in folders.items()]
     try:
         while not all(progress(each)[1] for each in folders.values()):
@@ -187,29 +147,69 @@ def pace(folder: Path, urls: int) -> None:
     print(f"ratio {results[1][1] / results[0][1]:.3f}")
 
 
+def requests_of_a_page(n: int) -> list[ObservedRequest]:
+    """A shell, a product with 12 variants, and a menu of 40 links that every page asks for."""
+    variants = [{"sku": f"{n}-{v}", "size": v, "stock": n % 9 + v} for v in range(12)]
+    product = orjson.loads(shop.answer_for(n)) | {"variants": variants}
+    menu = [{"label": f"Aisle {v}", "path": f"/aisles/{v}"} for v in range(40)]
+    document = {"content_type": "text/html", "is_document": True}
+    return [
+        shop.observed(shop.key_of(n), SHELL.format("app").encode(), **document),
+        shop.observed(shop.api_of(n), orjson.dumps(product)),
+        shop.observed(f"{shop.SITE}/api/menu", orjson.dumps(menu)),
+    ]
+
+
+async def commit_results(folder: Path, urls: int, *, learn: bool) -> list[float]:
+    """CPU seconds for each first result, and for each unchanged one after it."""
+    seen = [shop.rendered(n, *requests_of_a_page(n)) for n in range(urls)]
+    async with Control(SYSTEM_CLOCK, **shop.tree_of(folder, learn=learn)) as control:
+        store, costs = control.plane.store, []
+        await store.write(shop.list_products, urls)
+        for _ in range(2):
+            spent = 0.0
+            while grants := await control.claim(RESULTS_PER_COMMIT):
+                began = time.process_time()
+                await control.deliver_all({g: seen[shop.number_in(g.key)] for g in grants})
+                spent += time.process_time() - began
+            costs.append(spent / urls)
+            await control.mark_changed(*map(shop.key_of, range(urls)))
+    return costs
+
+
+def learning(folder: Path, urls: int) -> None:
+    for learn in (False, True):
+        first, again = uvloop.run(commit_results(folder / str(learn), urls, learn=learn))
+        print(f"learn {learn}: {first * 1e6:.0f} µs a first result, {again * 1e6:.0f} µs a repeat")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=("night", "pace", "serve"))
+    parser.add_argument("part", choices=("night", "pace", "learning", "serve"))
     parser.add_argument("--urls", type=int)
-    parser.add_argument("--concurrency", type=int, default=8)
-    parser.add_argument("--batch", type=int, default=100)
+    parser.add_argument("--concurrency", type=int)
+    parser.add_argument("--batch", type=int)
     parser.add_argument("--keep", type=Path, help="keep the filled store here, and reuse it")
     parser.add_argument("--terms", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.part == "serve":
         uvloop.run(serve(*orjson.loads(arguments.terms)))
+    configure_logs("benchmark", "warning")
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch) / "data"
-        if arguments.part == "pace":
-            pace(folder, arguments.urls or 1000)
+        if arguments.part != "night":
+            {"pace": pace, "learning": learning}[arguments.part](folder, arguments.urls or 1000)
             return
         urls = arguments.urls or 1_160_000
-        filled = (arguments.keep or Path(scratch)) / f"filled-{urls}"
-        if not filled.exists():
-            fill(filled, urls)
-        shutil.copytree(filled, folder)
+        if arguments.keep:
+            if not (filled := arguments.keep / f"filled-{urls}").exists():
+                shop.fill(filled, urls)
+            shutil.copytree(filled, folder)
+        else:
+            shop.fill(folder, urls)
         os.sync()
-        night(folder, urls, arguments.concurrency, arguments.batch)
+        given = {name: getattr(arguments, name) for name in ("concurrency", "batch")}
+        night(folder, urls, {name: value for name, value in given.items() if value})
 
 
 if __name__ == "__main__":
