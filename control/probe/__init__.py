@@ -24,4 +24,6 @@ Running parts:
     canary      notices a change of most pages at once
     deploys     notices a new script bundle
     hook        the HTTP endpoint for declared changes
+
+Code that runs for every URL reads a repeated protobuf field as `field[:]`, in half the time.
 """

@@ -16,6 +16,7 @@ from control.probe.fields import (
     document_fields,
     json_fields,
     matcher,
+    moved,
     number_of,
     select,
     selector_fields,
@@ -73,8 +74,12 @@ class Seen(NamedTuple):
         )
 
 
-def sums_of(answer: Answer) -> Checksums:
-    return dict(zip(answer.fields[:], answer.values[:], strict=True))
+def moved_since(old: Answer, seen: Seen) -> set[int]:
+    return moved(_sums_of(old), seen.sums)
+
+
+def moved_between(old: Answer, new: Answer) -> set[int]:
+    return set() if old == new else moved(_sums_of(old), _sums_of(new))
 
 
 def read_learned(reply: Reply, settings: ProbeSettings, *, is_document: bool) -> Seen:
@@ -121,6 +126,10 @@ def require_comparable(old: Answer, seen: Seen) -> None:
     for name in ("errors[].message", "error", "error.message"):
         if name in seen.fields and any(seen.fields[name]) and number_of(name) not in old.fields:
             raise ProbeError("the answer reports errors")
+
+
+def _sums_of(answer: Answer) -> Checksums:
+    return dict(zip(answer.fields[:], answer.values[:], strict=True))
 
 
 def _require_success(reply: Reply) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 from zlib import crc32
 
-from control.probe.learning import after_render
+from control.probe.learning import Learner
 from control.probe.rules import Rulebook, path_of
 from control.schedule.target import Target
 from control.store import Transaction
@@ -60,7 +60,7 @@ def subjects(tx: Transaction, ids: Sequence[int]) -> list[Subject]:
 
 def shared_requests(tx: Transaction, among: Iterable[Subject], known: Collection[int]) -> list[int]:
     """Variants of a page differ only in their query, and sharing among those does not count."""
-    asked = {watch.id for subject in among for watch in subject.baseline.watches if watch.id}
+    asked = {watch.id for subject in among for watch in subject.baseline.watches[:] if watch.id}
     return tx.db.column(
         "SELECT request FROM watched_requests WHERE request IN :requests"
         " GROUP BY request HAVING count(DISTINCT path) >= :many",
@@ -85,13 +85,21 @@ def put(tx: Transaction, written: Iterable[tuple[int, Baseline, int]]) -> None:
     )
 
 
+def note_probed(tx: Transaction, ids: list[int]) -> None:
+    tx.db.run(
+        "UPDATE baselines SET probed_at = :now WHERE target_id IN :ids AND probed_at IS NOT NULL",
+        now=tx.now,
+        ids=ids,
+    )
+
+
 class BaselineWriter:
     """Collects the baselines of a batch of results, to commit with their pages."""
 
     def __init__(self, tx: Transaction, ids: Sequence[int]) -> None:
         query = "SELECT target_id, data FROM baselines WHERE target_id IN :ids"
         self._tx = tx
-        self._book = Rulebook(tx.settings)
+        self._learner = Learner(Rulebook(tx.settings), tx.now)
         self._old = {i: Baseline.FromString(data) for i, data in tx.db.rows(query, ids=list(ids))}
         self._new: dict[Target, Baseline | None] = {}
 
@@ -99,7 +107,7 @@ class BaselineWriter:
         """While one device keeps an older page, the older baseline has to stay too."""
         old = self._old.get(row.id)
         if devices and (whole or old is None):
-            new = after_render(old, row.key, devices, self._book, self._tx.now)
+            new = self._learner.after_render(old, row.key, devices)
             if new or old:
                 self._new[row] = new
 
@@ -134,9 +142,10 @@ def _requests(baseline: Baseline | None) -> set[int]:
 
 
 def _subjects(tx: Transaction, clause: str, **parameters: object) -> list[Subject]:
+    rows = tx.db.rows(f"{_SUBJECTS} {clause}", **parameters)
     found = {
-        row[0]: Subject._make((*row, Baseline.FromString(data or b""), []))
-        for *row, data in tx.db.rows(f"{_SUBJECTS} {clause}", **parameters)
+        i: Subject(i, key, route, revision, acted_in, Baseline.FromString(data or b""), [])
+        for i, key, route, revision, acted_in, data in rows
     }
     for target_id, facts in tx.db.rows(_RIGHT_PAGES, ids=list(found)):
         if facts not in found[target_id].facts:

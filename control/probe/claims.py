@@ -31,9 +31,12 @@ def disagreement(page: Sequence[ProductOffer], origin: Sequence[ProductOffer]) -
     return ""
 
 
-def find_price_fields(fields: Mapping[str, list[Any]], page: Sequence[ProductOffer]) -> list[int]:
+def prices_shown(page: Sequence[ProductOffer]) -> set[Decimal]:
+    return {amount for offer in page for amount in _amounts(offer.price)}
+
+
+def find_price_fields(fields: Mapping[str, list[Any]], shown: set[Decimal]) -> list[int]:
     """The fields of an answer that the page took a price from."""
-    shown = {amount for offer in page for amount in _amounts(offer.price)}
     return [
         number_of(name)
         for name, values in fields.items()

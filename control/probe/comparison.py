@@ -93,12 +93,12 @@ def _judge(subject: Subject, looks: Mapping[int, Look], recipe: int) -> Finding:
     soft: list[str] = []
     answers: dict[int, Answer] = {}
     mismatch = ""
-    for watch in old.watches:
+    for watch in old.watches[:]:
         if (look := looks.get(watch.id)) is None or look.failure:
             continue
         answer, prices = watch.answer, watch.price_fields[:]
         if seen := look.seen:
-            numbers = set(look.differing).difference(watch.noise, look.noise)
+            numbers = set(look.differing).difference(look.noise, watch.noise[:])
             if recipe != old.recipe and STATUS not in seen.fields:
                 numbers = {n for n in numbers if n in seen.sums and n in answer.fields}
             if numbers or seen.offers or not look.differing.isdisjoint(prices):
@@ -176,7 +176,7 @@ def _change(outcome: Outcome, reason: str, new: Baseline) -> Finding:
 
 def _with_answers(old: Baseline, answers: Mapping[int, Answer]) -> Baseline:
     new = _copy(old)
-    for watch in new.watches:
+    for watch in new.watches[:]:
         if watch.id in answers:
             if not watch.HasField("rendered"):
                 watch.rendered.CopyFrom(watch.answer)

@@ -1,56 +1,44 @@
 """What finding no change does to a URL: it heals an invalidated page, and may postpone a render."""
 
-from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
 from control.invalidation.scopes import invalidations, latest_covering
 from control.probe import baselines
+from control.probe.baselines import Subject
+from control.probe.comparison import Finding, Outcome
 from control.results import pages
 from control.schedule import targets
 from control.schedule.cadence import spread
 from control.schedule.target import NOT_A_PAGE, State, Target
 from control.store import Transaction
 
-
-class Confirmation(NamedTuple):
-    """The origin still gives the answers that these pages were made from."""
-
-    target_id: int
-    route: str
-    revision: int
-    digests: Collection[str]
-    asked_at: float
+type Probed = tuple[Subject, Finding]
 
 
-def note_probed(tx: Transaction, ids: list[int]) -> None:
-    tx.db.run(
-        "UPDATE baselines SET probed_at = :now WHERE target_id IN :ids AND probed_at IS NOT NULL",
-        now=tx.now,
-        ids=ids,
-    )
-
-
-def confirm(tx: Transaction, confirmations: Sequence[Confirmation]) -> tuple[int, int]:
-    """Returns how many URLs were healed, and how many postponed."""
+def confirm(tx: Transaction, probed: Sequence[Probed]) -> tuple[int, int]:
+    """Note the URLs that answered. Returns how many were healed, and how many postponed."""
+    agreed = {subject.id: (subject, finding) for subject, finding in probed if finding.asked_at}
+    baselines.note_probed(tx, list(agreed))
     scopes, max_age = invalidations(tx), tx.settings.probe.postpone_up_to
-    useful = {c.target_id: c for c in confirmations if max_age or latest_covering(c.route, scopes)}
-    if not useful:
+    if not (scopes or max_age):
         return 0, 0
-    rows = targets.lock(tx, list(useful))
-    revisions, stored = baselines.revisions(tx, list(useful)), pages.load(tx, list(useful))
+    ids = [i for i, (s, _) in agreed.items() if max_age or latest_covering(s.route, scopes)]
+    rows = targets.lock(tx, ids)
+    revisions, stored = baselines.revisions(tx, ids), pages.load(tx, ids)
     healed = postponed = 0
     edits, rewritten = [], []
     for row in rows:
-        confirmation, before = useful[row.id], stored[row.id]
-        if revisions.get(row.id) != confirmation.revision:
+        (subject, finding), before = agreed[row.id], stored[row.id]
+        if not _vouches(subject, finding, revisions.get(row.id)):
             continue
+        digests = (finding.baseline or subject.baseline).pages
         vouched = {
             device: page
             for device, page in before.items()
-            if page.generation == row.generation and page.digest in confirmation.digests
+            if page.generation == row.generation and page.digest in digests
         }
         invalidated_at = latest_covering(row.route, scopes)
-        healed += _heal(tx, row, vouched, invalidated_at, confirmation.asked_at)
+        healed += _heal(tx, row, vouched, invalidated_at, finding.asked_at)
         new = row
         if max_age and vouched.keys() >= set(tx.settings.devices.default):
             new = _postpone(row, vouched, max_age, tx.now)
@@ -60,6 +48,14 @@ def confirm(tx: Transaction, confirmations: Sequence[Confirmation]) -> tuple[int
     pages.put(tx, rewritten)
     targets.save(tx, edits, "the probe found it unchanged")
     return healed, postponed
+
+
+def _vouches(subject: Subject, finding: Finding, revision: int | None) -> bool:
+    """Whether the origin still gives the answers that the baseline's pages were made from."""
+    baseline = finding.baseline or subject.baseline
+    is_current = revision == subject.revision + (finding.baseline is not None)
+    is_doubted = baseline.partial or finding.outcome is Outcome.MISMATCHED
+    return is_current and baseline.vouches and not is_doubted
 
 
 def _heal(

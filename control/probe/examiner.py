@@ -12,10 +12,10 @@ from control.probe.answers import (
     Reply,
     Request,
     Seen,
+    moved_since,
     read_by_rule,
     read_learned,
     require_comparable,
-    sums_of,
 )
 from control.probe.baselines import Subject
 from control.probe.comparison import (
@@ -27,7 +27,7 @@ from control.probe.comparison import (
 )
 from control.probe.fetcher import Fetcher
 from control.probe.fields import moved, with_aspects
-from control.probe.learning import request_of
+from control.probe.learning import request_of, worth_asking
 from control.probe.noise import VOTES_TO_SETTLE, NoiseMemory
 from control.probe.rules import Rulebook, Ruled
 from control.store import Store, Transaction
@@ -97,33 +97,26 @@ class Examiner:
         look = await self._fetch(subject, ruled.request, read, old)
         if old and look.seen and not look.seen.fields:
             raise ProbeError("the answer has none of the rule's fields")
-        return (
-            look._replace(differing=moved(sums_of(old), look.seen.sums))
-            if old and look.seen
-            else look
-        )
+        return look._replace(differing=moved_since(old, look.seen)) if old and look.seen else look
 
     async def _look_at_each(self, subject: Subject) -> dict[int, Look]:
-        """The document is asked for only when no request of the page's own can speak for it."""
-        watches = subject.baseline.watches
-        has_own = any(not w.is_document and w.id not in self._shared for w in watches)
-        is_current = subject.baseline.recipe == self._book.learned_recipe
         looks = {}
-        for watch in watches:
+        for watch in worth_asking(subject.baseline, self._shared):
+            look_at = self._look_at_shared if watch.id in self._shared else self._look_at_own
             try:
-                if watch.id in self._shared:
-                    looks[watch.id] = await self._look_at_shared(subject, watch)
-                elif not (watch.is_document and has_own):
-                    look = await self._repeat(subject, watch, watch.answer if is_current else None)
-                    if look.seen:
-                        differing = _compare(watch, look.seen)
-                        suspects = differing.difference(watch.noise)
-                        noise = await self._sift(subject, watch, look, suspects)
-                        look = Look(look.seen, look.asked_at, differing, noise)
-                    looks[watch.id] = look
+                looks[watch.id] = await look_at(subject, watch)
             except ProbeError as error:
                 looks[watch.id] = Look(None, 0.0, failure=f"{watch.url[:200]}: {error}")
         return looks
+
+    async def _look_at_own(self, subject: Subject, watch: Watch) -> Look:
+        old, is_current = watch.answer, subject.baseline.recipe == self._book.learned_recipe
+        look = await self._repeat(subject, watch, old if is_current else None)
+        if look.seen is None:
+            return look
+        differing = _compare(old, look.seen)
+        noise = await self._sift(subject, watch, look, differing.difference(watch.noise[:]))
+        return Look(look.seen, look.asked_at, differing, noise)
 
     async def _look_at_shared(self, subject: Subject, watch: Watch) -> Look:
         shared, now = self._shared_answer(watch.id), self._store.clock.now()
@@ -139,7 +132,7 @@ class Examiner:
                 raise ProbeError(look.failure)
             if subject.baseline.rendered_at > look.asked_at:  # the page has the later news
                 return look._replace(seen=None)
-            differing = _compare(watch, look.seen)
+            differing = _compare(watch.answer, look.seen)
             if suspects := differing.difference(watch.noise, shared.sifted, shared.noise):
                 shared.noise |= await self._sift(subject, watch, look, suspects)
                 shared.sifted |= suspects
@@ -150,7 +143,7 @@ class Examiner:
     ) -> set[int]:
         """Find the noise among the fields that moved."""
         endpoint = self._noise.of(subject.route, watch, shared=look.shared)
-        noise = endpoint.noise_among(suspects, watch.price_fields, look.asked_at)
+        noise = endpoint.noise_among(suspects, watch.price_fields[:], look.asked_at)
         if noise is None:
             assert look.seen is not None
             noise = await self._recheck(subject, watch, look.seen, suspects)
@@ -196,6 +189,6 @@ class Examiner:
         return Look(read(reply) if is_small else await asyncio.to_thread(read, reply), asked_at)
 
 
-def _compare(watch: Watch, seen: Seen) -> set[int]:
-    require_comparable(watch.answer, seen)
-    return moved(sums_of(watch.answer), seen.sums)
+def _compare(old: Answer, seen: Seen) -> set[int]:
+    require_comparable(old, seen)
+    return moved_since(old, seen)

@@ -3,7 +3,8 @@
 import gzip
 import re
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from functools import cache, partial
 from hashlib import blake2b
 
 from control.probe import claims
@@ -13,14 +14,13 @@ from control.probe.answers import (
     Reply,
     Request,
     Seen,
+    moved_between,
     read_by_rule,
     read_learned,
-    sums_of,
 )
-from control.probe.fields import field_of, moved, number_of
+from control.probe.fields import field_of, number_of
 from control.probe.rules import Rulebook, Ruled, path_of
 from prerender_core.markup import parse_html
-from prerender_core.settings.probe import ProbeSettings
 from protos.baseline_pb2 import Answer, Baseline, Watch
 from protos.render_pb2 import DeviceResult, Facts, ObservedRequest, Snapshot
 
@@ -36,34 +36,71 @@ _NOT_REPEATED = re.compile(
 _NOT_WORDS = re.compile(r"@|^(?:meta|title)\b")
 
 
-def after_render(
-    old: Baseline | None, key: str, devices: Sequence[DeviceResult], book: Rulebook, now: float
-) -> Baseline | None:
-    """None if there is nothing to keep."""
-    snapshots = [device.snapshot for device in devices if device.HasField("snapshot")]
-    observed: dict[int, ObservedRequest] = {}
-    for device in devices:
-        for request in device.observations.requests:
-            observed.setdefault(request_id(request.method, request.url, request.body), request)
-    new = Baseline(pages=[snapshot.digest for snapshot in snapshots], vouches=True, rendered_at=now)
-    if document := next((each for each in observed.values() if each.is_document), None):
-        new.bundle = bundle_checksum(asset_urls(document.response))
-    if ruled := book.find(key):
-        _follow_rule(new, old, ruled, observed)
-    elif observed and book.settings.probe.learn:
-        new.recipe = book.learned_recipe
-        new.partial = any(device.observations.incomplete for device in devices)
-        _learn(new, old, observed, snapshots, book.settings.probe)
-    else:
-        return None
-    if old and (old.awaits_render or old.mismatch):  # whatever disagrees now has survived a render
-        found = (
-            claims.disagreement(snapshot.facts.offers, watch.answer.offers)
-            for watch in new.watches
-            for snapshot in snapshots
-        )
-        new.mismatch = next(filter(None, found), "")
-    return new
+class Learner:
+    """One for each batch of results, so that a shell or an answer that pages share is read once."""
+
+    def __init__(self, book: Rulebook, now: float) -> None:
+        self._book = book
+        self._now = now
+        self._read = cache(partial(read_learned, settings=book.settings.probe))
+        self._bundle_of = cache(lambda html: bundle_checksum(asset_urls(html)))
+
+    def after_render(
+        self, old: Baseline | None, key: str, devices: Sequence[DeviceResult]
+    ) -> Baseline | None:
+        """None if there is nothing to keep."""
+        ruled = self._book.find(key)
+        if not (ruled or self._book.settings.probe.learn):
+            return None
+        snapshots = [device.snapshot for device in devices if device.HasField("snapshot")]
+        observed = _distinct_requests(devices)
+        new = Baseline(pages=[s.digest for s in snapshots], vouches=True, rendered_at=self._now)
+        if document := next((each for each in observed.values() if each.is_document), None):
+            new.bundle = self._bundle_of(document.response)
+        if ruled:
+            _follow_rule(new, old, ruled, observed)
+        elif observed:
+            new.recipe = self._book.learned_recipe
+            new.partial = any(device.observations.incomplete for device in devices)
+            answers = self._learn(new, observed, snapshots[0].facts if snapshots else Facts())
+            if old and not old.rule:
+                _relearn(new, old, answers, snapshots)
+        else:
+            return None
+        if old and (old.awaits_render or old.mismatch):
+            new.mismatch = _surviving_mismatch(new, snapshots)
+        return new
+
+    def _learn(
+        self, new: Baseline, observed: dict[int, ObservedRequest], facts: Facts
+    ) -> dict[int, Seen]:
+        """Add a watch for each request that can be repeated. Returns their answers."""
+        answers: dict[int, Seen] = {}
+        for number, request in observed.items():
+            try:
+                answers[number] = self._read(_reply(request), is_document=request.is_document)
+            except ProbeError:  # a visitor's 401 holds no content, but a redirect leads to some
+                new.partial |= request.status in REDIRECTS
+        has_data = any(not observed[number].is_document for number in answers)
+        prices = claims.prices_shown(facts.offers)
+        for number, seen in answers.items():
+            request = observed[number]
+            if request.is_document and 2 * _words(seen) < facts.words:  # only a shell
+                if has_data:
+                    continue
+                new.partial = True
+            price_fields = claims.find_price_fields(seen.fields, prices)
+            new.watches.add(
+                id=number,
+                method=request.method,
+                url=request.url,
+                headers=[h for h in request.headers if not _NOT_REPEATED.fullmatch(h.name)],
+                body=request.body and zlib.compress(request.body),
+                is_document=request.is_document,
+                answer=seen.as_answer(price_fields),
+                price_fields=price_fields,
+            )
+        return answers
 
 
 def request_id(method: str, url: str, body: bytes) -> int:
@@ -71,8 +108,15 @@ def request_id(method: str, url: str, body: bytes) -> int:
     return int.from_bytes(digest, signed=True)
 
 
+def worth_asking(baseline: Baseline, shared: Collection[int]) -> list[Watch]:
+    """The document is asked for only when no request of the page's own can speak for it."""
+    watches = baseline.watches[:]
+    data = [watch for watch in watches if not watch.is_document]
+    return data if len(data) == len(watches) or any(w.id not in shared for w in data) else watches
+
+
 def request_of(watch: Watch) -> Request:
-    headers = {header.name: header.value for header in watch.headers}
+    headers = {header.name: header.value for header in watch.headers[:]}
     return Request(watch.method, watch.url, headers, watch.body and zlib.decompress(watch.body))
 
 
@@ -84,6 +128,23 @@ def bundle_checksum(urls: Sequence[str]) -> int:
     return zlib.crc32("\n".join(urls).encode())
 
 
+def _distinct_requests(devices: Sequence[DeviceResult]) -> dict[int, ObservedRequest]:
+    observed: dict[int, ObservedRequest] = {}
+    for device in devices:
+        for request in device.observations.requests:
+            observed.setdefault(request_id(request.method, request.url, request.body), request)
+    return observed
+
+
+def _surviving_mismatch(new: Baseline, snapshots: Sequence[Snapshot]) -> str:
+    found = (
+        claims.disagreement(snapshot.facts.offers, watch.answer.offers)
+        for watch in new.watches
+        for snapshot in snapshots
+    )
+    return next(filter(None, found), "")
+
+
 def _follow_rule(
     new: Baseline, old: Baseline | None, ruled: Ruled, observed: dict[int, ObservedRequest]
 ) -> None:
@@ -93,7 +154,7 @@ def _follow_rule(
     answer = _answer_to_the_page(ruled, observed)
     disputes = kept.disputes if kept else 0
     if answer and kept and kept.HasField("rendered") and disputes < DISPUTES_TO_ACCEPT:
-        disputes = disputes + 1 if moved(sums_of(kept.answer), sums_of(answer)) else 0
+        disputes = disputes + 1 if moved_between(kept.answer, answer) else 0
     if answer and disputes < DISPUTES_TO_ACCEPT:
         new.watches.add(answer=answer, disputes=disputes)
     elif kept:
@@ -113,49 +174,12 @@ def _answer_to_the_page(ruled: Ruled, observed: dict[int, ObservedRequest]) -> A
     return seen.as_answer() if seen.fields else None
 
 
-def _learn(
-    new: Baseline,
-    old: Baseline | None,
-    observed: dict[int, ObservedRequest],
-    snapshots: Sequence[Snapshot],
-    settings: ProbeSettings,
-) -> None:
-    facts = snapshots[0].facts if snapshots else Facts()
-    answers: dict[int, Seen] = {}
-    for number, request in observed.items():
-        try:
-            reply = _reply(request)
-            answers[number] = read_learned(reply, settings, is_document=request.is_document)
-        except ProbeError:  # a visitor's 401 holds no content, but a redirect leads to some
-            new.partial |= request.status in REDIRECTS
-    has_data = any(not observed[number].is_document for number in answers)
-    for number, seen in answers.items():
-        request = observed[number]
-        if request.is_document and 2 * _words(seen) < facts.words:  # only a shell
-            if has_data:
-                continue
-            new.partial = True
-        price_fields = claims.find_price_fields(seen.fields, facts.offers)
-        new.watches.add(
-            id=number,
-            method=request.method,
-            url=request.url,
-            headers=[each for each in request.headers if not _NOT_REPEATED.fullmatch(each.name)],
-            body=request.body and zlib.compress(request.body),
-            is_document=request.is_document,
-            answer=seen.as_answer(price_fields),
-            price_fields=price_fields,
-        )
-    if old and not old.rule:
-        _relearn(new, old, answers, snapshots)
-
-
 def _relearn(
     new: Baseline, old: Baseline, answers: dict[int, Seen], snapshots: Sequence[Snapshot]
 ) -> None:
     """Compare the two renders: what each was answered, and what each made of it."""
     pairs = list(_pair_up(old.watches, new.watches))
-    moves = [moved(sums_of(_last_rendered(was)), sums_of(now.answer)) for was, now in pairs]
+    moves = [moved_between(_last_rendered(was), now.answer) for was, now in pairs]
     is_same = bool(snapshots) and new.pages == old.pages and new.recipe == old.recipe
     # When nothing but noise can explain new content, it was not noise.
     misjudged = (
@@ -190,7 +214,7 @@ def _last_rendered(watch: Watch) -> Answer:
 
 def _weigh_dispute(was: Watch, now: Watch, noise: set[int]) -> None:
     """The probe saw a change, and the page is the same. Did the render see that change?"""
-    is_disputed = moved(sums_of(was.answer), sums_of(now.answer)) - noise
+    is_disputed = moved_between(was.answer, now.answer) - noise
     now.disputes = was.disputes + 1 if is_disputed else 0
     if now.disputes >= DISPUTES_TO_ACCEPT:
         now.rendered.CopyFrom(now.answer)
@@ -199,6 +223,8 @@ def _weigh_dispute(was: Watch, now: Watch, noise: set[int]) -> None:
 
 def _unshown(numbers: set[int], seen: Seen, snapshot: Snapshot) -> Iterator[int]:
     """One item of a list can move unseen while the page shows another, so lists must be absent."""
+    if not numbers:
+        return
     lists = {number_of(name): values for name, values in seen.fields.items() if len(values) > 1}
     html = ""
     for number in numbers:

@@ -52,6 +52,12 @@ def first_in_line(tx: Transaction) -> int | None:
     return first
 
 
+def state_of_unfinished(tx: Transaction, pass_id: int) -> str:
+    if not tx.settings.probe.enabled:
+        return "suspended"
+    return "running" if pass_id == first_in_line(tx) else "waiting"
+
+
 def is_reseeding(tx: Transaction, route: str) -> bool:
     return bool(
         tx.db.row(
@@ -106,7 +112,6 @@ def finish(tx: Transaction, report: ProbePass) -> None:
 
 def read(tx: Transaction, pass_id: int | None = None) -> list[ProbePass]:
     """One pass, or all that are kept, newest first."""
-    first, enabled = first_in_line(tx), tx.settings.probe.enabled
     reports = []
     for number, started_by, scope, dry_run, reseed, *moments, progress in tx.db.rows(
         "SELECT id, started_by, scope, dry_run, reseed, started_at, heartbeat_at, finished_at,"
@@ -117,12 +122,7 @@ def read(tx: Transaction, pass_id: int | None = None) -> list[ProbePass]:
         report = ProbePass.FromString(progress)
         report.id, report.started_by, report.scope = number, started_by, scope
         report.dry_run, report.reseed = bool(dry_run), bool(reseed)
-        if finished_at is not None:
-            report.state = "finished"
-        elif not enabled:
-            report.state = "suspended"
-        else:
-            report.state = "running" if number == first else "waiting"
+        report.state = state_of_unfinished(tx, number) if finished_at is None else "finished"
         if report.state != "running":
             report.actions_in_flight = 0
         if started_at is not None or heartbeat_at is not None:

@@ -3,6 +3,7 @@
 from control.probe import baselines, canary, deploys, passes
 from control.probe.baselines import PROBED
 from control.probe.fields import field_of
+from control.probe.learning import worth_asking
 from control.probe.rules import Rulebook
 from control.probe.timing import next_start, period
 from control.schedule.target import Target
@@ -62,11 +63,8 @@ def watching(tx: Transaction, target: Target) -> Watching:
     elif baseline.watches and not baseline.rule and tx.settings.probe.learn:
         report.mode = "unwatched" if baseline.partial else "learned"
         shared = baselines.shared_requests(tx, found, ())
-        has_own = any(not w.is_document and w.id not in shared for w in baseline.watches)
         report.requests.extend(
-            _described(watch, shared=watch.id in shared)
-            for watch in baseline.watches
-            if not (watch.is_document and has_own)
+            _described(watch, shared=watch.id in shared) for watch in worth_asking(baseline, shared)
         )
     return report
 

@@ -1,7 +1,7 @@
 """One pass: its fetchers, the action slots beside them, and the heartbeat."""
 
 import asyncio
-from collections import deque
+from collections import Counter, defaultdict, deque
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -11,7 +11,7 @@ from control.probe import baselines, confirming, passes
 from control.probe.acting import Action, Actor
 from control.probe.baselines import Subject
 from control.probe.comparison import Finding, Outcome
-from control.probe.confirming import Confirmation
+from control.probe.confirming import Probed
 from control.probe.examiner import Examiner
 from control.store import Store, Transaction
 from prerender_core.telemetry.catalogue import PROBES
@@ -58,9 +58,10 @@ class Walk:
         self._probes = meters.values(PROBES)
         self._report = report
         self._requests_before = report.requests
+        self._examples = Counter(example.outcome for example in report.examples)
         self._to_probe: asyncio.Queue[_Step] = asyncio.Queue()
         self._ahead: deque[_Step] = deque()
-        self._done: list[tuple[Subject, Finding]] = []
+        self._done: list[Probed] = []
         """Those that the cursor may now pass."""
         self._worth_a_heartbeat = asyncio.Event()
         self._waiting = 0
@@ -165,9 +166,7 @@ class Walk:
     async def _heartbeat(self) -> bool:
         """Returns whether the pass goes on."""
         report, done, self._done = self._report, self._done, []
-        for subject, finding in done:
-            self._probes[(finding.outcome,)] += 1
-            _count(report, subject, finding)
+        self._count(done)
         self._count_waiting(0)
         report.actions_in_flight = self._actor.in_flight
         report.requests = self._requests_before + self._examiner.requests
@@ -175,35 +174,30 @@ class Walk:
         report.healed, report.postponed = stored.healed, stored.postponed
         return stored.state == "running"
 
+    def _count(self, done: list[Probed]) -> None:
+        report = self._report
+        by_outcome: defaultdict[Outcome, list[Probed]] = defaultdict(list)
+        for probed in done:
+            by_outcome[probed[1].outcome].append(probed)
+        for outcome, group in by_outcome.items():
+            self._probes[(outcome,)] += len(group)
+            for name in _COUNTED_AS[outcome]:
+                setattr(report, name, getattr(report, name) + len(group))
+            for subject, finding in group[: EXAMPLES_PER_OUTCOME - self._examples[outcome]]:
+                if finding.reason:
+                    report.examples.add(key=subject.key, outcome=outcome, reason=finding.reason)
+                    self._examples[outcome] += 1
+        if done:
+            report.cursor = done[-1][0].id
 
-def _count(report: ProbePass, subject: Subject, finding: Finding) -> None:
-    report.cursor = subject.id
-    for name in _COUNTED_AS[finding.outcome]:
-        count = getattr(report, name) + 1
-        setattr(report, name, count)
-    if finding.reason and count <= EXAMPLES_PER_OUTCOME:
-        report.examples.add(key=subject.key, outcome=finding.outcome, reason=finding.reason)
 
-
-def _store_progress(
-    tx: Transaction, progress: bytes, done: list[tuple[Subject, Finding]]
-) -> ProbePass:
+def _store_progress(tx: Transaction, progress: bytes, done: list[Probed]) -> ProbePass:
     """It works on a copy of the report, because a transaction may run twice."""
     report = ProbePass.FromString(progress)
     if not report.dry_run:
-        agreed = [(subject, finding) for subject, finding in done if finding.asked_at]
-        confirming.note_probed(tx, [subject.id for subject, _ in agreed])
-        confirmations = [_confirmation(subject, finding) for subject, finding in agreed]
-        healed, postponed = confirming.confirm(tx, list(filter(None, confirmations)))
+        healed, postponed = confirming.confirm(tx, done)
         report.healed += healed
         report.postponed += postponed
     passes.save(tx, report)
-    return passes.read(tx, report.id)[0]
-
-
-def _confirmation(subject: Subject, finding: Finding) -> Confirmation | None:
-    baseline = finding.baseline or subject.baseline
-    if baseline.partial or not baseline.vouches or finding.outcome is Outcome.MISMATCHED:
-        return None
-    revision = subject.revision + (finding.baseline is not None)
-    return Confirmation(subject.id, subject.route, revision, baseline.pages, finding.asked_at)
+    report.state = passes.state_of_unfinished(tx, report.id)
+    return report
