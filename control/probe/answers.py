@@ -61,17 +61,18 @@ class Seen(NamedTuple):
     offers: Sequence[ProductOffer] = ()
     soft: Sequence[int] = ()
 
-    def as_answer(self, price_fields: Collection[int] = ()) -> Answer:
-        return Answer(
-            status=self.reply.status,
-            etag=self.reply.etag,
-            last_modified=self.reply.last_modified,
-            fields=list(self.sums),
-            values=list(self.sums.values()),
-            offers=claims.offers_in(self.fields, price_fields) if price_fields else self.offers,
-            is_json=self.is_json,
-            soft_fields=self.soft,
-        )
+    def stated_offers(self, price_fields: Collection[int]) -> Sequence[ProductOffer]:
+        return claims.offers_in(self.fields, price_fields) if price_fields else self.offers
+
+    def store_in(self, answer: Answer, price_fields: Collection[int] = ()) -> None:
+        reply = self.reply
+        answer.Clear()
+        answer.status, answer.is_json = reply.status, self.is_json
+        answer.etag, answer.last_modified = reply.etag, reply.last_modified
+        answer.fields.extend(self.sums)
+        answer.values.extend(self.sums.values())
+        answer.offers.extend(self.stated_offers(price_fields))
+        answer.soft_fields.extend(self.soft)
 
 
 def moved_since(old: Answer, seen: Seen) -> set[int]:

@@ -1,6 +1,6 @@
 """What the origin's answers mean for a URL."""
 
-from collections.abc import Mapping, Set
+from collections.abc import Mapping, Sequence, Set
 from datetime import datetime
 from enum import StrEnum
 from typing import Any, NamedTuple
@@ -12,7 +12,8 @@ from control.probe.fields import field_of, number_of
 from control.probe.rules import Ruled
 from control.results.findings import one_line
 from prerender_core.settings.values import HOUR, MINUTE
-from protos.baseline_pb2 import Answer, Baseline, Watch
+from protos.baseline_pb2 import Baseline, Watch
+from protos.render_pb2 import ProductOffer
 
 NAMES_IN_A_REASON = 5
 
@@ -63,12 +64,12 @@ def judge_by_rule(subject: Subject, ruled: Ruled, look: Look) -> Finding:
     new = _copy(old)
     new.rule, new.recipe, new.partial = ruled.rule.name, ruled.recipe, False
     del new.watches[:]
-    answer = new.watches.add(answer=look.seen.as_answer()).answer
-    mismatch = _mismatch(subject, answer)
+    look.seen.store_in(new.watches.add().answer)
+    mismatch = _mismatch(subject, look.seen.offers)
     if mismatch not in ("", old.mismatch):
         return _change(Outcome.CHANGED, mismatch, new)
     # An answer from after the render says nothing of the page, unless their offers agree.
-    new.vouches = bool(answer.offers and any(subject.offers()) and not mismatch)
+    new.vouches = bool(look.seen.offers and any(subject.offers()) and not mismatch)
     new.vouches &= not old.awaits_render
     return Finding(Outcome.SEEDED, "", new, look.asked_at)
 
@@ -83,7 +84,7 @@ def judge_learned(subject: Subject, recipe: int, looks: Mapping[int, Look]) -> F
     new.recipe = recipe
     for watch in new.watches:
         if (look := looks.get(watch.id)) and look.seen:
-            watch.answer.CopyFrom(look.seen.as_answer(watch.price_fields))
+            look.seen.store_in(watch.answer, watch.price_fields)
     return finding if finding.baseline else Finding(Outcome.SEEDED, "", new, finding.asked_at)
 
 
@@ -91,23 +92,20 @@ def _judge(subject: Subject, looks: Mapping[int, Look], recipe: int) -> Finding:
     old = subject.baseline
     hard: list[str] = []
     soft: list[str] = []
-    answers: dict[int, Answer] = {}
+    answers: dict[int, Seen] = {}
     mismatch = ""
     for watch in old.watches[:]:
         if (look := looks.get(watch.id)) is None or look.failure:
             continue
-        answer, prices = watch.answer, watch.price_fields[:]
         if seen := look.seen:
             numbers = set(look.differing).difference(look.noise, watch.noise[:])
             if recipe != old.recipe and STATUS not in seen.fields:
-                numbers = {n for n in numbers if n in seen.sums and n in answer.fields}
-            if numbers or seen.offers or not look.differing.isdisjoint(prices):
-                answer = seen.as_answer(prices)
+                numbers = {n for n in numbers if n in seen.sums and n in watch.answer.fields}
             if numbers:
-                answers[watch.id] = answer
+                answers[watch.id] = seen
                 _sort_changes(numbers, watch, look, hard, soft, learned=not old.rule)
-        if not (hard or mismatch) and look.noise.isdisjoint(prices):
-            mismatch = _mismatch(subject, answer)
+        if not (hard or mismatch):
+            mismatch = _mismatch(subject, _on_offer(watch, look))
 
     if not hard and mismatch not in ("", old.mismatch):
         return _change(Outcome.CHANGED, mismatch, _with_answers(old, answers))
@@ -160,11 +158,21 @@ def _tells_the_time(value: Any, now: float) -> bool:
     return now - HOUR <= seconds <= now + MINUTE
 
 
-def _mismatch(subject: Subject, answer: Answer) -> str:
-    if not answer.offers or subject.baseline.awaits_render:
+def _on_offer(watch: Watch, look: Look) -> Sequence[ProductOffer]:
+    """What the origin offers now. A price that is never the same twice says nothing."""
+    prices = watch.price_fields[:]
+    if not look.noise.isdisjoint(prices):
+        return ()
+    if look.seen and not (prices and look.differing.isdisjoint(prices)):
+        return look.seen.stated_offers(prices)
+    return watch.answer.offers
+
+
+def _mismatch(subject: Subject, stated: Sequence[ProductOffer]) -> str:
+    if not stated or subject.baseline.awaits_render:
         return ""
     for offers in subject.offers():
-        if found := disagreement(offers, answer.offers):
+        if found := disagreement(offers, stated):
             return one_line(found)
     return ""
 
@@ -174,13 +182,13 @@ def _change(outcome: Outcome, reason: str, new: Baseline) -> Finding:
     return Finding(outcome, reason, new)
 
 
-def _with_answers(old: Baseline, answers: Mapping[int, Answer]) -> Baseline:
+def _with_answers(old: Baseline, answers: Mapping[int, Seen]) -> Baseline:
     new = _copy(old)
     for watch in new.watches[:]:
-        if watch.id in answers:
+        if seen := answers.get(watch.id):
             if not watch.HasField("rendered"):
                 watch.rendered.CopyFrom(watch.answer)
-            watch.answer.CopyFrom(answers[watch.id])
+            seen.store_in(watch.answer, watch.price_fields[:])
     return new
 
 

@@ -90,16 +90,16 @@ class Learner:
                     continue
                 new.partial = True
             price_fields = claims.find_price_fields(seen.fields, prices)
-            new.watches.add(
+            watch = new.watches.add(
                 id=number,
                 method=request.method,
                 url=request.url,
                 headers=[h for h in request.headers if not _NOT_REPEATED.fullmatch(h.name)],
                 body=request.body and zlib.compress(request.body),
                 is_document=request.is_document,
-                answer=seen.as_answer(price_fields),
                 price_fields=price_fields,
             )
+            seen.store_in(watch.answer, price_fields)
         return answers
 
 
@@ -171,7 +171,8 @@ def _answer_to_the_page(ruled: Ruled, observed: dict[int, ObservedRequest]) -> A
         seen = read_by_rule(_reply(made), ruled.rule)
     except ProbeError:
         return None
-    return seen.as_answer() if seen.fields else None
+    seen.store_in(answer := Answer())
+    return answer if seen.fields else None
 
 
 def _relearn(
