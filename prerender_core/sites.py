@@ -8,6 +8,7 @@ from prerender_core.urls import (
     InvalidUrlError,
     Url,
     is_asset,
+    is_plain_path,
     is_tracking,
     parse_target,
     parse_url,
@@ -42,6 +43,7 @@ class Sites:
         self.trial = trial
         self.routes = {route.name: route for route in routes}
         self.routes.setdefault(DEFAULT_ROUTE.name, DEFAULT_ROUTE)
+        *self._ordered, self._last_resort = self.routes.values()
         self._dropped = frozenset(urls.drop_params)
         self._sites = {name: site for site in sites for name in site.url.host_headers}
         self._bases = {site.url.text: site.url for site in sites}
@@ -63,6 +65,8 @@ class Sites:
 
     def locate_target(self, site: Site, target: str) -> Location:
         """Locate a request's path and query."""
+        if is_plain_path(target) and len(key := site.url.text + target) <= MAX_KEY_LENGTH:
+            return Location(key, target, site, self._route_of(site, target), False)
         return self._locate(site, parse_target(site.url.scheme, site.url.authority, target))
 
     def locate(self, url: str) -> Location:
@@ -101,14 +105,18 @@ class Sites:
         if site is None:
             known = ", ".join(str(site.url) for site in self.all) or "none"
             raise ForeignUrlError(f"{url.authority} is not one of the configured sites ({known})")
-        for route in self.routes.values():
-            if route.matches(site, url.path):
-                break
+        route = self._route_of(site, url.path)
         kept = url.keeping(lambda name: self._keeps(route, name)) if url.parameters else url
         key = site.url.text + kept.target
         if len(key) > MAX_KEY_LENGTH:
             raise InvalidUrlError(f"the URL is longer than {MAX_KEY_LENGTH} characters")
         return Location(key, url.path, site, route, kept.parameters != url.parameters)
+
+    def _route_of(self, site: Site, path: str) -> Route:
+        for route in self._ordered:
+            if route.matches(site, path):
+                return route
+        return self._last_resort
 
     def _keeps(self, route: Route, parameter: str) -> bool:
         if route.params is not None:

@@ -32,7 +32,9 @@ ASSET_EXTENSIONS = frozenset(
 _UNRESERVED = frozenset(string.ascii_letters + string.digits + "-._~")
 _ESCAPE_OR_UNSAFE = re.compile(r"%[0-9A-Fa-f]{2}|[^\w\-.~!$&'()*+,;=:@/?]", re.ASCII)
 _SERIALISED = re.compile(r"(https?)://(?:[^/]*@)?([^/]+)(/[^?#]*)(?:\?([^#]*))?(#.*)?")
-_PLAIN_PATH = re.compile(r"(?:/(?!\.)[\w\-.~]*+)++", re.ASCII)
+
+is_plain_path = re.compile(r"(?:/(?!\.)[\w\-.~]*+)++", re.ASCII).fullmatch
+"""Whether a request target is already in its one spelling, as most are."""
 
 
 class InvalidUrlError(ValueError):
@@ -74,7 +76,7 @@ def parse_url(text: str) -> Url:
 
 def parse_target(scheme: str, authority: str, target: str) -> Url:
     """`parse_url` for a path and query on a known host, skipping the parser where it is idle."""
-    if _PLAIN_PATH.fullmatch(target):
+    if is_plain_path(target):
         return Url(scheme, authority, target)
     if not target.startswith("/"):
         raise InvalidUrlError(f"{target[:200]!r} does not start with /")

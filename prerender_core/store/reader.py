@@ -8,7 +8,6 @@ from prerender_core.clock import SYSTEM_CLOCK, Clock
 from prerender_core.freshness import Page, Reading, Standing, Verdict
 from prerender_core.settings.schema import Settings
 from prerender_core.store.connection import Row, StoreError, sqlite_file
-from prerender_core.store.hot_pages import HotPages
 
 # One statement is one snapshot, and it yields a row even for an unknown URL.
 _READ = """
@@ -26,6 +25,10 @@ _READ = """
 """
 READ_PAGE = _READ.format(digest="digest", size="size")
 READ_MARKDOWN = _READ.format(digest="markdown_digest", size="markdown_size")
+_BY_POSITION = [
+    sql.replace(":key", "?1").replace(":device", "?2").replace(":route", "?3")
+    for sql in (READ_PAGE, READ_MARKDOWN)
+]
 
 
 class PageReader(Protocol):
@@ -47,7 +50,7 @@ class PageReader(Protocol):
 def open_page_reader(settings: Settings, clock: Clock = SYSTEM_CLOCK) -> PageReader:
     """It keeps trying to connect, so a proxy can start before its store exists."""
     if settings.store.url is None:
-        return SqlitePageReader(sqlite_file(settings), settings.store.hot_pages)
+        return SqlitePageReader(sqlite_file(settings))
     from prerender_core.store.remote_reader import PostgresPageReader
 
     return PostgresPageReader(settings, clock)
@@ -72,14 +75,9 @@ def reading_from(row: Row | None) -> Reading:
 
 
 class SqlitePageReader:
-    """Reads on the event loop: a WAL reader never waits for the writer.
+    """Reads on the event loop: a WAL reader never waits for the writer."""
 
-    Hot pages are kept only until anything at all is written, so each is what a read would give.
-    """
-
-    def __init__(self, file: Path, hot_bytes: int = 0) -> None:
-        self._hot = HotPages(hot_bytes)
-        self._version: list[Row] | None = None
+    def __init__(self, file: Path) -> None:
         self._uri = f"{file.absolute().as_uri()}?mode=ro"
         self._db: sqlite3.Connection | None = None
 
@@ -87,20 +85,11 @@ class SqlitePageReader:
         try:
             if self._db is None:
                 self._db = sqlite3.connect(self._uri, uri=True, timeout=0.02, autocommit=True)
-            page_id = (key, device, route, markdown)
-            if (version := self._db.execute("PRAGMA data_version").fetchall()) != self._version:
-                self._hot.clear()
-                self._version = version
-            elif reading := self._hot.get(page_id):
-                return reading
-            asked = {"key": key, "device": device, "route": route}
-            statement = READ_MARKDOWN if markdown else READ_PAGE
-            [row] = self._db.execute(statement, asked).fetchall()
-            self._hot.put(page_id, reading := reading_from(row), target_id=row[-1])
-            return reading
+            [row] = self._db.execute(_BY_POSITION[markdown], (key, device, route))
         except sqlite3.Error as error:
             self._disconnect()
             raise StoreError(str(error)) from error
+        return reading_from(row)
 
     async def read(
         self, key: str, device: str, route: str, markdown: bool = False, *, timeout: float
@@ -113,4 +102,4 @@ class SqlitePageReader:
     def _disconnect(self) -> None:
         if self._db is not None:
             self._db.close()
-            self._db = self._version = None
+            self._db = None

@@ -4,7 +4,7 @@ from mitmproxy import http
 
 from proxy_addons.policy.answers import reason_phrase
 from proxy_addons.policy.exchange import Exchange
-from proxy_addons.policy.messages import Request
+from proxy_addons.policy.messages import Request, Sender
 
 # Not in the flow's metadata, which mitmproxy must be able to save to a file.
 EXCHANGES: WeakKeyDictionary[http.HTTPFlow, Exchange] = WeakKeyDictionary()
@@ -20,7 +20,7 @@ def request_of(flow: http.HTTPFlow) -> Request:
         headers.insert(0, (b"host", head.authority))
     method, version = head.method.decode("latin-1"), head.http_version.decode("latin-1")
     peer = client.peername[0].removeprefix("::ffff:")
-    return Request(method, target, version, headers, peer, client.tls_established)
+    return Request(method, target, version, Sender(headers, peer, client.tls_established))
 
 
 def send_any_answer(flow: http.HTTPFlow, exchange: Exchange) -> None:

@@ -23,18 +23,21 @@ class VisitBuffer:
         self._recent_until = clock.now() + HOUR
 
     def add(self, key: str, kind: Visit.Kind.ValueType) -> None:
-        if kind != Visit.KIND_SEEN:
+        if kind == Visit.KIND_SEEN:
+            self.saw(key)
+        else:
             self._keep(self._news, key, kind)
-            return
-        if (now := self._clock.now()) >= self._recent_until or len(self._recent) >= MAX_RECENT:
-            self._recent, self._recent_until = set(), now + HOUR
-        if hash(key) not in self._recent and self._keep(self._sightings, key, kind):
+
+    def saw(self, key: str) -> None:
+        if hash(key) not in self._recent and self._keep(self._sightings, key, Visit.KIND_SEEN):
             self._recent.add(hash(key))
 
     def count(self, name: str) -> None:
         self._counts[name] += 1
 
     def take(self) -> ReportVisitsRequest | None:
+        if (now := self._clock.now()) >= self._recent_until or len(self._recent) >= MAX_RECENT:
+            self._recent, self._recent_until = set(), now + HOUR
         if not (self._news or self._sightings or self._counts):
             return None
         report = ReportVisitsRequest(counts=self._counts)

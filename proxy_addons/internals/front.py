@@ -75,6 +75,7 @@ class Front(Layer):
 
     def handle_event(self, event: events.Event) -> CommandGenerator[None]:
         # This layer never blocks, so it does without the base class's machinery for that.
+        self._socket.shortcut = None
         if type(event) is events.DataReceived and event.connection is self.context.client:
             if self._is_handed_over:
                 yield from self._delegate(event, len(event.data))
@@ -140,8 +141,10 @@ class Front(Layer):
             self._time_head()
         elif socket.listener.is_draining:
             socket.deadline = min(socket.deadline, monotonic() + DRAIN_GRACE)
-        elif socket.deadline == NEVER:
-            socket.deadline = monotonic() + self._policy.settings.current.proxy.timeouts.keep_alive
+        else:
+            socket.shortcut = self._lane.take_alone if self._lane else None
+            if socket.deadline == NEVER:
+                socket.rest()
 
     def _time_head(self) -> None:
         """Once for each head, so that dripping it gains nothing."""

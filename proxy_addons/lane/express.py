@@ -6,9 +6,8 @@ import structlog
 from proxy_addons.lane.parsing import RequestReader, ResponseReader
 from proxy_addons.lane.relay import Relay
 from proxy_addons.network import wire
-from proxy_addons.network.client import ClientSocket
+from proxy_addons.network.client import NEVER, ClientSocket
 from proxy_addons.policy.exchange import CLIENT_GONE, Exchange, Refused
-from proxy_addons.policy.messages import tokens
 from proxy_addons.policy.policy import Policy
 
 log = structlog.get_logger()
@@ -27,18 +26,35 @@ class Express:
         self.client = client
         self._policy = policy
         self._reader = reader
+        self._max_head = policy.settings.current.proxy.limits.head
         self.responses = ResponseReader()
+
+    def take_alone(self, data: bytes) -> bool:
+        """Most reads are exactly one request, and need no buffering and no events."""
+        if self.exchange or len(data) > self._max_head or not self.take(data):
+            return False
+        if self.exchange:
+            self.client.deadline = NEVER
+        else:
+            self.wake()
+        return True
 
     def take(self, head: bytes) -> bool:
         """Begin on a request, unless it is one for mitmproxy."""
-        request = self._reader.read(head, self.client.peer, self.client.tls is not None)
+        client = self.client
+        request = self._reader.read(head, client.peer, client.tls is not None)
         if request is None:
             return False
+        self._is_last = request.sender.is_leaving
+        if hit := self._policy.hit(request):
+            is_last = self.begin_response(200)
+            client.write(wire.ok(*hit, close=is_last))
+            if is_last:
+                client.close()
+            return True
         exchange = self._policy.begin(request)
         if isinstance(exchange, Refused):
             return False
-        connection = request.fields.get(b"connection")
-        self._is_last = connection is not None and b"close" in tokens(connection)
         self.exchange, self._status = exchange, CLIENT_GONE
         if step := exchange.look_up():
             self.after(step, self._answer_or_relay)
@@ -61,8 +77,9 @@ class Express:
 
     def wake(self) -> None:
         """Once a request that had to wait is over, let the next one in."""
-        if self.exchange is None and not self.client.is_closing:
-            self.client.proceed()
+        client = self.client
+        if self.exchange is None and not client.is_closing:
+            client.rest() if client.shortcut else client.proceed()
 
     def begin_response(self, status: int) -> bool:
         """Returns whether the response must say that it is the connection's last."""

@@ -17,34 +17,38 @@ class RequestReader:
     def __init__(self) -> None:
         self._headers: Headers = []
         self._parser = self._new_parser()
-        self._senders: dict[tuple[bytes, str, bool], tuple[Headers, Sender]] = {}
+        self._senders: dict[tuple[bytes, str, bool], Sender] = {}
 
     def read(self, head: bytes, peer: str, secure: bool) -> Request | None:
-        """None unless this is a well-formed HTTP/1.1 GET or HEAD with no body."""
+        """None unless this is one whole, well-formed HTTP/1.1 GET or HEAD with no body."""
         line, _, block = head.partition(b" HTTP/1.1\r\n")
         method, _, target = line.partition(b" ")
-        if method not in _METHODS:
+        sender = self._senders.get((block, peer, secure))
+        if method not in _METHODS or not (sender or (sender := self._meet(block, peer, secure))):
             return None
-        known = self._senders.get((block, peer, secure))
-        if known is None:
-            if (known := self._parse(block)) is None:
-                return None
-            if len(self._senders) >= MAX_SENDERS:
-                self._senders.clear()
-            if len(block) <= _MAX_REMEMBERED_BYTES:
-                self._senders[block, peer, secure] = known
         # The policy judges the target, and whatever it refuses goes to mitmproxy.
-        return Request(_METHODS[method], target, "HTTP/1.1", known[0], peer, secure, known[1])
+        return Request(_METHODS[method], target, "HTTP/1.1", sender)
 
-    def _parse(self, block: bytes) -> tuple[Headers, Sender] | None:
+    def _meet(self, block: bytes, peer: str, secure: bool) -> Sender | None:
+        if block.find(b"\r\n\r\n") != len(block) - 4 or (headers := self._parse(block)) is None:
+            return None
+        sender = Sender(headers, peer, secure)
+        if not _NOT_PLAIN.isdisjoint(sender.fields):
+            self._parser = self._new_parser()  # it is waiting for a body
+            return None
+        if len(self._senders) >= MAX_SENDERS:
+            self._senders.clear()
+        if len(block) <= _MAX_REMEMBERED_BYTES:
+            self._senders[block, peer, secure] = sender
+        return sender
+
+    def _parse(self, block: bytes) -> Headers | None:
         self._headers = []
-        headers = self._headers
         with suppress(*_PARSER_ERRORS):
             self._parser.feed_data(b"GET / HTTP/1.1\r\n" + block)
-            sender = Sender(headers)
             # The count fails if the parser joined folded lines.
-            if _NOT_PLAIN.isdisjoint(sender.fields) and block.count(b"\r\n") == len(headers) + 1:
-                return headers, sender
+            if block.count(b"\r\n") == len(self._headers) + 1:
+                return self._headers
         self._parser = self._new_parser()
         return None
 

@@ -1,6 +1,7 @@
 import asyncio
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from time import monotonic
 from typing import TYPE_CHECKING, cast
 
@@ -33,6 +34,8 @@ class ClientSocket(asyncio.Protocol, ABC):
     def __init__(self, listener: "Listener") -> None:
         self.listener = listener
         self.calls: set[OriginCall] = set()
+        self.shortcut: Callable[[bytes], bool] | None = None
+        """While no input is waiting, the protocol may set this to be offered a read first."""
 
     @abstractmethod
     def opened(self) -> None: ...
@@ -52,6 +55,10 @@ class ClientSocket(asyncio.Protocol, ABC):
 
     def proceed_later(self) -> None:
         asyncio.get_running_loop().call_soon(self.proceed)
+
+    def rest(self) -> None:
+        """Wait for the next request."""
+        self.deadline = monotonic() + self.listener.settings.current.proxy.timeouts.keep_alive
 
     def write(self, data: bytes) -> None:
         if not (self.is_closing or self.transport.is_closing()):
@@ -105,7 +112,7 @@ class ClientSocket(asyncio.Protocol, ABC):
             self.opened()
 
     def data_received(self, data: bytes) -> None:
-        if not self.is_closing:
+        if not (self.is_closing or (self.shortcut and self.shortcut(data))):
             self.received(data)
 
     def eof_received(self) -> bool:
@@ -121,7 +128,7 @@ class ClientSocket(asyncio.Protocol, ABC):
         self.listener.forget(self)
 
     def pause_writing(self) -> None:
-        self.is_full = True
+        self.is_full, self.shortcut = True, None
         self._unsent = 0
         for call in self.calls:
             call.regulate()

@@ -25,6 +25,11 @@ def whole_answer(answer: Answer, *, close: bool = False) -> bytes:
     return response_head(answer.status, reason_phrase(answer.status), headers) + answer.body
 
 
+def ok(lines: bytes, body: bytes, *, close: bool) -> bytes:
+    ending = b"Connection: close\r\n\r\n" if close else b"\r\n"
+    return b"".join((b"HTTP/1.1 200 OK\r\n", lines, ending, body))
+
+
 def chunk(data: bytes) -> bytes:
     return b"%x\r\n%b\r\n" % (len(data), data) if data else b""
 

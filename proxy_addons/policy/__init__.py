@@ -4,6 +4,7 @@ decision       the whole serving policy, as two pure functions. Start here.
 policy         a worker's store, caches and control plane; it begins an exchange for each request
 exchange       one request, from its arrival to its log line: the steps that a transport takes
 page_exchange  those steps for a crawler and a page: caches, the wait for a render, fallbacks
+hits           a shortcut past those steps, for a page that can be sent at once
 shadow         the same, deciding and logging while the origin answers
 key_file       IndexNow's proof that a site is ours
 negotiation    whether a request asks for Markdown

@@ -10,14 +10,20 @@ from prerender_core.freshness import Page, Verdict, header_lines
 from proxy_addons.negative.exchange import Answer as Remembered
 from proxy_addons.policy.messages import Answer, Headers, Request, tokens
 
-_HTML = (b"Content-Type", b"text/html; charset=utf-8")
-_MARKDOWN = (b"Content-Type", b"text/markdown; charset=utf-8")
-_GZIP = (b"Content-Encoding", b"gzip")
+HIT_STATUS = {
+    "fresh": b"prerender; hit",
+    "redirect": b"prerender; hit",
+    "stale": b"prerender; hit; detail=stale",
+    "negative": b"prerender; hit; detail=negative",
+}
+
+_HTML = b"text/html; charset=utf-8"
+_MARKDOWN = b"text/markdown; charset=utf-8"
 # A shared cache in front of us must never give a crawler's answer to a person.
-_PRIVATE = [
-    (b"Cache-Control", b"private, no-cache"),
-    (b"Vary", b"User-Agent, Accept, Accept-Encoding"),
-]
+_PRIVATE = b"Cache-Control: private, no-cache\r\nVary: User-Agent, Accept, Accept-Encoding\r\n"
+# The ETag is weak, because the gzip and plain forms share it.
+_VALIDATORS = b'Date: %b\r\nETag: W/"%b"\r\nLast-Modified: %b\r\n' + _PRIVATE
+_FOREIGN_HOST = b"421 Misdirected Request: no site here has the name in the Host header\n"
 _OURS_ALONE = frozenset(
     """
     cache-control cache-status connection content-encoding content-length date etag keep-alive
@@ -27,29 +33,27 @@ _OURS_ALONE = frozenset(
 
 
 def snapshot(page: Page, request: Request, now: float, markdown: bool) -> Answer:
-    # Weak, because the gzip and plain forms share it.
-    etag = b'W/"%b"' % page.digest.encode()
-    headers = [
-        (b"Date", _http_date(int(now))),
-        (b"ETag", etag),
-        (b"Last-Modified", _http_date(int(page.modified_at))),
-        *_PRIVATE,
-    ]
-    if page.headers:
-        headers += declared(page.headers, besides=b"content-type")
-    if _is_unchanged(request, etag, page.modified_at):
-        return Answer(304, headers)
-    headers.append(_MARKDOWN if markdown else _HTML)
-    return _encoded(200, headers, page.gzip, page.size, request)
+    if _is_unchanged(request, page):
+        return Answer(304, _parsed(_about(page, now)))
+    lines, body = whole_snapshot(page, now, markdown, accepts_gzip(request))
+    return Answer(200, _parsed(lines), body)
+
+
+def whole_snapshot(page: Page, now: float, markdown: bool, gzip: bool) -> tuple[bytes, bytes]:
+    """Its headers are already lines, because nearly always they go straight to the wire."""
+    framing, body = _encoded(page.gzip, page.size, gzip)
+    content_type = _MARKDOWN if markdown else _HTML
+    return b"%bContent-Type: %b\r\n%b" % (_about(page, now), content_type, framing), body
 
 
 def remembered(entry: Remembered, request: Request, now: float) -> Answer:
-    headers = [(b"Date", _http_date(int(now))), *_PRIVATE, *declared(entry.headers)]
-    return _encoded(entry.status, headers, entry.gzip, entry.size, request)
+    framing, body = _encoded(entry.gzip, entry.size, accepts_gzip(request))
+    date = (b"Date", _http_date(int(now)))
+    return Answer(entry.status, [date, *declared(entry.headers), *_parsed(_PRIVATE + framing)], body)
 
 
 def verdict(stored: Verdict, now: float) -> Answer:
-    headers = [*_PRIVATE, *declared(stored.headers, besides=b"content-type")]
+    headers = [*_parsed(_PRIVATE), *declared(stored.headers, besides=b"content-type")]
     return _plain(stored.status, headers, now)
 
 
@@ -58,7 +62,7 @@ def error(status: int, now: float, *, retry_after: float | None = None) -> Answe
     headers = [(b"Cache-Control", b"no-store")]
     if retry_after is not None:
         headers.append((b"Retry-After", b"%d" % max(1, round(retry_after))))
-    return _plain(status, headers, now)
+    return _plain(status, headers, now, _FOREIGN_HOST if status == 421 else b"")
 
 
 def text(body: bytes, now: float) -> Answer:
@@ -76,6 +80,10 @@ def declared(lines: str, besides: bytes = b"") -> Headers:
     ]
 
 
+def accepts_gzip(request: Request) -> bool:
+    return _accepts_gzip(request.fields.get(b"accept-encoding", b"")[:256])
+
+
 @lru_cache(128)
 def reason_phrase(status: int) -> bytes:
     return HTTPStatus(status).phrase.encode() if status in HTTPStatus else b""
@@ -87,13 +95,23 @@ def _plain(status: int, headers: Headers, now: float, body: bytes = b"") -> Answ
     return Answer(status, [(b"Date", _http_date(int(now))), *headers, *framing], body)
 
 
-def _encoded(status: int, headers: Headers, body: bytes, size: int, request: Request) -> Answer:
-    if size and _accepts_gzip(request.fields.get(b"accept-encoding", b"")[:256]):
-        headers.append(_GZIP)
-    else:
-        body = isal_zlib.decompress(body, wbits=31, bufsize=size) if size else b""
-    headers.append((b"Content-Length", b"%d" % len(body)))
-    return Answer(status, headers, body)
+def _about(page: Page, now: float) -> bytes:
+    modified = _http_date(int(page.modified_at))
+    lines = _VALIDATORS % (_http_date(int(now)), page.digest.encode(), modified)
+    if page.headers:
+        lines += b"".join(b"%b: %b\r\n" % it for it in declared(page.headers, b"content-type"))
+    return lines
+
+
+def _encoded(body: bytes, size: int, gzip: bool) -> tuple[bytes, bytes]:
+    if size and gzip:
+        return b"Content-Encoding: gzip\r\nContent-Length: %d\r\n" % len(body), body
+    body = isal_zlib.decompress(body, wbits=31, bufsize=size) if size else b""
+    return b"Content-Length: %d\r\n" % len(body), body
+
+
+def _parsed(lines: bytes) -> Headers:
+    return [line.partition(b": ")[::2] for line in lines.splitlines()]
 
 
 @lru_cache(256)
@@ -105,23 +123,21 @@ def _accepts_gzip(accept_encoding: bytes) -> bool:
     return weights.get(b"gzip", weights.get(b"*", False))
 
 
-def _is_unchanged(request: Request, etag: bytes, modified_at: float) -> bool:
+def _is_unchanged(request: Request, page: Page) -> bool:
     if (tags := request.fields.get(b"if-none-match")) is not None:
-        return tags == b"*" or etag.removeprefix(b"W/") in tags
+        return tags == b"*" or b'"%b"' % page.digest.encode() in tags
     if since := request.fields.get(b"if-modified-since"):
         try:
-            return int(modified_at) <= parsedate_to_datetime(since.decode()).timestamp()
+            return int(page.modified_at) <= parsedate_to_datetime(since.decode()).timestamp()
         except (ValueError, OverflowError):
             return False
     return False
 
 
-@lru_cache(1 << 14)
 def _http_date(moment: int) -> bytes:
-    days, seconds = divmod(moment, 86400)
-    return b"%b %02d:%02d:%02d GMT" % (_day(days), seconds // 3600, seconds // 60 % 60, moment % 60)
+    return _minute(moment // 60) % (moment % 60)
 
 
-@lru_cache(1024)
-def _day(days: int) -> bytes:
-    return formatdate(days * 86400, usegmt=True)[:16].encode()
+@lru_cache(1 << 14)
+def _minute(minutes: int) -> bytes:
+    return formatdate(minutes * 60, usegmt=True).encode().replace(b"00 GMT", b"%02d GMT")

@@ -28,6 +28,9 @@ class Decision(NamedTuple):
     adds_verdict_headers: bool = False
 
 
+BYPASSING_HEADERS = frozenset(b"authorization content-length transfer-encoding upgrade".split())
+"""Every header that `bypass_reason` may object to."""
+
 _FRESH = Decision(Source.PAGE, "fresh")
 _STALE = Decision(Source.PAGE, "stale")
 

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 type Step = Awaitable[object] | None
 
 CLIENT_GONE = 499
+_MAX_ERROR_LENGTH = 120
 _PRINTABLE = bytes(range(0x21, 0x7F))
 
 
@@ -41,7 +42,6 @@ class Exchange:
     wants_body = False
     crawler: Crawler | None = None
     route: str | None = None
-    _error: str | None = None
     _is_finished = False
 
     def __init__(self, policy: "Policy", request: Request, site: Site, reason: str) -> None:
@@ -50,6 +50,7 @@ class Exchange:
         self.request = request
         self.site = site
         self.reason = reason
+        self._remarks: dict[str, str] = {}
 
     def look_up(self) -> Step:
         return None
@@ -59,7 +60,7 @@ class Exchange:
         if request.sender.headers_for_origin is None:
             is_trial = policy.settings.current.served.trial
             host = self.site.origin.authority.encode() if is_trial else request.fields[b"host"]
-            trusted = policy.proxies.includes(request.peer)
+            trusted = policy.proxies.includes(request.sender.peer)
             request.sender.headers_for_origin = forwarding.to_origin(request, host, trusted=trusted)
         return request.sender.headers_for_origin
 
@@ -76,7 +77,7 @@ class Exchange:
         return None
 
     def origin_failed(self, cause: str) -> None:
-        self._error = cause
+        self._remarks["error"] = cause[:_MAX_ERROR_LENGTH]
         self._policy.figures.origin_error(cause.partition(":")[0])
         self._answer_failure(504 if cause.endswith("timeout") else 502)
 
@@ -84,32 +85,23 @@ class Exchange:
         if self._is_finished:
             return
         self._is_finished = True
-        policy, crawler, seconds = self._policy, self.crawler, perf_counter() - self._began
-        name = crawler and crawler.name
-        policy.figures.answered(name, self.route, self.decision, self.reason, seconds)
-        line: dict[str, object] = {
-            "method": self.request.method[:32],
-            "status": status,
-            "crawler": name,
-            "device": crawler and crawler.device,
-            "route": self.route,
-            "decision": self.decision,
-            "reason": self.reason,
-            "client": policy.proxies.client_of(self.request),
-            "duration_ms": int(seconds * 1e6) / 1000,
-        }
-        self._describe(line)
-        if error := self._error or error:
-            line["error"] = error[:120]
-        policy.access_log.write(line)
+        seconds = perf_counter() - self._began
+        crawler, route, decision, reason = self.crawler, self.route, self.decision, self.reason
+        self._policy.figures.answered(crawler and crawler.name, route, decision, reason, seconds)
+        if error and "error" not in self._remarks:
+            self._remarks["error"] = error[:_MAX_ERROR_LENGTH]
+        self._policy.access_log.write(
+            self.request, self._url(), status, crawler, route, decision, reason, seconds, self._remarks
+        )
 
     def _relay(self, status: int, headers: Headers) -> None:
         self.relayed_headers = forwarding.to_client(status, headers)
         if status >= 500:
             self._policy.figures.origin_error("5xx")
 
-    def _describe(self, line: dict[str, object]) -> None:
-        line["url"] = self.site.url.text + _loggable_path(self.request.target)
+    def _url(self) -> str | None:
+        """As the log shows it."""
+        return self.site.url.text + _loggable_path(self.request.target)
 
     def _answer_failure(self, status: int) -> None:
         self._answer_with(answers.error(status, self._policy.clock.now()))
@@ -129,10 +121,10 @@ class Refused(Exchange):
         answer.headers.append((b"Connection", b"close"))
         self._answer_with(answer)
 
-    def _describe(self, line: dict[str, object]) -> None:
+    def _url(self) -> str | None:
         target = self.request.target
         # Any other form may hold a password.
-        line["url"] = _loggable_path(target) if target.startswith(b"/") else None
+        return _loggable_path(target) if target.startswith(b"/") else None
 
 
 class Bypass(Exchange):

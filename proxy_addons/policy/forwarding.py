@@ -6,7 +6,7 @@ from functools import lru_cache
 from ipaddress import IPv4Address, IPv6Address, ip_address
 
 from prerender_core.settings.proxy import Network
-from proxy_addons.policy.messages import Headers, Request, tokens, without
+from proxy_addons.policy.messages import Headers, Request, Sender, tokens, without
 
 _HOP_BY_HOP = frozenset(b"connection keep-alive proxy-connection te upgrade".split())
 _REWRITTEN = _HOP_BY_HOP | {b"host", b"x-forwarded-for", b"proxy-authorization", b"http2-settings"}
@@ -38,11 +38,11 @@ class TrustedProxies:
         self._networks = networks
         self.includes = lru_cache(4096)(self._includes)
 
-    def client_of(self, request: Request) -> str:
+    def client_of(self, sender: Sender) -> str:
         """The nearest address in the chain that is not one of ours."""
-        client = request.peer
+        client = sender.peer
         if self.includes(client):
-            for hop in reversed(request.fields.get(b"x-forwarded-for", b"").split(b",")):
+            for hop in reversed(sender.fields.get(b"x-forwarded-for", b"").split(b",")):
                 if (address := parse_address(hop.strip()[:64].decode("latin-1"))) is None:
                     break
                 client = str(address)
@@ -56,16 +56,17 @@ class TrustedProxies:
 
 
 def to_origin(request: Request, host: bytes, *, trusted: bool) -> Headers:
-    fields, chain = request.fields, request.peer.encode()
+    sender = request.sender
+    fields, chain = sender.fields, sender.peer.encode()
     dropped = _REWRITTEN if trusted else _UNTRUSTED
     if connection := fields.get(b"connection"):
         dropped = _with_named(dropped, connection)
-    headers = [(b"Host", host), *without(request.headers, dropped)]
+    headers = [(b"Host", host), *without(sender.headers, dropped)]
     if trusted and fields.get(b"x-forwarded-for"):
         chain = fields[b"x-forwarded-for"] + b", " + chain
     headers.append((b"X-Forwarded-For", chain))
     if not (trusted and b"x-forwarded-proto" in fields):
-        headers.append((b"X-Forwarded-Proto", b"https" if request.secure else b"http"))
+        headers.append((b"X-Forwarded-Proto", b"https" if sender.secure else b"http"))
     if not (trusted and b"x-forwarded-host" in fields):
         headers.append((b"X-Forwarded-Host", fields.get(b"host", host)))
     if connection and b"upgrade" in tokens(connection) and _asks_for_websocket(request):

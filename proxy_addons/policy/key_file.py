@@ -19,5 +19,5 @@ class KeyFile(Exchange):
         key = request.target.removeprefix(b"/").removesuffix(b".txt")
         self._answer_with(answers.text(key, policy.clock.now()))
 
-    def _describe(self, line: dict[str, object]) -> None:
-        line["url"] = f"{self.site.url}/KEY.txt"
+    def _url(self) -> str:
+        return f"{self.site.url}/KEY.txt"

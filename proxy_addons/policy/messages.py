@@ -1,8 +1,11 @@
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from prerender_core.crawlers.classify import Crawler
 from prerender_core.settings.schema import Settings
 from prerender_core.settings.sites import Site
+
+if TYPE_CHECKING:
+    from proxy_addons.policy.hits import Hits
 
 type Headers = list[tuple[bytes, bytes]]
 
@@ -16,39 +19,34 @@ class Sender:
     """What follows from a client's address and headers alone. A client repeats both from one
     request to the next, so a transport that notices this may use the same Sender again."""
 
-    settings: Settings | None = None
-    """Those under which the rest was worked out."""
     site: Site | Refusal
     crawler: Crawler | None
-    headers_for_origin: Headers | None = None
+    hits: "Hits | None"
+    headers_for_origin: Headers | None
 
-    def __init__(self, headers: Headers) -> None:
+    def __init__(self, headers: Headers, peer: str, secure: bool) -> None:
+        self.headers = headers
         self.fields = by_name(headers)
+        self.peer = peer
+        self.secure = secure
+        self.is_leaving = b"close" in tokens(self.fields.get(b"connection", b""))
+        self.client = peer
+        """The peer, or whoever it forwards for if it is trusted."""
+        self.settings: Settings | None = None
+        """Those under which the policy worked out the rest."""
 
 
 class Request:
     """A request's head, as the client sent it."""
 
-    __slots__ = ("fields", "headers", "method", "peer", "secure", "sender", "target", "version")
+    __slots__ = ("fields", "method", "sender", "target", "version")
 
-    def __init__(
-        self,
-        method: str,
-        target: bytes,
-        version: str,
-        headers: Headers,
-        peer: str,
-        secure: bool,
-        sender: Sender | None = None,
-    ) -> None:
+    def __init__(self, method: str, target: bytes, version: str, sender: Sender) -> None:
         self.method = method
         self.target = target
         self.version = version
-        self.headers = headers
-        self.peer = peer
-        self.secure = secure
-        self.sender = sender or Sender(headers)
-        self.fields = self.sender.fields
+        self.sender = sender
+        self.fields = sender.fields
 
 
 class Answer(NamedTuple):

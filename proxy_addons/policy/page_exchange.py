@@ -36,7 +36,6 @@ class PageExchange(Bypass):
     _reading = Reading()
     _decided = Decision(Source.ORIGIN, "store_error")
     _lookup: Lookup | None = None
-    _wait: str | None = None
     _is_reported = False
 
     def __init__(
@@ -146,14 +145,15 @@ class PageExchange(Bypass):
         else:
             self._is_reported = True
             outcome = await edge.await_render(self.location.key, serve.miss_wait)
-            self._wait = outcome.reason
+            if outcome.reason:
+                self._remarks["wait"] = outcome.reason
             try:
                 if outcome.finished and self._decide(await self._read(), waited=True):
                     return
             except Exception as error:
                 self._store_failed(error)
         if self._decided.expects_render:
-            if serve.on_miss == "retry_later" and self._wait not in _NO_RETRY:
+            if serve.on_miss == "retry_later" and self._remarks.get("wait") not in _NO_RETRY:
                 edge.visits.count("asked_to_retry")
                 self._ask_to_retry()
                 return
@@ -189,9 +189,7 @@ class PageExchange(Bypass):
 
     def _hit(self, reason: str, answer: Answer) -> None:
         self.decision, self.reason = "hit", reason
-        self._cache_status = b"prerender; hit"
-        if reason in ("stale", "negative"):
-            self._cache_status += b"; detail=" + reason.encode()
+        self._cache_status = answers.HIT_STATUS[reason]
         self._answer_with(answer)
 
     def _label_miss(self, reason: str) -> None:
@@ -220,10 +218,8 @@ class PageExchange(Bypass):
         self._is_reported = True
         self._policy.edge.visits.add(self.location.key, kind)
 
-    def _describe(self, line: dict[str, object]) -> None:
-        line["url"] = self.location.key
-        if self._wait:
-            line["wait"] = self._wait
+    def _url(self) -> str:
+        return self.location.key
 
     def finish(self, status: int, error: str | None = None) -> None:
         if not self._is_reported:

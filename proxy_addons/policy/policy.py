@@ -21,8 +21,9 @@ from proxy_addons.policy.decision import bypass_reason
 from proxy_addons.policy.exchange import Bypass, Exchange, Refused
 from proxy_addons.policy.figures import Figures
 from proxy_addons.policy.forwarding import TrustedProxies
+from proxy_addons.policy.hits import ONLY_BY_EXCHANGE, Hits
 from proxy_addons.policy.key_file import KeyFile
-from proxy_addons.policy.messages import Answer, Refusal, Request
+from proxy_addons.policy.messages import Answer, Refusal, Request, Sender
 from proxy_addons.policy.negotiation import AGENT, prefers_markdown
 from proxy_addons.policy.page_exchange import PageExchange
 from proxy_addons.policy.shadow import Shadow
@@ -62,12 +63,21 @@ class Policy:
     async def __aexit__(self, *_: object) -> None:
         await self._stack.aclose()
 
+    def hit(self, request: Request) -> tuple[bytes, bytes] | None:
+        """A shortcut, for a transport that wants one. Without an answer, `begin` as usual."""
+        settings, sender = self.settings.current, request.sender
+        if sender.settings is not settings:
+            self._study(request)
+        if sender.hits is None or request.method != "GET" or refuse_line(request, settings):
+            return None
+        if self._verifies and sender.crawler and self._is_impostor(sender.crawler, sender):
+            return None
+        return sender.hits.answer(request)
+
     def begin(self, request: Request) -> Exchange:
         settings, sender = self.settings.current, request.sender
         if sender.settings is not settings:
-            sender.settings, sender.headers_for_origin = settings, None
-            sender.site = admit_headers(request, settings)
-            sender.crawler = self.crawler_of(request)
+            self._study(request)
         site = refuse_line(request, settings) or sender.site
         if isinstance(site, Refusal):
             return Refused(self, request, site)
@@ -77,7 +87,7 @@ class Policy:
             return Exchange(self, request, site, "person")
         if b"x-prerender" in request.fields:
             return Exchange(self, request, site, "renderer")
-        if self._is_impostor(crawler, request):
+        if self._verifies and self._is_impostor(crawler, sender):
             return Exchange(self, request, site, "impostor")
         return self.begin_for(crawler, request, site)
 
@@ -89,6 +99,8 @@ class Policy:
 
     def begin_for(self, crawler: Crawler, request: Request, site: Site) -> Exchange:
         """For a request whose site and crawler are already established."""
+        if request.sender.settings is None:
+            self._study(request)
         try:
             location = self.settings.current.served.locate_target(site, request.target.decode())
         except (InvalidUrlError, UnicodeError):
@@ -103,7 +115,7 @@ class Policy:
 
     def refuse(self, peer: str, refusal: Refusal) -> Answer:
         """Log and answer something that never became a request."""
-        exchange = Refused(self, Request("", b"", "", [], peer, secure=False), refusal)
+        exchange = Refused(self, Request("", b"", "", Sender([], peer, secure=False)), refusal)
         exchange.finish(refusal.status)
         assert exchange.answer is not None
         return exchange.answer
@@ -114,12 +126,21 @@ class Policy:
             self._quiet_until[event] = now + _COMPLAIN_EVERY
             log.warning(event, error=f"{type(error).__name__}: {error}")
 
-    def _is_impostor(self, crawler: Crawler, request: Request) -> bool:
-        if crawler.proof is None or not self.settings.current.crawlers.verify:
-            return False
-        return self._verifier.is_impostor(crawler.proof, self.proxies.client_of(request))
+    def _study(self, request: Request) -> None:
+        settings, sender = self.settings.current, request.sender
+        sender.settings, sender.headers_for_origin, sender.hits = settings, None, None
+        sender.client = self.proxies.client_of(sender)
+        sender.site = site = admit_headers(request, settings)
+        sender.crawler = crawler = self.crawler_of(request)
+        if crawler and isinstance(site, Site) and ONLY_BY_EXCHANGE.isdisjoint(sender.fields):
+            sender.hits = Hits(self, request, site, crawler)
+
+    def _is_impostor(self, crawler: Crawler, sender: Sender) -> bool:
+        proof = crawler.proof
+        return proof is not None and self._verifier.is_impostor(proof, sender.client)
 
     def _follow(self, settings: Settings) -> None:
         self.classifier = Classifier(settings.crawlers)
+        self._verifies = settings.crawlers.verify
         self.key_file = settings.indexnow.key_file
         self.proxies = TrustedProxies(settings.proxy.trusted_proxies)

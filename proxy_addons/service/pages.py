@@ -12,7 +12,7 @@ from proxy_addons.negative.exchange import DEAD_STATUSES
 from proxy_addons.policy.decision import bypass_reason
 from proxy_addons.policy.exchange import CLIENT_GONE, Bypass, Exchange
 from proxy_addons.policy.key_file import KeyFile
-from proxy_addons.policy.messages import Answer, Headers, Request, without
+from proxy_addons.policy.messages import Answer, Headers, Request, Sender, without
 from proxy_addons.policy.page_exchange import PageExchange
 from proxy_addons.policy.policy import Policy
 from proxy_addons.service.control import Control
@@ -36,7 +36,8 @@ def request_for(order: Order, site: Site, target: str, headers: Headers, peer: s
         heeded = without(heeded, frozenset({b"user-agent"}))
         heeded.append((b"User-Agent", order.user_agent.encode(errors="replace")))
     heeded.append((b"Host", site.url.authority.encode()))
-    return Request("GET", target.encode(), "HTTP/1.1", heeded, peer, site.url.scheme == "https")
+    sender = Sender(heeded, peer, site.url.scheme == "https")
+    return Request("GET", target.encode(), "HTTP/1.1", sender)
 
 
 class Pages:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from proxy_addons.policy.messages import Request
+from proxy_addons.policy.messages import Request, Sender
 from proxy_addons.policy.negotiation import prefers_markdown
 from tests.kit.control import SITE, Control
 from tests.kit.origin import SHELL
@@ -30,7 +30,7 @@ MUG = page("<h1>Mug</h1>", markdown="# Mug\n")
     ],
 )
 def test_markdown_has_to_be_named_and_not_outranked(accept, is_preferred):
-    request = Request("GET", b"/", "HTTP/1.1", [(b"Accept", accept.encode())], "::1", False)
+    request = Request("GET", b"/", "HTTP/1.1", Sender([(b"Accept", accept.encode())], "::1", False))
     assert prefers_markdown(request) is is_preferred
 
 
