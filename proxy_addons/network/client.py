@@ -61,13 +61,14 @@ class ClientSocket(asyncio.Protocol, ABC):
         self.deadline = monotonic() + self.listener.settings.current.proxy.timeouts.keep_alive
 
     def write(self, data: bytes) -> None:
-        if not (self.is_closing or self.transport.is_closing()):
-            self.transport.write(data)
+        if not self.is_closing:
+            self.listener.outbox.write(self.transport, data)
 
     def close(self, *, linger: bool = True) -> None:
         """What was written is still delivered."""
         if self.is_closing:
             return
+        self.listener.outbox.flush(self.transport)
         self._stop()
         if linger and self.transport.can_write_eof() and not self.has_hung_up:
             self._gives_up_at = monotonic() + LINGER

@@ -14,6 +14,7 @@ from proxy_addons.network import wire
 from proxy_addons.network.certificate import Certificate
 from proxy_addons.network.client import ClientSocket
 from proxy_addons.network.origins import OriginPool
+from proxy_addons.network.outbox import Outbox
 from proxy_addons.policy.messages import Refusal
 from proxy_addons.policy.policy import Policy
 
@@ -37,6 +38,7 @@ class Listener:
     ) -> None:
         self.settings = policy.settings
         self.origins = OriginPool(policy.settings)
+        self.outbox = Outbox()
         self.is_draining = False
         self._policy = policy
         self._port = port

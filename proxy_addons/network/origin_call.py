@@ -70,6 +70,7 @@ class OriginCall(ABC):
     def hang_up(self) -> None:
         """Like `abort`, but what was sent is still delivered."""
         if socket := self._detach():
+            self.client.listener.outbox.flush(socket.transport)
             socket.transport.close()
             patience = self._pool.settings.current.proxy.timeouts.send
             if socket.transport.get_write_buffer_size():
@@ -113,8 +114,7 @@ class OriginCall(ABC):
 
     def _write(self, socket: OriginSocket, data: bytes) -> None:
         self._active_at = monotonic()
-        if not socket.transport.is_closing():
-            socket.transport.write(data)
+        self.client.listener.outbox.write(socket.transport, data)
 
     def _dial(self, data: bytes) -> None:
         self._repeat, self._unsent = None, [data]
