@@ -21,7 +21,7 @@ from statistics import median
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from benchmarks import proxy_rig as rig
-from benchmarks.proxy_rig import CRAWLER, PLAIN_CRAWLER, VISITOR, Server
+from benchmarks.proxy_rig import CRAWLER, PLAIN_CRAWLER, UNIQUE, VISITOR, Server
 from tests.kit.proxy import HOST
 from tests.kit.services import free_port
 
@@ -62,24 +62,19 @@ class Bench:
         )
 
     def throughput(self) -> None:
-        roomy, cold = self.proxy(store__hot_pages="256MB"), self.proxy(store__hot_pages="0")
         self.warm(self.ours, CRAWLER, 2 * URLS)
-        self.warm(roomy, CRAWLER, 5 * URLS)
-        self.compare("cached, gzip", self.ours, self.caching, CRAWLER)
-        self.compare("cached, gzip, every page in memory", roomy, self.caching, CRAWLER)
-        self.compare("cached, gzip, none in memory", cold, self.caching, CRAWLER)
-        self.compare("cached, client refuses gzip", self.ours, self.caching, PLAIN_CRAWLER)
+        self.compare("cached", self.ours, self.caching, CRAWLER)
         self.compare("pass-through", self.ours, self.passing, VISITOR)
 
     def variants(self) -> None:
         slow = self.proxy(proxy__express_lane="false")
+        self.compare("cached, client refuses gzip", self.ours, self.caching, PLAIN_CRAWLER)
         for title, peer, headers in (
             ("cached", self.caching, CRAWLER),
             ("pass-through", self.passing, VISITOR),
         ):
-            self.compare(
-                f"{title}, one request a connection", self.ours, peer, (*headers, ONE_EACH)
-            )
+            self.compare(f"{title}, headers that never repeat", self.ours, peer, (*headers, UNIQUE))
+            self.compare(f"{title}, a connection each", self.ours, peer, (*headers, ONE_EACH))
             self.compare(f"{title}, lane off", slow, peer, headers)
 
     def latency(self) -> None:

@@ -27,6 +27,8 @@ SERVER_CORE, LOAD_CORE = sorted(os.sched_getaffinity(0))[:2]
 PRERENDER = Path(sys.executable).with_name("prerender")
 CRAWLER = (f"User-Agent: {GOOGLEBOT}", "Accept: text/html,*/*;q=0.8", "Accept-Encoding: gzip, br")
 PLAIN_CRAWLER = CRAWLER[:2]
+UNIQUE = "X-Request-Id: differs"
+"""As a CDN adds. It is given another value for each URL, which is more than a worker remembers."""
 VISITOR = (f"User-Agent: {PERSON}", "Accept: text/html,*/*;q=0.8", "Cookie: session=0123456789")
 
 _NGINX = """
@@ -60,7 +62,10 @@ _SPREAD = """
     local requests = {{}}
     function init()
         math.randomseed(os.time())
-        for n = 1, {urls} do requests[n] = wrk.format(nil, "/p/" .. (n - 1)) end
+        for n = 1, {urls} do
+            if wrk.headers["X-Request-Id"] then wrk.headers["X-Request-Id"] = tostring(n) end
+            requests[n] = wrk.format(nil, "/p/" .. (n - 1))
+        end
     end
     function request() return requests[math.random({urls})] end
 """

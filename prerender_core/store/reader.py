@@ -25,10 +25,20 @@ _READ = """
 """
 READ_PAGE = _READ.format(digest="digest", size="size")
 READ_MARKDOWN = _READ.format(digest="markdown_digest", size="markdown_size")
-_BY_POSITION = [
-    sql.replace(":key", "?1").replace(":device", "?2").replace(":route", "?3")
-    for sql in (READ_PAGE, READ_MARKDOWN)
-]
+# SQLite first tries this, for a URL with a page and nothing else to say. It saves a third.
+_READ_ORDINARY = """
+    SELECT b.gzip, p.{digest}, p.{size}, p.headers, p.modified_at, p.rendered_at, p.fresh_until,
+           p.generation, p.verified_at, t.listed
+    FROM targets t
+    JOIN pages p ON p.target_id = t.id AND p.device = :device AND p.generation = t.generation
+    JOIN bodies b ON b.digest = p.{digest}
+    WHERE t.key = :key AND t.standing = 'active' AND t.strikes = 0 AND t.purged_at IS NULL
+      AND NOT EXISTS (SELECT 1 FROM verdicts WHERE target_id = t.id)
+      AND NOT EXISTS (SELECT 1 FROM invalidations)
+      AND NOT EXISTS (SELECT 1 FROM holds)
+"""
+_ORDINARY_PAGE = _READ_ORDINARY.format(digest="digest", size="size")
+_ORDINARY_MARKDOWN = _READ_ORDINARY.format(digest="markdown_digest", size="markdown_size")
 
 
 class PageReader(Protocol):
@@ -85,7 +95,12 @@ class SqlitePageReader:
         try:
             if self._db is None:
                 self._db = sqlite3.connect(self._uri, uri=True, timeout=0.02, autocommit=True)
-            [row] = self._db.execute(_BY_POSITION[markdown], (key, device, route))
+            asked = {"key": key, "device": device, "route": route}
+            ordinary = _ORDINARY_MARKDOWN if markdown else _ORDINARY_PAGE
+            for row in self._db.execute(ordinary, asked).fetchall():
+                page, listed = Page._make(row[:-1]), bool(row[-1])
+                return Reading(Standing.ACTIVE, listed, page.generation, page=page)
+            [row] = self._db.execute(READ_MARKDOWN if markdown else READ_PAGE, asked).fetchall()
         except sqlite3.Error as error:
             self._disconnect()
             raise StoreError(str(error)) from error

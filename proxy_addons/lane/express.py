@@ -76,10 +76,14 @@ class Express:
         self._waiting = asyncio.create_task(wait())
 
     def wake(self) -> None:
-        """Once a request that had to wait is over, let the next one in."""
+        """Once a request is over, let the next one in."""
         client = self.client
-        if self.exchange is None and not client.is_closing:
-            client.rest() if client.shortcut else client.proceed()
+        if self.exchange or client.is_closing:
+            return
+        if client.shortcut:  # so nothing is waiting
+            client.rest()
+        else:
+            client.proceed()
 
     def begin_response(self, status: int) -> bool:
         """Returns whether the response must say that it is the connection's last."""

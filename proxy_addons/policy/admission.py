@@ -15,12 +15,12 @@ _HOST = re.compile(rb"(?:[\w.-]{1,253}|\[[0-9A-Fa-f:.]{2,45}\])(?::\d{1,5})?")
 _CONTROLS = bytes([*range(0x09), *range(0x0A, 0x20), 0x7F])
 
 
-def refuse_line(request: Request, settings: Settings) -> Refusal | None:
+def refuse_line(request: Request, longest_url: int) -> Refusal | None:
     if request.version not in ("HTTP/1.1", "HTTP/1.0", "HTTP/2.0"):
         return Refusal(505, "version")
     if request.method != "GET" and not _is_proxied(request.method):
         return Refusal(400, "method")
-    if len(request.target) > settings.proxy.limits.url:
+    if len(request.target) > longest_url:
         return Refusal(414, "url_too_long")
     if not _ORIGIN_FORM.fullmatch(request.target) and not _asks_about_server(request):
         return Refusal(400, "target")

@@ -48,8 +48,10 @@ def whole_snapshot(page: Page, now: float, markdown: bool, gzip: bool) -> tuple[
 
 def remembered(entry: Remembered, request: Request, now: float) -> Answer:
     framing, body = _encoded(entry.gzip, entry.size, accepts_gzip(request))
-    date = (b"Date", _http_date(int(now)))
-    return Answer(entry.status, [date, *declared(entry.headers), *_parsed(_PRIVATE + framing)], body)
+    date = (b"Date", _date_now(int(now)))
+    return Answer(
+        entry.status, [date, *declared(entry.headers), *_parsed(_PRIVATE + framing)], body
+    )
 
 
 def verdict(stored: Verdict, now: float) -> Answer:
@@ -92,12 +94,12 @@ def reason_phrase(status: int) -> bytes:
 def _plain(status: int, headers: Headers, now: float, body: bytes = b"") -> Answer:
     body = body or b"%d %b\n" % (status, reason_phrase(status))
     framing = [(b"Content-Type", b"text/plain"), (b"Content-Length", b"%d" % len(body))]
-    return Answer(status, [(b"Date", _http_date(int(now))), *headers, *framing], body)
+    return Answer(status, [(b"Date", _date_now(int(now))), *headers, *framing], body)
 
 
 def _about(page: Page, now: float) -> bytes:
     modified = _http_date(int(page.modified_at))
-    lines = _VALIDATORS % (_http_date(int(now)), page.digest.encode(), modified)
+    lines = _VALIDATORS % (_date_now(int(now)), page.digest.encode(), modified)
     if page.headers:
         lines += b"".join(b"%b: %b\r\n" % it for it in declared(page.headers, b"content-type"))
     return lines
@@ -135,9 +137,13 @@ def _is_unchanged(request: Request, page: Page) -> bool:
 
 
 def _http_date(moment: int) -> bytes:
-    return _minute(moment // 60) % (moment % 60)
+    days, seconds = divmod(moment, 86400)
+    return _day(days) % (seconds // 3600, seconds // 60 % 60, seconds % 60)
 
 
-@lru_cache(1 << 14)
-def _minute(minutes: int) -> bytes:
-    return formatdate(minutes * 60, usegmt=True).encode().replace(b"00 GMT", b"%02d GMT")
+_date_now = lru_cache(1)(_http_date)
+
+
+@lru_cache(4096)
+def _day(days: int) -> bytes:
+    return formatdate(days * 86400, usegmt=True)[:16].encode() + b" %02d:%02d:%02d GMT"

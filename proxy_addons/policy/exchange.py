@@ -85,13 +85,12 @@ class Exchange:
         if self._is_finished:
             return
         self._is_finished = True
-        seconds = perf_counter() - self._began
-        crawler, route, decision, reason = self.crawler, self.route, self.decision, self.reason
-        self._policy.figures.answered(crawler and crawler.name, route, decision, reason, seconds)
-        if error and "error" not in self._remarks:
-            self._remarks["error"] = error[:_MAX_ERROR_LENGTH]
+        if error:
+            self._remarks.setdefault("error", error[:_MAX_ERROR_LENGTH])
+        request, crawler, seconds = self.request, self.crawler, perf_counter() - self._began
+        url, route, decision, reason = self._url(), self.route, self.decision, self.reason
         self._policy.access_log.write(
-            self.request, self._url(), status, crawler, route, decision, reason, seconds, self._remarks
+            (request, url, status, crawler, route, decision, reason, seconds, self._remarks)
         )
 
     def _relay(self, status: int, headers: Headers) -> None:

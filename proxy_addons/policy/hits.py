@@ -55,7 +55,6 @@ class Hits:
             return None
         policy.edge.visits.saw(key)
         policy.figures.page_served(now - page.rendered_at)
-        seconds = perf_counter() - began
-        policy.figures.answered(crawler.name, route, "hit", decided.reason, seconds)
-        policy.access_log.write(request, key, 200, crawler, route, "hit", decided.reason, seconds)
-        return b"%bCache-Status: %b\r\n" % (lines, answers.HIT_STATUS[decided.reason]), body
+        reason, seconds = decided.reason, perf_counter() - began
+        policy.access_log.write((request, key, 200, crawler, route, "hit", reason, seconds, None))
+        return b"%bCache-Status: %b\r\n" % (lines, answers.HIT_STATUS[reason]), body

@@ -43,8 +43,8 @@ class Policy:
         self.pages = open_page_reader(settings.current, clock)
         self.edge = EdgeClient(settings.current.control, token, clock)
         self.negative = NegativeCache(settings, count=self.edge.visits.count, clock=clock)
-        self.access_log = AccessLog(settings)
         self.figures = Figures(meters)
+        self.access_log = AccessLog(settings, self.figures)
         self._verifier = Verifier(clock)
         self._quiet_until: dict[str, float] = {}
         self._follow(settings.current)
@@ -65,20 +65,20 @@ class Policy:
 
     def hit(self, request: Request) -> tuple[bytes, bytes] | None:
         """A shortcut, for a transport that wants one. Without an answer, `begin` as usual."""
-        settings, sender = self.settings.current, request.sender
-        if sender.settings is not settings:
+        sender = request.sender
+        if sender.settings is not self.settings.current:
             self._study(request)
-        if sender.hits is None or request.method != "GET" or refuse_line(request, settings):
+        if sender.hits is None or request.method != "GET" or refuse_line(request, self._max_url):
             return None
         if self._verifies and sender.crawler and self._is_impostor(sender.crawler, sender):
             return None
         return sender.hits.answer(request)
 
     def begin(self, request: Request) -> Exchange:
-        settings, sender = self.settings.current, request.sender
-        if sender.settings is not settings:
+        sender = request.sender
+        if sender.settings is not self.settings.current:
             self._study(request)
-        site = refuse_line(request, settings) or sender.site
+        site = refuse_line(request, self._max_url) or sender.site
         if isinstance(site, Refusal):
             return Refused(self, request, site)
         if request.target == self.key_file and request.method in ("GET", "HEAD"):
@@ -141,6 +141,7 @@ class Policy:
 
     def _follow(self, settings: Settings) -> None:
         self.classifier = Classifier(settings.crawlers)
+        self._max_url = settings.proxy.limits.url
         self._verifies = settings.crawlers.verify
         self.key_file = settings.indexnow.key_file
         self.proxies = TrustedProxies(settings.proxy.trusted_proxies)

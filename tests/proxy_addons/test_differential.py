@@ -6,6 +6,7 @@ import random
 import pytest
 
 from proxy_addons.lane.express import Express
+from proxy_addons.policy.hits import Hits
 from tests.kit.control import SITE, Control
 from tests.kit.proxy import GOOGLEBOT, GOOGLEBOT_PHONE, HOST, PERSON, Proxy, RawOrigin, request
 from tests.kit.renderer import page, redirect
@@ -84,15 +85,18 @@ def generate_request(rng):
 
 
 async def converse(proxy, requests, rng):
-    wire = await proxy.connect()
-    data = b"".join(raw for _, raw in requests) + request("/page", connection="close")
-    cuts = sorted(rng.sample(range(len(data)), rng.choice([0, 3, 30])))
+    wire, replies = await proxy.connect(), []
+    requests = [*requests, ("GET", request("/page", connection="close"))]
+    in_turn = rng.random() < 0.3
+    data = b"" if in_turn else b"".join(raw for _, raw in requests)
+    cuts = sorted(rng.sample(range(len(data)), 0 if in_turn else rng.choice([0, 3, 30])))
     for start, end in zip([0, *cuts], [*cuts, len(data)], strict=True):
         wire.send(data[start:end])
         await asyncio.sleep(0)
-    replies = []
     try:
-        for method in [*(method for method, _ in requests), "GET"]:
+        for method, raw in requests:
+            if in_turn:
+                wire.send(raw)
             replies.append(reply := await wire.reply(method))
             reply.headers.popall("date", None)
             if "connection" in reply.headers:
@@ -126,12 +130,19 @@ async def run(clock, data, seed, *, lane):
     return transcript
 
 
+def results_of(monkeypatch, owner, name):
+    results, method = [], getattr(owner, name)
+    monkeypatch.setattr(owner, name, lambda *args: results.append(method(*args)) or results[-1])
+    return results
+
+
 @pytest.mark.parametrize("seed", range(3))
 async def test_the_lane_and_the_addons_cannot_be_told_apart(
     clock, tmp_path, seed, lines, monkeypatch
 ):
-    taken, take = [], Express.take
-    monkeypatch.setattr(Express, "take", lambda *args: taken.append(take(*args)) or taken[-1])
+    taken = results_of(monkeypatch, Express, "take")
+    taken_alone = results_of(monkeypatch, Express, "take_alone")
+    shortcuts = results_of(monkeypatch, Hits, "answer")
 
     by_lane = await run(clock, tmp_path / "lane", seed, lane=True)
     by_addons = await run(clock, tmp_path / "addons", seed, lane=False)
@@ -140,3 +151,5 @@ async def test_the_lane_and_the_addons_cannot_be_told_apart(
         assert ours == theirs
     assert taken.count(True) > SEQUENCES
     assert taken.count(False) > SEQUENCES / 4
+    assert taken_alone.count(True) > SEQUENCES / 10
+    assert sum(map(bool, shortcuts)) > SEQUENCES / 20

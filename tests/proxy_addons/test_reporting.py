@@ -43,6 +43,7 @@ def test_visits_are_coalesced_and_a_sighting_is_reported_once_an_hour(clock):
     buffer.add("seen", Visit.KIND_SEEN)
     assert buffer.take() is None
     clock.advance("1h")
+    assert buffer.take() is None
     buffer.add("seen", Visit.KIND_SEEN)
     buffer.put_back(buffer.take())
     assert drain(buffer) == ([("seen", Visit.KIND_SEEN)], {})

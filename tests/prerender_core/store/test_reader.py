@@ -1,0 +1,40 @@
+from contextlib import closing
+
+from prerender_core.store.connection import connect
+from prerender_core.store.reader import READ_MARKDOWN, READ_PAGE, open_page_reader, reading_from
+from tests.kit.control import SITE
+from tests.kit.renderer import page
+
+UNUSUAL = [
+    "SELECT 'nothing'",
+    "UPDATE targets SET listed = TRUE",
+    "UPDATE targets SET generation = 1",
+    "UPDATE targets SET strikes = 1",
+    "UPDATE targets SET purged_at = 5",
+    "UPDATE targets SET standing = 'aged_out'",
+    "INSERT INTO verdicts SELECT id, 'desktop', 404, '', 0, 5 FROM targets",
+    "INSERT INTO invalidations (scope, at, reason) VALUES ('default', 5, '')",
+    "INSERT INTO holds VALUES ('default', 5, '', 0, 5, 0, 0)",
+]
+
+
+async def test_the_short_statement_reads_what_the_full_one_does(start_control):
+    control = await start_control()
+    await control.render("/a", page("first"))
+    asked = {"key": f"{SITE}/a", "device": "desktop", "route": "default"}
+    reader, seen = open_page_reader(control.settings.current), set()
+    with closing(connect(control.settings.current)) as db:
+        for change in UNUSUAL:
+            db.run(change)
+            for markdown, statement in enumerate((READ_PAGE, READ_MARKDOWN)):
+                in_full = reading_from(db.row(statement, **asked))
+                assert reader.read_now(**asked, markdown=bool(markdown)) == in_full, change
+            seen.add(reader.read_now(**asked))
+            db.run(
+                """UPDATE targets SET listed = FALSE, generation = 0, strikes = 0,
+                       purged_at = NULL, standing = 'active'"""
+            )
+            for table in ("verdicts", "invalidations", "holds"):
+                db.run(f"DELETE FROM {table}")
+    await reader.close()
+    assert len(seen) == len(UNUSUAL)
