@@ -68,7 +68,7 @@ class AccessLog:
 
 def _as_fields(batch: list[tuple[Entry, datetime]]) -> Iterator[dict[str, object]]:
     for (request, url, status, crawler, route, decision, reason, seconds, more), at in batch:
-        fields = {
+        fields: dict[str, object] = {
             "method": request.method[:32],
             "url": url,
             "status": status,
