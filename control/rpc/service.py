@@ -20,7 +20,7 @@ class ManagementServicer(service_pb2_grpc.ManagementServicer):
     """What an operator could do too goes through `admin`, and so is put on record."""
 
     def __init__(self, store: Store, admin: Audited, clearer: Clearer) -> None:
-        self.darkroom = Darkroom()
+        self.darkroom = Darkroom(store)
         self._store = store
         self._admin = admin
         self._clearer = clearer

@@ -3,15 +3,21 @@
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator
 
+from control.schedule.claims import RATE_SLACK
+from control.store import Store, Transaction
 from prerender_core.errors import OperatorError
 from protos.service_pb2 import Picture, Shot
 
 MOST_WAITING = 32
 
+# The caller may leave, or the rate be raised, during a long wait.
+_LOOK_EVERY = 1.0
+
 
 class Darkroom:
-    def __init__(self) -> None:
+    def __init__(self, store: Store) -> None:
         self.cameras = 0
+        self._store = store
         self._waiting: asyncio.Queue[tuple[Shot, asyncio.Future[Picture]]] = asyncio.Queue()
         self._callers = 0
 
@@ -34,12 +40,12 @@ class Darkroom:
         try:
             while True:
                 shot, wanted = await self._waiting.get()
-                if wanted.done():  # its caller has gone
-                    continue
                 picture = Picture(failure="the renderer went away")
                 try:
-                    yield shot
-                    picture = await anext(pictures)
+                    await self._await_turn(wanted)
+                    if not wanted.done():  # or else its caller has gone
+                        yield shot
+                        picture = await anext(pictures)
                 except StopAsyncIteration:
                     return
                 finally:
@@ -47,3 +53,18 @@ class Darkroom:
                         wanted.set_result(picture)
         finally:
             self.cameras -= 1
+
+    async def _await_turn(self, wanted: asyncio.Future[Picture]) -> None:
+        while not wanted.done() and (wait := await self._store.write(_take_turn)):
+            await self._store.clock.sleep(min(wait, _LOOK_EVERY))
+
+
+def _take_turn(tx: Transaction) -> float:
+    """Use up one render of `render.max_per_second`, or return how long to wait for that."""
+    turn_at: float = tx.db.value("SELECT next_grant_at FROM dispatch FOR UPDATE")
+    # A little ahead of the schedule, whose backlog would otherwise take every turn.
+    if (wait := turn_at - RATE_SLACK - tx.now) > 0:
+        return wait
+    next_at = max(turn_at, tx.now) + 1 / tx.settings.render.max_per_second
+    tx.db.run("UPDATE dispatch SET next_grant_at = :at", at=next_at)
+    return 0.0
