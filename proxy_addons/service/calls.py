@@ -75,6 +75,7 @@ class Calls:
 
     async def _order_in(self, http: web.BaseRequest, target: str) -> Order:
         path, _, query = target.partition("?")
+        path = path.removesuffix("/")
         name, _, rest = target.partition("/")
         settings = self._settings.current.service
         if http.method == "POST" and path == "render":
@@ -112,6 +113,8 @@ class Calls:
         if "X-Prerender-Int-Type" in http.headers or self._policy.classifier.classify(agent):
             raise RejectedError(403, "relayed", "call /invalidate yourself, not through middleware")
         if not text:
+            if "url" in http.query:
+                raise bad_request("that would invalidate every page; call /invalidate/<url>")
             await self._control.call("InvalidateAll", pb.InvalidateAllRequest())
             return web.Response(text="OK")
         served = self._settings.current.served

@@ -56,11 +56,16 @@ async def clear(control: Control, fields: Fields) -> object:
     return {"status": "queued"}
 
 
+async def change_speed(control: Control, fields: Fields) -> object:
+    raise bad_request("this call is not supported; set render.max_per_second")
+
+
 CALLS: dict[str, Callable[[Control, Fields], Awaitable[object]]] = {
     "recache": recache,
     "sitemap": sitemap,
     "search": search,
     "cache-clear": clear,
+    "change-recache-speed": change_speed,
 }
 
 

@@ -50,6 +50,7 @@ async def test_recache_files_known_and_new_urls_and_names_those_it_refuses(servi
 
     for fields in ({}, {"url": urls[2]}, {"urls": "x"}, {"urls": urls[:1] * 1001}, {"url": 1}):
         assert (await service.post("/recache", **fields)).status == 400
+    assert "render.max_per_second" in (await service.post("/change-recache-speed")).text
 
 
 async def test_a_sitemap_is_followed(service, origin):
@@ -89,6 +90,8 @@ async def test_invalidate_takes_one_page_or_all(service):
         target = f"/invalidate/{quote(SITE + path, safe='')}"
         assert (await service.ask(target, **as_operator)).status == 200
     assert await cached(service) == list(PATHS[1:])
+    assert (await service.ask(f"/invalidate?url={SITE}/a", **as_operator)).status == 400
+    assert (await service.proxy.crawl(PATHS[1])).cache_status == "hit"
     assert (await service.ask("/invalidate", **as_operator)).status == 200
     assert (await service.proxy.crawl(PATHS[1])).cache_status == "fwd=miss; detail=invalidated"
 

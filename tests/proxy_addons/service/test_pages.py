@@ -51,6 +51,7 @@ async def test_every_senders_escaping_arrives_at_one_key(service):
             await service.ask(f"/{rewritten}"),
             await service.ask(f"/{quote(url, safe='')}"),
             await service.ask(f"/render?url={quote(url, safe='')}"),
+            await service.ask(f"/render/?url={quote(url, safe='')}"),
             await service.post("/render", url=url),
             await service.ask(f"/render/{quote(url, safe='')}?wc-inject-shadydom=true&other=1"),
             await service.ask(f"/render/http://shop.example:80{path}&timezoneId=UTC"),
