@@ -3,6 +3,7 @@ import gzip
 import json
 import subprocess
 import sys
+from datetime import datetime, timedelta, timezone
 from pathlib import Path
 
 import pytest
@@ -166,14 +167,36 @@ def test_what_is_no_log_is_refused_in_one_line(log, tmp_path):
             replay(file)
 
 
-@given(st.integers(0, 80), st.integers(0, 4), st.text(max_size=4))
-def test_a_damaged_line_is_read_or_refused_and_nothing_worse(at, length, damage):
-    sound = line("01:00")
+SOUND_LINES = [
+    line("01:00"),
+    "shop.example:443 " + line("01:00", r"/caf\xC3\xA9?a=\"b"),
+    '{"event":"request","timestamp":"2027-01-15T01:00:00Z","method":"GET","status":404,'
+    '"url":"https://shop.example/dead","crawler":"googlebot"}',
+]
+DAMAGE = st.text(max_size=4) | st.text('"\\ []{}:/%-+x09²٣', max_size=4)
+
+
+@given(st.sampled_from(SOUND_LINES), st.integers(0, 140), st.integers(0, 4), DAMAGE)
+def test_a_damaged_line_is_read_or_refused_and_nothing_worse(sound, at, length, damage):
     try:
         request = parse_line(sound[:at] + damage + sound[at + length :])
     except UnreadableLineError:
         return
     assert request is None or request[0] > 0
+
+
+@given(
+    st.datetimes(datetime(1991, 1, 1), datetime(2100, 1, 1)),  # noqa: DTZ001
+    st.integers(-12 * 60, 14 * 60),
+    st.text('/a?&=%"[]{', max_size=8),
+    st.text('Bot/ ;()[]"{', max_size=8),
+)
+def test_a_line_that_apache_wrote_is_read_back(moment, minutes, path, agent):
+    moment = moment.replace(microsecond=0, tzinfo=timezone(timedelta(minutes=minutes)))
+    request, logged_agent = (text.replace('"', r"\"") for text in (f"GET /{path} HTTP/1.1", agent))
+    written = f'::1 - ann [{moment:%d/%b/%Y:%H:%M:%S %z}] "{request}" 410 - "-" "{logged_agent}"\n'
+    target, agent = (text.replace('"', "%22") for text in (f"/{path}", agent))
+    assert parse_line(written) == (moment.timestamp(), "GET", "", target, 410, agent, None)
 
 
 async def test_the_proxys_own_log_replays(log, origin, tmp_path):
