@@ -75,4 +75,4 @@ def test_any_bytes_can_be_read_as_a_document(body):
     first, second = (
         read_learned(Reply(200, body, "text/html"), ProbeSettings(), is_document=True) for _ in "12"
     )
-    assert first.as_answer() == second.as_answer()
+    assert first.sums == second.sums
