@@ -15,7 +15,7 @@ import psutil
 from prerender_core.errors import OperatorError
 from prerender_core.settings.schema import Settings
 from prerender_core.settings.values import Address
-from prerender_core.tokens import prepare_data_folder
+from prerender_core.tokens import prepare_data_folder, writing_to
 
 DEMO_FOLDER = Path("prerender-data/demo")
 NOTE = "running.json"
@@ -37,11 +37,11 @@ class Claim:
 @contextmanager
 def claim_data_folder(data: Path) -> Iterator[Claim]:
     prepare_data_folder(data)
-    with _writing_to(data):
+    with writing_to(data):
         claim = Claim(os.open(data / NOTE, os.O_RDWR | os.O_CREAT, 0o600))
     try:
         _lock(data, claim.descriptor)
-        with _writing_to(data):
+        with writing_to(data):
             claim.announce(None)
         yield claim
     finally:
@@ -77,16 +77,6 @@ def _lock(data: Path, descriptor: int) -> None:
                     f" (pid {note.get('pid', 'unknown')}); stop it, or choose another with --data"
                 ) from None
             time.sleep(0.05)
-
-
-@contextmanager
-def _writing_to(data: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise OperatorError(
-            f"cannot write to {data / NOTE}: {error.strerror}; choose another folder with --data"
-        ) from None
 
 
 def _read_note(data: Path) -> dict[str, Any]:

@@ -9,7 +9,8 @@ import os
 import re
 import secrets
 import tempfile
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from prerender_core.errors import OperatorError
@@ -58,14 +59,21 @@ def holder_of(offered: str, admin_token: str) -> str | None:
     return holder if genuine else None
 
 
-def prepare_data_folder(data: Path) -> None:
+@contextmanager
+def writing_to(data: Path) -> Iterator[None]:
     try:
-        data.mkdir(mode=0o700, parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=data).close()
+        yield
     except OSError as error:
         raise OperatorError(
-            f"cannot write to the data folder {data}: {error.strerror}; choose another with --data"
+            f"cannot write to the data folder {data}: {error.strerror};"
+            " fix that, or choose another with --data"
         ) from None
+
+
+def prepare_data_folder(data: Path) -> None:
+    with writing_to(data):
+        data.mkdir(mode=0o700, parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=data).close()
 
 
 def find_token(data: Path) -> str:
@@ -83,9 +91,13 @@ def find_token(data: Path) -> str:
 def ensure_token(data: Path) -> str:
     """Find the token, or generate one into the data folder."""
     prepare_data_folder(data)
-    if not os.environ.get(TOKEN_VARIABLE):
+    if not (os.environ.get(TOKEN_VARIABLE) or (data / "token").exists()):
         # Linked into place, so that roles starting together agree on one complete token.
-        with tempfile.NamedTemporaryFile("w", dir=data) as draft, suppress(FileExistsError):
+        with (
+            writing_to(data),
+            tempfile.NamedTemporaryFile("w", dir=data) as draft,
+            suppress(FileExistsError),
+        ):
             print(secrets.token_urlsafe(32), file=draft, flush=True)
             os.link(draft.name, data / "token")
     return find_token(data)
