@@ -1,7 +1,8 @@
 """Where most URLs come from.
 
 download    one file from a first-party host, bounded and unzipped
-parser      its entries, whatever its format and encoding
+decoding    its text, whatever its encoding
+parser      its entries, whatever its format
 dates       lastmod and changefreq, as sites write them
 listing     what an entry does to a URL's row
 catalogue   the followed sitemaps, their files, and which URLs each lists

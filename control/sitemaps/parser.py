@@ -1,6 +1,5 @@
 """Reads a sitemap, an index, RSS, Atom or a list of URLs, a chunk at a time."""
 
-import codecs
 import itertools
 import re
 from collections.abc import Iterable, Iterator
@@ -9,6 +8,7 @@ from typing import NamedTuple
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
+from control.sitemaps.decoding import decode
 from control.sitemaps.download import SitemapError
 
 # No line or entry of a real sitemap comes near this.
@@ -25,7 +25,7 @@ class Entry(NamedTuple):
 
 def parse(chunks: Iterable[bytes]) -> Iterator[list[Entry]]:
     """Yields once per chunk, so that the caller can pause. Raises SitemapError."""
-    texts = _decoded(iter(chunks))
+    texts = decode(chunks)
     for text in texts:
         if start := text.lstrip("\ufeff \t\r\n"):
             if start[:14].lower() == "<!doctype html":
@@ -35,46 +35,6 @@ def parse(chunks: Iterable[bytes]) -> Iterator[list[Entry]]:
             return
         yield []
     raise SitemapError("empty: the file has no content")
-
-
-_BYTE_ORDER_MARKS = ((codecs.BOM_UTF16_LE, "utf-16"), (codecs.BOM_UTF16_BE, "utf-16"))
-_DECLARED_ENCODING = re.compile(rb"""\s*<\?xml[^>]*encoding\s*=\s*["']([\w.-]+)""")
-
-
-def _as_windows_text(error: UnicodeError) -> tuple[str, int]:
-    """Bytes that are not the UTF-8 they claim to be are nearly always Windows-1252."""
-    assert isinstance(error, UnicodeDecodeError)
-    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
-
-
-codecs.register_error("windows-text", _as_windows_text)
-
-
-def _decoded(chunks: Iterator[bytes]) -> Iterator[str]:
-    head = b""
-    while len(head) < 256 and (chunk := next(chunks, None)) is not None:
-        head += chunk
-    decoder = codecs.getincrementaldecoder(_encoding_of(head))("windows-text")
-    for chunk in itertools.chain([head], chunks):
-        yield decoder.decode(chunk)
-    yield decoder.decode(b"", final=True)
-
-
-def _encoding_of(head: bytes) -> str:
-    for mark, encoding in _BYTE_ORDER_MARKS:
-        if head.startswith(mark):
-            return encoding
-    if b"\0" in head[:2]:
-        return "utf-16-be" if head.startswith(b"\0") else "utf-16-le"
-    if declared := _DECLARED_ENCODING.match(head):
-        encoding = declared[1].decode()
-        try:
-            # A declaration that can be read as ASCII is not in UTF-16, whatever it says.
-            if b"<?xml".decode(encoding, "windows-text") == "<?xml":
-                return encoding
-        except (LookupError, ValueError):
-            pass
-    return "utf-8"
 
 
 def _read_lines(texts: Iterator[str]) -> Iterator[list[Entry]]:
@@ -99,7 +59,7 @@ _CDATA_OR_BARE_AMPERSAND = re.compile(
 
 # What XML forbids and sites send anyway: a declaration that is not first, and control characters.
 _FORBIDDEN = (
-    re.compile(r"<\?xml [^>]*>"),
+    re.compile(r"<\?xml [^<>]*>"),
     re.compile(r"[\0-\x08\x0b\x0c\x0e-\x1f]"),
     re.compile(r"&#(?:0*(?:[0-8]|1[124-9]|2\d|3[01])|x0*(?:[0-8BbCcEeFf]|1[0-9A-Fa-f]));"),
 )
@@ -151,6 +111,7 @@ class _XmlReader:
         self._unharvested = 0
         self._parser = expat.ParserCreate("utf-8")
         self._parser.buffer_text = True
+        self._parser.specified_attributes = True  # a DTD's defaults would multiply like entities
         self._parser.StartElementHandler = builder.start
         self._parser.EndElementHandler = builder.end
         self._parser.CharacterDataHandler = builder.data

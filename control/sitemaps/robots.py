@@ -2,11 +2,11 @@
 
 import asyncio
 from collections.abc import Iterable
-from itertools import islice
 
 from protego import Protego
 
-from control.sitemaps.download import CHUNK_BYTES, SitemapError, download
+from control.sitemaps.decoding import decode
+from control.sitemaps.download import SitemapError, download
 from prerender_core.clock import Clock
 from prerender_core.origin_client import OriginClient
 from prerender_core.settings.live import LiveSettings
@@ -14,7 +14,7 @@ from prerender_core.settings.values import HOUR, MINUTE
 from prerender_core.sites import Location
 
 # Google reads no more than this either.
-MAX_BYTES = 500 * 1024
+MAX_LENGTH = 500 * 1024
 TIMEOUT = 2.0
 KEEP_FOR = HOUR
 RETRY_AFTER = MINUTE
@@ -23,8 +23,14 @@ AGENTS = ("*", "Googlebot")
 
 
 def read_robots(chunks: Iterable[bytes]) -> Protego:
-    content = b"".join(islice(chunks, MAX_BYTES // CHUNK_BYTES))
-    return Protego.parse(content.decode("utf-8-sig", "replace"))
+    text = ""
+    for part in decode(chunks):
+        text += part
+        if len(text) > MAX_LENGTH:
+            # Half a line would be another rule: `Disallow: /cart` must not become `Disallow: /`.
+            text = text[: max(text.rfind(end, 0, MAX_LENGTH) for end in "\r\n") + 1]
+            break
+    return Protego.parse(text)
 
 
 def sitemaps_named_in(chunks: Iterable[bytes]) -> list[str]:

@@ -3,6 +3,7 @@
 import codecs
 import difflib
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -19,6 +20,8 @@ from prerender_core.settings.source import Assignment, Source, Tree
 
 ENVIRONMENT_PREFIX = "PRERENDER_"
 MAX_FILE_BYTES = 1 << 20
+MAX_VALUES = 2 * MAX_FILE_BYTES
+_HALF_A_CHARACTER = re.compile(r"[\ud800-\udfff]")
 _PASTED = (
     ("```", "remove the ``` lines"),
     ("\xa0", "replace the file's no-break spaces with plain ones"),
@@ -55,6 +58,8 @@ def check_source(source: Source, overrides: Iterable[Assignment] = ()) -> Settin
         # A misspelt key is also reported as a missing one; the spelling is the cause.
         cause = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
         raise OperatorError(f"bad setting {_describe(cause)}") from None
+    except (OSError, OverflowError, RecursionError) as error:  # from a path or a pattern
+        raise OperatorError(f"bad setting: {error}") from None
 
 
 def _read_file(file: Path) -> Tree:
@@ -82,7 +87,8 @@ def _as_text(content: bytes) -> str:
 
 def parse_yaml(source: str, content: str) -> Any:
     try:
-        return YAML(typ="safe", pure=True).load(content)
+        tree = YAML(typ="safe", pure=True).load(content)
+        _check_expansion(tree)
     except MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         # The complaint about a repeated key goes on to quote its values, which may be secret.
@@ -92,8 +98,23 @@ def parse_yaml(source: str, content: str) -> Any:
         raise OperatorError(f"{source}{line}: {problem}; {hint}") from None
     except YAMLError:
         raise OperatorError(f"{source} is not UTF-8 text; save it as UTF-8") from None
-    except (ValueError, TypeError, RecursionError) as error:
+    except Exception as error:  # a bad tag or directive comes out as almost any kind
         raise OperatorError(f"{source} cannot be read as YAML: {error}") from None
+    return tree
+
+
+def _check_expansion(tree: object) -> None:
+    """Aliases let a few lines stand for billions of values, or for themselves."""
+    values = [tree]
+    for value in values:
+        if isinstance(value, dict):
+            values += value.items()
+        elif isinstance(value, list | tuple):
+            values += value
+        elif isinstance(value, str) and _HALF_A_CHARACTER.search(value):
+            raise ValueError("it escapes half of a character; write the character itself")
+        if len(values) > MAX_VALUES:
+            raise ValueError("its aliases repeat without end, or too often")
 
 
 def _variables(environment: Mapping[str, str]) -> Iterator[tuple[str, list[str], str]]:

@@ -22,9 +22,12 @@ from pydantic import (
 MINUTE = 60.0
 HOUR = 60 * MINUTE
 DAY = 24 * HOUR
+# Added to the present, it must still be a date that every database and protocol can hold.
+LONGEST = 36_500 * DAY
 
 _SECONDS_PER_UNIT = {"w": 7 * DAY, "d": DAY, "h": HOUR, "m": MINUTE, "s": 1.0, "ms": 0.001}
-_DURATION_PART = re.compile(r"(\d{1,9}(?:\.\d+)?) *(ms|[smhdw]) *")
+_DURATION_PART = re.compile(r"(\d{1,15}(?:\.\d+)?) *(ms|[smhdw]) *")
+_HOST = re.compile(r"\[[0-9A-Fa-f:.]+\]|[\w.-]*")
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
@@ -59,7 +62,10 @@ def parse_duration(text: str) -> float:
         return 0.0
     if not text or _DURATION_PART.sub("", text):
         raise ValueError(f"{text!r} is not a duration; write it like 250ms, 8s, 24h or 7d")
-    return sum(float(n) * _SECONDS_PER_UNIT[unit] for n, unit in _DURATION_PART.findall(text))
+    total = sum(float(n) * _SECONDS_PER_UNIT[unit] for n, unit in _DURATION_PART.findall(text))
+    if total > LONGEST:
+        raise ValueError(f"{text!r} is too long; the most is {format_duration(LONGEST)}")
+    return total
 
 
 def format_duration(seconds: float) -> str:
@@ -101,7 +107,7 @@ class Address:
 
     @classmethod
     def parse(cls, value: object) -> Self:
-        match = re.fullmatch(r"(?:(\[[0-9A-Fa-f:.]+\]|[\w.-]*):)?(\d{1,5})", str(value).strip())
+        match = re.fullmatch(rf"(?:({_HOST.pattern}):)?(\d{{1,5}})", str(value).strip())
         if match is None or int(match[2]) > 65535:
             raise ValueError(f"{value!r} is not HOST:PORT; write it like 127.0.0.1:8080")
         return cls((match[1] or "127.0.0.1").strip("[]"), int(match[2]))
@@ -143,7 +149,11 @@ class BaseUrl:
             url = ada_url.URL(str(value))
         except ValueError:
             url = None
-        if url is None or url.protocol not in ("http:", "https:"):
+        if (
+            url is None
+            or url.protocol not in ("http:", "https:")
+            or not _HOST.fullmatch(url.hostname)
+        ):
             raise ValueError("must be an http:// or https:// URL, like http://127.0.0.1:3000")
         if url.href != f"{url.origin}/":
             raise ValueError(f"must have no path, query or password; write {url.origin}")

@@ -24,6 +24,7 @@ SAME_TWO_URLS = {
     "comment first": b"<!-- cached -->" + XML.encode(),
     "control characters": XML.replace("</loc>", "</loc><title>\x0b&#11;</title>").encode(),
     "declared nonsense": XML.replace("UTF-8", "idna").encode(),
+    "falsely declared UTF-32": XML.replace("UTF-8", "UTF-32").encode(),
     "UTF-16": XML.encode("utf-16"),
     "declared Latin-1": XML.replace("UTF-8", "ISO-8859-1").encode("latin-1"),
     "undeclared Latin-1": XML.encode("latin-1"),
@@ -114,3 +115,8 @@ def test_lastmod_as_sites_write_it(text):
 )
 def test_a_lastmod_that_cannot_be_believed_is_none(text):
     assert read_lastmod(text, START) is None
+
+
+def test_a_dtd_cannot_add_text_to_every_element():
+    dtd = b'<!DOCTYPE feed [<!ATTLIST link href CDATA "/from-the-dtd">]>'
+    assert [entry.url for entry in entries_in(dtd + b"<feed><entry><link/></entry></feed>")] == [""]

@@ -80,3 +80,21 @@ def test_a_mistake_gets_one_line_that_names_it_and_quotes_no_secret(load, conten
 @pytest.mark.parametrize("text", ["0s", "250ms", "90s", "36h", "7d"])
 def test_durations_are_written_as_they_are_read(text):
     assert format_duration(parse_duration(text)) == text
+
+
+@pytest.mark.parametrize(
+    ("content", "complaint"),
+    [
+        ("serve: {stale_for: 999999999w}", "serve.stale_for: .* the most is 36500d"),
+        ("serve: &a {miss_wait: *a}", "aliases repeat"),
+        (
+            "a0: &a0 [1]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40)),
+            "aliases repeat",
+        ),
+    ],
+    ids=["duration", "loop", "doubling"],
+)
+def test_what_has_no_end_is_refused(load, content, complaint, monkeypatch):
+    monkeypatch.setattr("prerender_core.settings.loading.MAX_VALUES", 1000)
+    with pytest.raises(OperatorError, match=complaint):
+        load(content)
