@@ -67,7 +67,7 @@ class ProxyWorker:
             await stack.enter_async_context(running(master, [*chain(policy, theirs, hooks), lane]))
 
             mode = ReverseMode.parse(f"reverse:{settings.served.all[0].origin}")
-            driver = partial(Driver, master=master, mode=mode)
+            driver = partial(Driver, master=master, mode=mode, operator_hooks=hooks)
             await stack.enter_async_context(Listener(policy, port, driver))
             if settings.service.listen:
                 port = _own_port(self._inherited_service, settings.service.listen, "service.listen")

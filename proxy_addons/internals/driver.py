@@ -65,11 +65,15 @@ class Driver(ClientSocket):
     _is_dispatching = False
     _hooks: ClassVar[set[asyncio.Task[None]]] = set()
 
-    def __init__(self, listener: Listener, master: Master, mode: ReverseMode) -> None:
+    def __init__(
+        self, listener: Listener, master: Master, mode: ReverseMode, operator_hooks: frozenset[str]
+    ) -> None:
         super().__init__(listener)
         self.conduits: dict[Connection, _Conduit] = {}
         self._master = master
         self._mode = mode
+        # Firing a hook that nobody has costs as much as a cached answer.
+        self._operator_hooks = operator_hooks
         self._events: deque[events.Event] = deque([events.Start()])
 
     def opened(self) -> None:
@@ -102,7 +106,8 @@ class Driver(ClientSocket):
         if connection := self._connection:
             connection.state, connection.timestamp_end = ConnectionState.CLOSED, time.time()
             self.dispatch(events.ConnectionClosed(connection))
-            self._run(self._fire(server_hooks.ClientDisconnectedHook(connection)))
+            if "client_disconnected" in self._operator_hooks:
+                self._run(self._fire(server_hooks.ClientDisconnectedHook(connection)))
 
     def dispatch(self, event: events.Event) -> None:
         """Layers are generators, so an event that arises while they run waits its turn."""
@@ -144,7 +149,8 @@ class Driver(ClientSocket):
                 log.warning("library_message", library="mitmproxy", message=command.message)
 
     async def _choose_layer(self, connection: Client) -> None:
-        await self._fire(server_hooks.ClientConnectedHook(connection))
+        if "client_connected" in self._operator_hooks:
+            await self._fire(server_hooks.ClientConnectedHook(connection))
         if connection.error:
             self.close(linger=False)
             return
