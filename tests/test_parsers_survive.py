@@ -22,7 +22,7 @@ from prerender_core.settings.probe import ProbeRule
 from prerender_core.settings.values import LONGEST, format_duration, parse_duration
 from prerender_core.url_lists import parse_url_list
 from proxy_addons.policy.forwarding import TrustedProxies
-from proxy_addons.policy.messages import Request
+from proxy_addons.policy.messages import Request, Sender
 from proxy_addons.policy.negotiation import prefers_markdown
 from tests.kit.clock import START
 from tests.kit.sitemaps import urlset
@@ -49,8 +49,8 @@ def chunks_of(content):
     return Download(io.BytesIO(content), "", "").chunks()
 
 
-def request_with(name, value, peer="192.0.2.1"):
-    return Request("GET", b"/", "1.1", [(name, value)], peer, secure=False)
+def forwarding(chain, peer):
+    return Sender([(b"X-Forwarded-For", chain)], peer, secure=False)
 
 
 @given(damaged(SITEMAP, gzip.compress(SITEMAP, mtime=0), b"https://shop.example/a\n/b"))
@@ -117,16 +117,17 @@ def test_an_accepted_json_path_selects_only_what_is_there(path):
 
 @given(damaged(b"text/html, */*;q=0.8", b"text/*;q=nan"))
 def test_markdown_has_to_be_named(accept):
-    assert not prefers_markdown(request_with(b"Accept", accept))
+    sender = Sender([(b"Accept", accept)], "192.0.2.1", secure=False)
+    assert not prefers_markdown(Request("GET", b"/", "1.1", sender))
 
 
 @given(damaged(b"198.51.100.1, ::ffff:10.0.0.2"))
 def test_a_client_cannot_talk_its_way_out_of_its_address(claimed):
     proxies = TrustedProxies([ip_network("10.0.0.0/8")])
-    relayed = request_with(b"X-Forwarded-For", claimed + b", 192.0.2.1", peer="10.0.0.1")
+    relayed = forwarding(claimed + b", 192.0.2.1", "10.0.0.1")
     assert proxies.client_of(relayed) == "192.0.2.1"
-    assert proxies.client_of(request_with(b"X-Forwarded-For", claimed)) == "192.0.2.1"
-    assert ip_address(proxies.client_of(request_with(b"X-Forwarded-For", claimed, "10.0.0.1")))
+    assert proxies.client_of(forwarding(claimed, "192.0.2.1")) == "192.0.2.1"
+    assert ip_address(proxies.client_of(forwarding(claimed, "10.0.0.1")))
 
 
 @given(st.binary(max_size=40), st.binary(max_size=40))
