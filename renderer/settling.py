@@ -41,6 +41,8 @@ class PageState:
     """A longer timer or an open stream could still bring something."""
     lazy: bool = False
     """Something may be waiting to be scrolled into view."""
+    error: str = ""
+    """The first error that the page's scripts did not catch."""
     destination: str | None = None
     """Where the page tried to navigate."""
     declared: Tags = ()

@@ -89,6 +89,7 @@ def judge_page(
     if not isinstance(outcome, Redirect) and (
         refusal := _unfinished(state, unanswered, is_page=is_page, in_time=in_time)
     ):
+        refusal.detail += f"; its script threw {state.error}" if state.error else ""
         return refusal
     if isinstance(outcome, Snapshot):
         notes = [f"captured while {call.url[:300]} was unanswered" for call in unanswered]

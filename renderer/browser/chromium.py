@@ -1,7 +1,10 @@
 """One browser and its Playwright driver, from launch to the last process."""
 
 import asyncio
+import logging
 import os
+import re
+import shutil
 from contextlib import suppress
 from typing import Self
 
@@ -13,24 +16,28 @@ from prerender_core.settings.rendering import RendererSettings
 from renderer.browser.launching import launch
 
 CLOSE_SECONDS = 3.0
+_PROFILE = re.compile(r"--user-data-dir=(.*?playwright_chromiumdev_profile-\w+)")
 
 
 class Chromium:
     """Neither outlives us, even if we are killed: each exits when its parent's pipe closes."""
 
-    def __init__(self, driver: Playwright, browser: Browser, root: psutil.Process) -> None:
+    def __init__(self, driver: Playwright, browser: Browser, process: psutil.Process) -> None:
+        root = next(parent for parent in process.parents() if parent.ppid() == os.getpid())
         self.browser = browser
         self._driver = driver
         self._root = root
+        self._profiles = _PROFILE.findall(" ".join(process.cmdline()))
         # Remembered, because a crash orphans them and they can then no longer be found.
         self._seen = {root, *root.children(recursive=True)}
 
     @classmethod
     async def start(cls, settings: RendererSettings, *, pictures: bool) -> Self:
+        logging.getLogger("asyncio").addFilter(_is_worth_logging)
         driver = await async_playwright().start()
         try:
             browser = await launch(driver.chromium, settings, pictures=pictures)
-            return cls(driver, browser, await _driver_process(browser))
+            return cls(driver, browser, await _process_of(browser))
         except BaseException as error:
             await driver.stop()
             if isinstance(error, Error | psutil.Error):
@@ -62,7 +69,7 @@ class Chromium:
         return total
 
     async def close(self) -> None:
-        """Ask, then kill. The browser goes first, so that the driver can delete its profile."""
+        """Ask, then kill."""
         processes = [process for process in self.processes() if process != self._root]
         with suppress(Exception):  # a dead driver raises a bare Exception
             await asyncio.wait_for(self.browser.close(), CLOSE_SECONDS)
@@ -72,13 +79,19 @@ class Chromium:
         _kill([self._root])
         # Waiting also reaps the orphans, which are ours when we run as PID 1.
         await asyncio.to_thread(_wait_for_exit, processes)
+        for profile in self._profiles:  # the driver deletes it, unless the driver was killed
+            await asyncio.to_thread(shutil.rmtree, profile, ignore_errors=True)
 
 
-async def _driver_process(browser: Browser) -> psutil.Process:
+def _is_worth_logging(record: logging.LogRecord) -> bool:
+    """Playwright leaves a dead driver's error in a future that nothing reads."""
+    return "Connection closed while reading from the driver" not in record.getMessage()
+
+
+async def _process_of(browser: Browser) -> psutil.Process:
     session = await browser.new_browser_cdp_session()
     listed = (await session.send("SystemInfo.getProcessInfo"))["processInfo"]
-    process = psutil.Process(next(found["id"] for found in listed if found["type"] == "browser"))
-    return next(parent for parent in process.parents() if parent.ppid() == os.getpid())
+    return psutil.Process(next(found["id"] for found in listed if found["type"] == "browser"))
 
 
 def _kill(processes: list[psutil.Process]) -> None:

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import tempfile
 from pathlib import Path
 
 from playwright.async_api import Browser, BrowserType, Error
@@ -73,6 +74,8 @@ async def launch(chromium: BrowserType, settings: RendererSettings, *, pictures:
             handle_sigint=False,
             handle_sigterm=False,
             handle_sighup=False,
+            # Nothing is put there. Without it, a killed driver would leave a folder behind.
+            artifacts_dir=Path(tempfile.gettempdir(), "prerender-artifacts"),
             timeout=30_000,
         )
     except Error as error:

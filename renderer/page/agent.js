@@ -8,6 +8,11 @@ if (location.host === new URL(setup.site).host) {
   }
 }
 
+let firstError = "";
+const noteError = (error) => (firstError ||= String(error ?? "").slice(0, 200).toWellFormed());
+listen(window, "error", (event) => noteError(event.error ?? event.message));
+listen(window, "unhandledrejection", (event) => noteError(event.reason));
+
 const removedBy = (selectors) => new Set(selectors.flatMap(selectAll));
 
 const agent = {
@@ -35,6 +40,7 @@ const agent = {
         missing,
         expecting: isExpecting(),
         lazy: mayBeLazy(),
+        error: firstError,
         destination,
         declared: declarations(),
         declared_on_leaving: declaredOnLeaving,

@@ -167,3 +167,9 @@ async def test_graphqls_not_found_is_an_apis_own_404(studio):
         dead=calling("/NOT_FOUND", declares), blip=calling("/INTERNAL", declares)
     )
     assert kinds(seen) == {"dead": "gone", "blip": "request_failed"}
+
+
+async def test_a_refusal_names_the_error_behind_it(studio):
+    seen = await studio.show(app("throw new Error('bad deploy')", ""))
+    detail = "the page shows no content; its script threw Error: bad deploy"
+    assert (seen.kind, seen.result.failure.detail) == ("empty_shell", detail)

@@ -82,24 +82,42 @@ async def test_an_idle_or_bloated_browser_is_closed_and_another_opens(origin, mo
         assert (await studio.render()).text == "Mug"
 
 
-async def test_nothing_outlives_a_renderer_that_is_killed():
+async def start_renderer():
+    """An engine in a process of its own, which stops at the end of its input."""
     program = """
-import asyncio
+import asyncio, sys
 from prerender_core.settings.live import LiveSettings
 from prerender_core.settings.loading import check_settings
 from renderer.engine import Engine
 
 async def main():
     async with Engine(LiveSettings(check_settings({}))):
-        await asyncio.Event().wait()
+        await asyncio.to_thread(sys.stdin.read)
 
 asyncio.run(main())"""
-    renderer = await asyncio.create_subprocess_exec(sys.executable, "-uc", program, stdout=PIPE)
+    renderer = await asyncio.create_subprocess_exec(
+        sys.executable, "-uc", program, stdin=PIPE, stdout=PIPE, stderr=PIPE
+    )
     assert b"browser_started" in await renderer.stdout.readline()
-    started = browser_processes(renderer.pid)
+    return renderer, browser_processes(renderer.pid)
+
+
+async def test_nothing_outlives_a_renderer_that_is_killed():
+    renderer, started = await start_renderer()
     renderer.kill()
     await all_gone(started)
-    await renderer.wait()
+    await renderer.communicate(b"")
+
+
+async def test_a_driver_that_dies_leaves_no_traceback_and_no_files(monkeypatch, tmp_path):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    renderer, started = await start_renderer()
+    for process in started:
+        process.kill()
+    await all_gone(started)
+    _, complaints = await renderer.communicate(b"")
+    assert (renderer.returncode, complaints) == (0, b"")
+    assert list(tmp_path.glob("playwright*")) == []
 
 
 @pytest.mark.parametrize("browser", [None, "/no/such/browser", "/bin/false"])
