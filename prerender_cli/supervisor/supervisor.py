@@ -3,6 +3,7 @@
 import asyncio
 import os
 import signal
+import socket
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -19,6 +20,7 @@ from prerender_core.listening import listen_on
 from prerender_core.logs import configure_logs
 from prerender_core.settings.schema import Settings
 from prerender_core.settings.values import Address
+from prerender_core.store.connection import StoreError, connect, sqlite_file
 from prerender_core.tokens import ensure_token
 
 FIRST_DELAY = 0.25
@@ -33,6 +35,16 @@ def restart_delay(previous: float | None, lived: float) -> float:
     if previous is None or lived >= STEADY_AFTER:
         return 0.0
     return min(max(previous * 2, FIRST_DELAY), LONGEST_DELAY)
+
+
+def _fault_in_store(settings: Settings) -> str | None:
+    """Why the SQLite store of an earlier run cannot be opened. A first start has none to lose."""
+    if settings.store.url is None and sqlite_file(settings).exists():
+        try:
+            connect(settings).close()
+        except StoreError as error:
+            return str(error)
+    return None
 
 
 @dataclass
@@ -65,20 +77,21 @@ class Supervisor:
     async def run(self) -> None:
         # The sockets are ours, so that connections wait in their queues while a worker is replaced.
         with ExitStack() as self._ports:
-            self._listeners = {"listener": self._listen("proxy", "--listen")}
+            self._listeners = {"listener": self._listen("proxy", "--listen").fileno()}
             if self._settings.service.listen:
-                self._listeners["service_listener"] = self._listen("service", "service.listen")
+                service = self._listen("service", "service.listen")
+                self._listeners["service_listener"] = service.fileno()
             if self._claim:
                 listen_on(self._settings.control.listen, "--control-listen").close()
             with LogRelay() as self._relay:
                 configure_logs("supervisor", self._settings.log.level)
                 await self._run_until_stopped()
 
-    def _listen(self, section: str, flag: str) -> int:
+    def _listen(self, section: str, flag: str) -> socket.socket:
         address = getattr(self._settings, section).listen
         port = self._ports.enter_context(listen_on(address, flag))
         self._update(section, listen=Address(address.host, port.getsockname()[1]))
-        return port.fileno()
+        return port
 
     async def _run_until_stopped(self) -> None:
         self._supervising = asyncio.create_task(self._supervise())
@@ -96,28 +109,47 @@ class Supervisor:
         log.info("stopped")
 
     async def _supervise(self) -> None:
-        posts = await self._start()
-        self._announce(posts)
+        filled, vacant = await self._start()
         async with asyncio.TaskGroup() as tasks:
-            for post in posts:
+            for post in filled:
                 tasks.create_task(self._keep_filled(post))
-            workers = [post for post in posts if post.child.role is Role.PROXY]
+            workers = [post for post in filled if post.child.role is Role.PROXY]
             tasks.create_task(self._restart_workers_when_asked(workers))
+            for post in vacant:
+                await self._fill(post, delay=0)
+                tasks.create_task(self._keep_filled(post))
+            self._announce(filled + vacant)
 
-    async def _start(self) -> list[Post]:
-        """All are spawned at once, to share the wait for imports, and then begun in turn."""
+    async def _start(self) -> tuple[list[Post], list[Post]]:
+        """All are spawned at once, to share the wait for imports, and then begun in turn.
+
+        Returns the posts that are filled, and those that must wait for the store.
+        """
         # The control plane creates the store, and on port 0 picks the address that the rest need.
         # The renderer is next, so that a missing browser is found before anyone is served.
         roles = [Role.CONTROL, Role.RENDERER] if self._claim else []
-        roles += [Role.PROXY] * self._settings.proxy.workers
-        children = [await self._spawn(role) for role in roles]
-        for number, child in enumerate(children):
-            address, console = await child.begin(self._launch(child.role, number))
-            if self._claim and child.role is Role.CONTROL:
-                self._update("control", listen=address, address=None)
-                self._update("console", listen=console)
-                self._claim.announce(address)
-        return [Post(child, number) for number, child in enumerate(children)]
+        workers = [Role.PROXY] * self._settings.proxy.workers
+        vacant = []
+        posts = [Post(await self._spawn(role), n) for n, role in enumerate(roles + workers)]
+        if self._claim and (fault := await asyncio.to_thread(_fault_in_store, self._settings)):
+            # A full disk must not keep people from the site, so the workers start alone.
+            vacant, posts = posts[: len(roles)], posts[len(roles) :]
+            for post in vacant:
+                post.child.kill()
+            self._listen("control", "--control-listen").close()
+            self._update("control", address=None)
+        for post in posts:
+            await self._begin(post.child, post.number)
+        if vacant:
+            log.error("passing_through", listen=str(self._settings.proxy.listen), reason=fault)
+        return posts, vacant
+
+    async def _begin(self, child: Child, place: int) -> None:
+        address, console = await child.begin(self._launch(child.role, place))
+        if self._claim and child.role is Role.CONTROL:
+            self._update("control", listen=address, address=None)
+            self._update("console", listen=console)
+            self._claim.announce(address)
 
     def _announce(self, posts: list[Post]) -> None:
         settings = self._settings
@@ -151,10 +183,15 @@ class Supervisor:
                     continue  # it was replaced on purpose
                 log.error("role_died", name=child.role, pid=child.pid, reason=describe_exit(status))
                 delay = restart_delay(delay, time.monotonic() - child.started_at)
-                await asyncio.sleep(delay)
-                while not await self._refill(post):
-                    delay = restart_delay(delay, lived=0)
-                    await asyncio.sleep(delay)
+                delay = await self._fill(post, delay)
+
+    async def _fill(self, post: Post, delay: float) -> float:
+        """Try until it works. Returns the last wait."""
+        await asyncio.sleep(delay)
+        while not await self._refill(post):
+            delay = restart_delay(delay, lived=0)
+            await asyncio.sleep(delay)
+        return delay
 
     async def _restart_workers_when_asked(self, workers: list[Post]) -> None:
         while await self._restart_asked.wait():
@@ -173,7 +210,7 @@ class Supervisor:
         role, child = post.child.role, None
         try:
             child = await self._spawn(role)
-            await child.begin(self._launch(role, post.number))
+            await self._begin(child, post.number)
         except (OperatorError, OSError) as error:
             log.error("role_failed_to_start", name=role, reason=str(error))
             if child:

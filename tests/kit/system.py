@@ -74,8 +74,8 @@ def is_running(process):
 class System:
     """A command that serves, run in `folder`. Entering waits for `ready`; it can be re-entered."""
 
-    def __init__(self, folder, *arguments, env=None, program=PRERENDER):
-        self.folder = folder
+    def __init__(self, folder, *arguments, env=None, program=PRERENDER, awaited="ready"):
+        self.folder, self._awaited = folder, awaited
         self._arguments, self._env, self._program = arguments, env, program
 
     @classmethod
@@ -89,12 +89,12 @@ class System:
             _collect(self.process.stdout, self.lines), _collect(self.process.stderr, self.errors)
         )
         try:
-            await eventually(lambda: self.events("ready") or self._reading.done(), timeout=120)
-            assert self.events("ready"), "".join(self.lines + self.errors)
+            await eventually(lambda: self.events(self._awaited) or self._reading.done(), 120)
+            assert self.events(self._awaited), "".join(self.lines + self.errors)
         except BaseException:
             await self.stop()
             raise
-        self.ready = self.events("ready")[0]
+        self.ready = self.events(self._awaited)[0]
         return self
 
     async def __aexit__(self, failed, *_):

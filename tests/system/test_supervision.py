@@ -58,6 +58,26 @@ async def test_a_folder_has_one_supervisor_whose_death_leaves_nothing(system, sh
     await eventually(lambda: not any(map(is_running, everything)))
 
 
+async def test_people_are_served_while_the_store_cannot_be_opened(shop, tmp_path):
+    store = tmp_path / "store.sqlite"
+    store.write_text("not a database" * 100)
+    up = System.up(tmp_path, shop.url, "--data", tmp_path, awaited="passing_through")
+    async with up as system:
+        assert "store.sqlite" in system.ready["reason"]
+        assert (await system.get("/", PERSON)).status == 200
+        assert (await system.get("/products/1")).status == 200
+        await system.logged("role_failed_to_start", name="control")
+        assert not system.events("ready")
+
+        store.unlink()
+        await system.logged("ready")
+
+        async def is_rendered():
+            return shop.catalogue[1].name in (await system.get("/products/1")).text
+
+        await eventually(is_rendered, timeout=90)
+
+
 async def test_sighup_replaces_the_workers_without_dropping_a_request(shop, tmp_path):
     arguments = ("--origin", shop.url, "--listen", "127.0.0.1:0", "--control", free_port())
     async with System(tmp_path, "proxy", *arguments, "--workers", 2) as proxy:
