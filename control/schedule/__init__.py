@@ -11,6 +11,7 @@ Transactions:
     claims      granting jobs
     leases      renewing and returning them
     actions     revalidate, purge, mark changed, pause
+    bulk_purges the patterns that void remembered 404s
     visits      what crawlers' requests do to rows
     rerouting   what new settings do to rows
 Running parts:

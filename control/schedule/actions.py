@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from control.results import pages
-from control.schedule import filing, targets
+from control.schedule import bulk_purges, filing, targets
 from control.schedule.target import NOT_ADMITTED, Target
 from control.store import Store, Transaction
 from prerender_core.sites import Location
@@ -52,6 +52,7 @@ async def purge_prefix(store: Store, prefix: str) -> tuple[int, int]:
             deleted[rows[0].id] = purge(tx, rows)
         return len(rows)
 
+    await store.write(bulk_purges.record, bulk_purges.like_pattern([prefix, ""]))
     # Rows that the gate or a cap holds back have no pages, and purging must not admit them.
     urls = await targets.walk(
         store,

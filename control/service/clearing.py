@@ -4,9 +4,9 @@ from contextlib import suppress
 from functools import partial
 
 from control.pacing import Alarm, repeat
-from control.schedule import actions, targets
+from control.schedule import actions, bulk_purges, targets
+from control.schedule.bulk_purges import MATCHES_PATTERN, like_pattern
 from control.schedule.target import NOT_ADMITTED, Target
-from control.service.pages import MATCHES_PATTERN, like_pattern
 from control.store import Store, Transaction
 from prerender_core.urls import InvalidUrlError
 
@@ -25,7 +25,10 @@ class Clearer:
     async def ask(self, pattern: str) -> None:
         if "%" not in pattern:
             with suppress(InvalidUrlError):
-                pattern = self._store.settings.current.served.locate_claimed(pattern).key
+                location = self._store.settings.current.served.locate_claimed(pattern)
+                if location.is_page:  # one URL needs no walk
+                    await self._store.write(actions.purge_url, location)
+                return
         await self._store.write(_add, like_pattern(pattern.split("%")))
         self._alarm.ring()
 
@@ -50,6 +53,7 @@ class Clearer:
 
 
 def _add(tx: Transaction, pattern: str) -> None:
+    bulk_purges.record(tx, pattern)
     tx.db.run("INSERT INTO clearings (pattern, after_id) VALUES (:pattern, 0)", pattern=pattern)
 
 

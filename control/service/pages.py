@@ -1,18 +1,15 @@
 """Recaching and finding pages, as Prerender.io's management calls mean them."""
 
-import re
 from collections.abc import Sequence
 
 from control.schedule import actions, targets
+from control.schedule.bulk_purges import MATCHES_PATTERN, like_pattern
 from control.store import Transaction
 from control.timestamps import timestamp
-from prerender_core.errors import BadRequestError
 from prerender_core.sites import Location
-from prerender_core.urls import MAX_KEY_LENGTH, fold_escapes
 from protos.service_pb2 import FindPagesRequest, FoundPage
 
 MOST_FOUND = 200
-MATCHES_PATTERN = "lower(key) LIKE :pattern ESCAPE '!'"
 
 
 def recache(tx: Transaction, locations: Sequence[Location], only_rendered: bool) -> int:
@@ -43,10 +40,3 @@ def find(tx: Transaction, asked: FindPagesRequest) -> list[FoundPage]:
         FoundPage(url=key, device=device, rendered_at=timestamp(at), fresh_until=timestamp(until))
         for key, device, at, until in rows
     ]
-
-
-def like_pattern(pieces: Sequence[str]) -> str:
-    """Matches the keys that are these pieces with anything in between."""
-    if sum(len(piece) + 1 for piece in pieces) > MAX_KEY_LENGTH:
-        raise BadRequestError(f"the query is longer than any URL; the limit is {MAX_KEY_LENGTH:,}")
-    return "%".join(re.sub("[%_!]", r"!\g<0>", fold_escapes(piece).lower()) for piece in pieces)

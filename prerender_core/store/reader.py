@@ -15,7 +15,10 @@ _READ = """
            t.standing, t.listed, t.generation, t.strikes, t.purged_at,
            b.gzip, p.{digest}, p.{size}, p.headers, p.modified_at, p.rendered_at, p.fresh_until,
            p.generation, p.verified_at,
-           v.status, v.headers, v.generation, v.verified_at, t.id
+           v.status, v.headers, v.generation, v.verified_at,
+           (SELECT max(at) FROM bulk_purges
+            WHERE p.target_id IS NULL AND lower(:key) LIKE pattern ESCAPE '!'),
+           t.id
     FROM (SELECT max(at) AS invalidated_at FROM invalidations WHERE scope = 'all' OR scope = :route)
          AS asked
     LEFT JOIN targets t ON t.key = :key
@@ -69,15 +72,16 @@ def open_page_reader(settings: Settings, clock: Clock = SYSTEM_CLOCK) -> PageRea
 def reading_from(row: Row | None) -> Reading:
     assert row is not None
     invalidated_at, held, standing, listed, generation, strikes, purged_at = row[:7]
+    purged_at = max(purged_at or 0.0, row[20] or 0.0)
     if standing is None:
-        return Reading(held=bool(held), invalidated_at=invalidated_at or 0.0)
+        return Reading(held=bool(held), purged_at=purged_at, invalidated_at=invalidated_at or 0.0)
     return Reading(
         Standing(standing),
         bool(listed),
         generation,
         strikes > 0,
         bool(held),
-        purged_at or 0.0,
+        purged_at,
         invalidated_at or 0.0,
         None if row[7] is None else Page._make(row[7:16]),
         None if row[16] is None else Verdict._make(row[16:20]),

@@ -114,3 +114,15 @@ async def test_without_a_control_plane_pages_are_served_and_calls_say_why_not(se
     assert hit.cache_status == "hit"
     refused = await service.post("/recache", url=SITE)
     assert (refused.status, "control plane" in refused.text) == (503, True)
+
+
+@pytest.mark.parametrize("query", [f"{SITE}/%/soon", f"{SITE}/launch/soon"])
+async def test_a_clearing_ends_a_remembered_404(service, origin, clock, query):
+    origin.serve("/launch/soon", status=404)
+    for _ in range(2):
+        await service.proxy.crawl("/launch/soon")
+    assert origin.hits("/launch/soon") == 1
+    clock.advance(1)
+    await service.post("/cache-clear", query=query)
+    await service.proxy.crawl("/launch/soon")
+    assert origin.hits("/launch/soon") == 2

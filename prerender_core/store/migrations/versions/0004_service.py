@@ -1,4 +1,4 @@
-"""Each page's Markdown, URLs to announce through IndexNow, and cache clearings under way."""
+"""Each page's Markdown, URLs to announce through IndexNow, and purges by pattern."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -33,4 +33,7 @@ def upgrade() -> None:
         required("id", ID, primary_key=True),
         required("pattern", sa.Text),
         required("after_id", ID),
+    )
+    op.create_table(
+        "bulk_purges", required("pattern", sa.Text, primary_key=True), required("at", TIME)
     )
