@@ -3,7 +3,7 @@
 import pkgutil
 import sys
 from collections.abc import Iterable
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -64,9 +64,10 @@ PANELS = {
 def main() -> None:
     every_command = [name for commands in PANELS.values() for name in commands]
     asked_for = [name for name in sys.argv[1:2] if name in every_command]
-    app = build_app(asked_for or every_command)
+    command = typer.main.get_command(build_app(asked_for or every_command))
+    _show_flags_bare(command)
     try:
-        sys.exit(app(prog_name="prerender", standalone_mode=False))
+        sys.exit(command(prog_name="prerender", standalone_mode=False))
     except OperatorError as error:
         sys.exit(f"prerender: {plain(str(error))}")
     except typer.TyperException as error:
@@ -78,8 +79,7 @@ def main() -> None:
 
 
 def build_app(names: Iterable[str]) -> typer.Typer:
-    # Pretty exceptions are off because they print local variables, secrets among them.
-    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+    app = typer.Typer(no_args_is_help=True, add_completion=False)
     app.callback()(_prerender)
     for name in names:
         panel = next(title for title, commands in PANELS.items() if name in commands)
@@ -89,6 +89,15 @@ def build_app(names: Iterable[str]) -> typer.Typer:
         else:
             app.command(name, rich_help_panel=panel)(command)
     return app
+
+
+def _show_flags_bare(command: Any) -> None:
+    """Typer's help writes `<bool>` after a flag, as if it took a value."""
+    for parameter in command.get_params(typer.Context(command)):
+        if getattr(parameter, "is_flag", False):
+            parameter.metavar = ""
+    for subcommand in getattr(command, "commands", {}).values():
+        _show_flags_bare(subcommand)
 
 
 def _show_version(asked: bool) -> None:

@@ -13,8 +13,7 @@ Data = Annotated[
     Option(
         "--data",
         metavar="DIR",
-        help="The folder for the store and the token.",
-        show_default="prerender-data",
+        help=r"The folder for the store and the token. \[default: prerender-data]",
         readable=False,
     ),
 ]
@@ -30,8 +29,7 @@ Listen = Annotated[
     Option(
         "--listen",
         metavar="H:P",
-        help="Where people and crawlers connect.",
-        show_default="127.0.0.1:8080",
+        help=r"Where people and crawlers connect. \[default: 127.0.0.1:8080]",
     ),
 ]
 ControlListen = Annotated[
@@ -39,8 +37,7 @@ ControlListen = Annotated[
     Option(
         "--control-listen",
         metavar="H:P",
-        help="Where the control plane takes gRPC calls.",
-        show_default="127.0.0.1:50051",
+        help=r"Where the control plane takes gRPC calls. \[default: 127.0.0.1:50051]",
     ),
 ]
 Control = Annotated[
@@ -49,7 +46,7 @@ Control = Annotated[
 ]
 Workers = Annotated[
     str | None,
-    Option("--workers", metavar="N", help="How many proxy processes to run.", show_default="1"),
+    Option("--workers", metavar="N", help=r"How many proxy processes to run. \[default: 1]"),
 ]
 Addons = Annotated[
     list[Path] | None,
