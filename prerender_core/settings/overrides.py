@@ -51,6 +51,8 @@ def check_overrides(source: Source, overrides: Mapping[str, str]) -> Settings:
     for key, text in overrides.items():
         if needs_restart(key):
             raise BadRequestError(f"{key} needs a restart; change it in the settings file")
+        if not (key and text.strip()):  # an unset shell variable must not put the default in force
+            raise BadRequestError(f"{key}= needs a key and a value; null is the empty value")
         if len(key) + len(text) > MAX_VALUE_LENGTH:
             raise BadRequestError(f"{key[:80]} is larger than 64 KB; put it in the settings file")
     try:
@@ -61,7 +63,11 @@ def check_overrides(source: Source, overrides: Mapping[str, str]) -> Settings:
     if not settings.served.all:
         raise BadRequestError("there would be no site to serve; keep `origin` or `sites`")
     for key in overrides:
-        if holds_secret(_value_at(settings, key)):
+        value = _value_at(settings, key)
+        if isinstance(value, BaseModel):  # it would reset the keys that it leaves out
+            example = f"{key}.{next(iter(type(value).model_fields))}"
+            raise BadRequestError(f"{key} is a section; override its keys, such as {example}")
+        if holds_secret(value):
             raise BadRequestError(f"{key} holds a secret; change it in the settings file")
     return settings
 

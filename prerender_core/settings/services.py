@@ -116,7 +116,7 @@ class MonitoringSettings(Section):
     heartbeat: Period = seconds("5s")
     """How often each process sends its figures to the control plane."""
     health_line: Period = seconds("1m")
-    """How often each process logs the event `health`."""
+    """How often each process logs the event `alive`, and the control plane `health`."""
 
 
 class LogSettings(Section):

@@ -51,6 +51,8 @@ async def test_an_invalid_change_is_refused_whole_and_by_name(control):
         ("serve.mis_wait", "1s", "did you mean miss_wait"),
         ("serve.rollout", "[{routes: nope, mode: on}]", "there is no route 'nope'"),
         ("routes", "[", "routes, line 1"),
+        ("serve.mode", " ", "serve.mode= needs a key and a value"),
+        ("serve", "3", "serve is a section"),
         ("proxy.workers", "4", "proxy.workers needs a restart"),
         ("proxy", "{workers: 4}", "proxy needs a restart"),
         ("redis.url", "redis://127.0.0.1:1", "redis.url holds a secret"),
