@@ -14,6 +14,7 @@ CHECKS: dict[str, tuple[str, Callable[[Survey], Finding]]] = {
     "renderers": ("Renderers", rendering.renderers),
     "render_failures": ("Render failures", rendering.render_failures),
     "holds": ("Guard holds", rendering.holds),
+    "serve_mode": ("Mode", serving.mode),
     "cache_share": ("Cache share", serving.cache_share),
     "shells": ("Shells served", serving.shells),
     "crawler_traffic": ("Crawler traffic", serving.crawler_traffic),

@@ -64,7 +64,10 @@ class HealthMonitor:
 
     async def cluster_metrics(self) -> bytes:
         """This process's figures as they are, and every other's as it last reported them."""
-        heard = await self._store.read(nodes.heard)
+        try:
+            heard = await asyncio.wait_for(self._store.read(nodes.heard), READY_WITHIN)
+        except (StoreError, TimeoutError):  # a failed scrape would read as a dead control plane
+            heard = []
         by_node: dict[str, list[Sample]] = {
             node.report.name: [
                 sample

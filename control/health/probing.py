@@ -34,7 +34,7 @@ def slot_wait(survey: Survey) -> Finding:
         return Finding(
             Level.WATCH if it.slot_wait_seconds > max(lasted / 10, MINUTE) else Level.OK,
             span(it.slot_wait_seconds),
-            f"With every action slot busy, in the {span(lasted)} of pass {it.id}.",
+            f"Time with every action slot busy, out of the {span(lasted)} of pass {it.id}.",
             "The store is slow, or probe.concurrency is too low.",
         )
 

@@ -20,7 +20,7 @@ def renderers(survey: Survey) -> Finding:
     return Finding(
         Level.OK,
         f"{survey.queue.rate_per_second:.3g}/s",
-        "Jobs at most, within render.max_per_second.",
+        "The jobs that they can finish, within render.max_per_second.",
     )
 
 
@@ -63,7 +63,7 @@ def unserved(survey: Survey) -> Finding:
     return Finding(
         grade(waited, watch=HOUR, bad=DAY),
         f"{status.unserved:,}",
-        f"They have no page to serve, the oldest for {span(waited)}.",
+        f"No page to serve; the longest wait is {span(waited)}.",
         "Look at the backlog, and at URLs that are retrying.",
     )
 

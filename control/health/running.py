@@ -2,6 +2,7 @@
 
 from control.health.finding import Finding, Level, grade, percent, unknown
 from control.health.survey import Survey
+from control.ledger.disk import remedy
 from prerender_core.telemetry.catalogue import LOOP_LAG_SECONDS
 from prerender_core.wording import count, span
 
@@ -46,9 +47,9 @@ def disk(survey: Survey) -> Finding:
         return unknown(f"{size}. Set retention.disk_limit to have that judged.")
     return Finding(
         grade(survey.disk_share, watch=0.8, bad=1),
-        percent(survey.disk_share),
+        percent(min(1, survey.disk_share)),
         f"{size}; new URLs are deferred at 100%.",
-        "Free some space, or raise retention.disk_limit.",
+        remedy(survey.settings),
     )
 
 
@@ -66,9 +67,4 @@ def settings(survey: Survey) -> Finding:
     problems = list(dict.fromkeys(problems))
     if problems:
         return Finding(Level.WATCH, f"{len(problems):,}", " ".join(problems[:3]))
-    return Finding(Level.OK, "0", f"All are in force, and serve.mode is {_mode(survey)}.")
-
-
-def _mode(survey: Survey) -> str:
-    serve = survey.settings.serve
-    return f"{serve.mode}, with exceptions" if serve.rollout else serve.mode
+    return Finding(Level.OK, "0", "Every process has its settings as they are written.")

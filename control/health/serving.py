@@ -11,6 +11,23 @@ ENOUGH_REQUESTS = 100
 REGULAR_PER_HOUR = 20
 
 _NO_PAGES = "No crawler was served a page in the last hour."
+_MODES = {
+    "on": "Crawlers get snapshots",
+    "shadow": "Pages are rendered and decided, but crawlers get the origin",
+    "off": "Crawlers get the origin",
+}
+
+
+def mode(survey: Survey) -> Finding:
+    """Shadow mode and exceptions are a roll-out. A plain `off` is a brake that was left on."""
+    serve = survey.settings.serve
+    but = f", except under {count(len(serve.rollout), 'roll-out rule')}" if serve.rollout else ""
+    return Finding(
+        Level.WATCH if serve.mode == "off" and not serve.rollout else Level.OK,
+        serve.mode,
+        f"{_MODES[serve.mode]}{but}.",
+        "Set serve.mode to on when you can.",
+    )
 
 
 def shells(survey: Survey) -> Finding:
@@ -21,7 +38,7 @@ def shells(survey: Survey) -> Finding:
     return Finding(
         _tempered(grade(share, watch=0.02, bad=0.2), pages),
         f"{served:,}",
-        f"{percent(share)} of the pages that crawlers asked for in the last hour were unrendered.",
+        f"{percent(share)} of crawlers' pages in the last hour went out unrendered.",
         "The miss reasons under Traffic say why.",
     )
 

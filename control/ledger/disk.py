@@ -8,6 +8,7 @@ from control.ledger import counters
 from control.pacing import Alarm, repeat
 from control.results import pages
 from control.store import BATCH_ROWS, Store, Transaction
+from prerender_core.settings.schema import Settings
 from prerender_core.store.connection import sqlite_file
 
 log = structlog.get_logger()
@@ -47,7 +48,8 @@ class Disk:
         if self.full != (share >= 1):
             self.full = share >= 1
             if self.full:
-                log.warning("disk_full", reason="new URLs are deferred; raise retention.disk_limit")
+                fix = remedy(store.settings.current)
+                log.warning("disk_full", effect="new URLs are deferred", fix=fix)
             else:
                 log.info("disk_has_room")
 
@@ -67,6 +69,15 @@ def share_used(tx: Transaction) -> float:
         on_disk = sqlite_file(settings).stat().st_size
         limits.append(max(used, on_disk) + shutil.disk_usage(settings.data).free - RESERVE_BYTES)
     return used / max(1, min(limits)) if limits else 0.0
+
+
+def remedy(settings: Settings) -> str:
+    free_space = f"Keep over {RESERVE_BYTES >> 20} MB free in {settings.data}"
+    if settings.retention.disk_limit is None:
+        return f"{free_space}."
+    if settings.store.url is None:
+        return f"{free_space}, and the store under retention.disk_limit."
+    return "Raise retention.disk_limit."
 
 
 def _drop_previous_snapshots(tx: Transaction) -> int:

@@ -57,6 +57,10 @@ def origin(errors, requests):
     return {"quarter_hour": counts(origin_errors={"5xx": errors}, visitors={"person": requests})}
 
 
+def serving(**serve):
+    return {"settings": Settings(serve=serve)}
+
+
 def needing(rate):
     rates = {"needed_rate_per_second": rate, "current_rate_per_second": 10}
     return {"probe": ProbeStatus(enabled=True, longest_unprobed_key="/", **rates)}
@@ -79,6 +83,9 @@ CASES = [
     ("render_failures", "watch", {"quarter_hour": counts(results={"failed": 1})}),
     ("render_failures", "bad", {"quarter_hour": counts(results={"rendered": 9, "failed": 5})}),
     ("holds", "bad", {"status": Status(holds=[Hold(route="products")])}),
+    ("serve_mode", "ok", serving(mode="shadow")),
+    ("serve_mode", "ok", serving(mode="off", rollout=[{"mode": "on"}])),
+    ("serve_mode", "watch", serving(mode="off")),
     ("cache_share", "watch", {"hour": counts(decisions={"miss": 9})}),
     ("cache_share", "bad", {"hour": counts(decisions={"hit": 20, "miss": 80})}),
     ("shells", "bad", {"hour": counts(decisions={"miss": 100}, events={"shells_served": 20})}),
@@ -110,9 +117,15 @@ def test_thresholds(name, level, given):
     assert run_check(name, survey(**given)).level == level
 
 
+def test_a_full_disk_is_not_blamed_on_a_limit_that_is_not_set():
+    check = run_check("disk", survey(disk_share=278_528))
+    assert (check.level, check.figure) == ("bad", "100%")
+    assert check.detail.endswith("Keep over 100 MB free in prerender-data.")
+
+
 def test_missing_data_is_never_healthy():
     health = judge_health(survey())
-    counted_in_the_store = {"changed_waiting", "born_too_old", "renderers", "holds", "settings"}
-    assert {it.name for it in health.checks if it.level != "unknown"} == counted_in_the_store
+    always_known = "changed_waiting born_too_old renderers holds serve_mode settings"
+    assert [it.name for it in health.checks if it.level != "unknown"] == always_known.split()
     assert health.level == "unknown"
     assert {name for name, *_ in CASES} == set(CHECKS)

@@ -51,6 +51,16 @@ async def test_one_scrape_has_the_cluster_worker_by_worker(start_control):
 
 
 @sqlite_only
+async def test_a_scrape_succeeds_while_the_store_does_not(start_control):
+    control = await start_control(console={"listen": "127.0.0.1:0"})
+    await control.admin("GetHealth")
+    await control.plane.store.write(lambda tx: tx.db.run("ALTER TABLE nodes RENAME TO away"))
+
+    async with aiohttp.request("GET", f"{control.plane.console_url}/metrics") as response:
+        assert "prerender_surveyed_timestamp_seconds" in await response.text()
+
+
+@sqlite_only
 async def test_the_health_line_keeps_its_period_and_re_arms(control, clock):
     def health_lines():
         return [line for line in lines if line["event"] == "health"]
