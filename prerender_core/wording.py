@@ -1,4 +1,7 @@
-"""Figures as people read them."""
+"""Figures and complaints as people read them."""
+
+from collections.abc import Collection
+from difflib import get_close_matches
 
 _UNITS = (("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
 
@@ -16,3 +19,8 @@ def span(seconds: float) -> str:
         if amount or parts:
             parts.append(f"{amount}{unit}" if amount else "")
     return " ".join(parts[:2]).strip() or "0s"
+
+
+def no_such(kind: str, name: str, known: Collection[str]) -> str:
+    [nearest] = get_close_matches(name, known, n=1, cutoff=0)
+    return f"there is no {kind} {name!r}; did you mean {nearest}?"

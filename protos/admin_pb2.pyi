@@ -298,7 +298,7 @@ class ExplainRequest(_message.Message):
     CRAWLER_FIELD_NUMBER: _builtins.int
     url: _builtins.str
     crawler: _builtins.str
-    """Whose `prospects` to give, which matters under `serve.rollout`. Empty for "googlebot"."""
+    """Whose `prospects` to give, by name or User-Agent. Empty for "googlebot"."""
     def __init__(
         self,
         *,
@@ -336,6 +336,7 @@ class Explanation(_message.Message):
     VERDICTS_FIELD_NUMBER: _builtins.int
     RETIRES_AT_FIELD_NUMBER: _builtins.int
     PROSPECTS_FIELD_NUMBER: _builtins.int
+    CRAWLER_FIELD_NUMBER: _builtins.int
     WATCHING_FIELD_NUMBER: _builtins.int
     key: _builtins.str
     state: _builtins.str
@@ -351,6 +352,8 @@ class Explanation(_message.Message):
     generation: _builtins.int
     outcome: _builtins.str
     """The last result's outcome."""
+    crawler: _builtins.str
+    """The name of that crawler."""
     @_builtins.property
     def due_at(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
@@ -397,11 +400,12 @@ class Explanation(_message.Message):
         verdicts: _abc.Iterable[Global___VerdictSummary] | None = ...,
         retires_at: _timestamp_pb2.Timestamp | None = ...,
         prospects: _abc.Iterable[_operations_pb2.Prospect] | None = ...,
+        crawler: _builtins.str = ...,
         watching: _probe_pb2.Watching | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["changed_at", b"changed_at", "due_at", b"due_at", "first_seen_at", b"first_seen_at", "last_visit_at", b"last_visit_at", "lastmod", b"lastmod", "retires_at", b"retires_at", "watching", b"watching"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cadence_seconds", b"cadence_seconds", "changed", b"changed", "changed_at", b"changed_at", "due_at", b"due_at", "first_seen_at", b"first_seen_at", "generation", b"generation", "key", b"key", "last_visit_at", b"last_visit_at", "lastmod", b"lastmod", "listed", b"listed", "outcome", b"outcome", "pages", b"pages", "prospects", b"prospects", "reason", b"reason", "retires_at", b"retires_at", "route", b"route", "state", b"state", "strikes", b"strikes", "verdicts", b"verdicts", "watching", b"watching"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cadence_seconds", b"cadence_seconds", "changed", b"changed", "changed_at", b"changed_at", "crawler", b"crawler", "due_at", b"due_at", "first_seen_at", b"first_seen_at", "generation", b"generation", "key", b"key", "last_visit_at", b"last_visit_at", "lastmod", b"lastmod", "listed", b"listed", "outcome", b"outcome", "pages", b"pages", "prospects", b"prospects", "reason", b"reason", "retires_at", b"retires_at", "route", b"route", "state", b"state", "strikes", b"strikes", "verdicts", b"verdicts", "watching", b"watching"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

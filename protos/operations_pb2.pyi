@@ -185,7 +185,10 @@ class Series(_message.Message):
 
     TITLE_FIELD_NUMBER: _builtins.int
     LINES_FIELD_NUMBER: _builtins.int
+    POSITION_FIELD_NUMBER: _builtins.int
     title: _builtins.str
+    position: _builtins.int
+    """Its place in the order that they are best read in, which a map does not keep."""
     @_builtins.property
     def lines(self) -> _containers.RepeatedCompositeFieldContainer[Global___Line]:
         """The largest first or, for ranges of a measurement, the lowest range first."""
@@ -195,10 +198,11 @@ class Series(_message.Message):
         *,
         title: _builtins.str = ...,
         lines: _abc.Iterable[Global___Line] | None = ...,
+        position: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["lines", b"lines", "title", b"title"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["lines", b"lines", "position", b"position", "title", b"title"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -804,6 +808,7 @@ class Setting(_message.Message):
     """"default", "file", "command" (a flag or the environment) or "override"."""
     meaning: _builtins.str
     needs_restart: _builtins.bool
+    """It is read only at start-up, and so cannot be overridden."""
     overridden_by: _builtins.str
     """Who stored an override of exactly this key, and when."""
     warning: _builtins.str

@@ -7,8 +7,9 @@ from control.schedule import targets
 from control.schedule.target import NOT_ADMITTED, State
 from control.store import Transaction
 from control.timestamps import timestamp
-from prerender_core.errors import BadRequestError
+from prerender_core.errors import BadRequestError, NotFoundError
 from prerender_core.urls import fold_escapes
+from prerender_core.wording import no_such
 from protos.operations_pb2 import SearchUrlsRequest, UrlSummary
 
 MAX_QUERY_LENGTH = 2048
@@ -30,6 +31,8 @@ def search(tx: Transaction, asked: SearchUrlsRequest, after: str, most: int) -> 
         conditions.append("lower(key) LIKE :pattern ESCAPE '!'")
         parameters["pattern"] = "%" + re.sub("[%_!]", r"!\g<0>", fold_escapes(query).lower()) + "%"
     if asked.route:
+        if asked.route not in (routes := tx.settings.served.routes):
+            raise NotFoundError(no_such("route", asked.route[:80], routes))
         conditions.append("route = :route")
         parameters["route"] = asked.route
     if asked.changed:

@@ -22,9 +22,11 @@ from control.sitemaps import catalogue
 from control.sitemaps.follower import SitemapFollower
 from control.store import Store
 from control.timestamps import moment_of, timestamp
+from prerender_core.crawlers.classify import Classifier
 from prerender_core.errors import BadRequestError, NotFoundError
 from prerender_core.settings.serving import Device
 from prerender_core.sites import Location
+from prerender_core.wording import no_such
 from protos import admin_pb2 as pb
 from protos import admin_pb2_grpc
 
@@ -60,8 +62,9 @@ class AdminServicer(OperationsCalls, ProbeCalls, admin_pb2_grpc.AdminServicer):
 
     async def Explain(self, request: pb.ExplainRequest, context: Context) -> pb.Explanation:
         await self._apply_gates()
-        location, crawler = self._locate(request.url), request.crawler.lower() or "googlebot"
+        location, crawler = self._locate(request.url), self._crawler(request.crawler)
         explanation = await self._store.read(explain, location)
+        explanation.crawler = crawler
         explanation.prospects.extend(await self._store.read(read_prospects, location, crawler))
         return explanation
 
@@ -186,6 +189,16 @@ class AdminServicer(OperationsCalls, ProbeCalls, admin_pb2_grpc.AdminServicer):
         if name not in routes:
             raise NotFoundError(f"there is no route {name!r}; the routes are {', '.join(routes)}")
         return name
+
+    def _crawler(self, asked: str) -> str:
+        """A name, or a User-Agent from a log."""
+        crawlers = self._store.settings.current.crawlers
+        name = asked.lower() or "googlebot"
+        if name in crawlers.names:
+            return name
+        if found := Classifier(crawlers).classify(asked.encode()):
+            return found.name
+        raise NotFoundError(no_such("crawler", name[:80], crawlers.names))
 
     def _device(self, name: str) -> str:
         if name and name not in get_args(Device):

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import aclosing, asynccontextmanager
 from typing import Any
+from urllib.parse import unquote
 
 import grpc
 
@@ -120,7 +121,8 @@ def _guarded(handler: Any, holder: str, client: str) -> Handler:
 
 @asynccontextmanager
 async def _calling(context: Context, holder: str, client: str) -> AsyncIterator[None]:
-    CALLER.set(Caller(holder, f"{client[:100]} ({context.peer()})"))
+    address = unquote(context.peer()).partition(":")[2].rpartition(":")[0]  # of ipv4:HOST:PORT
+    CALLER.set(Caller(holder, f"{client[:100]} ({address})"))
     try:
         yield
     except tuple(STATUS_CODES) as error:

@@ -73,17 +73,18 @@ def read_traffic(tx: Transaction, window: float) -> Traffic:
     return Traffic(
         start=timestamp(start),
         step_seconds=step,
-        series={name: _series(VIEWS[name], lines) for name, lines in values.items()},
+        series={name: _series(name, lines) for name, lines in values.items()},
     )
 
 
-def _series(view: View, values: dict[str, list[float]]) -> Series:
+def _series(name: str, values: dict[str, list[float]]) -> Series:
+    view = VIEWS[name]
     if view.label:
         labels = sorted(values, key=lambda label: (-sum(values[label]), label))
     else:
         labels = [label for label in _bucket_labels(view.metric) if label in values]
     lines = [Line(label=label, values=values[label], total=sum(values[label])) for label in labels]
-    return Series(title=view.title, lines=lines)
+    return Series(title=view.title, lines=lines, position=list(VIEWS).index(name))
 
 
 def _line_totals(samples: Iterable[Sample]) -> defaultdict[tuple[str, str], float]:

@@ -1,13 +1,13 @@
 """How far the proxy has been rolled out."""
 
 from collections.abc import Collection
-from difflib import get_close_matches
 from typing import Annotated, Literal
 from zlib import crc32
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from prerender_core.settings.values import Many, Section
+from prerender_core.wording import no_such
 
 Mode = Literal["on", "shadow", "off"]
 
@@ -41,10 +41,7 @@ class RolloutRule(Section):
         ):
             for name in named:
                 if name not in known:
-                    nearest = get_close_matches(name, known, n=1, cutoff=0)[0]
-                    raise ValueError(
-                        f"serve.rollout: there is no {kind} {name!r}; did you mean {nearest}?"
-                    )
+                    raise ValueError(f"serve.rollout: {no_such(kind, name, known)}")
 
     def matches(self, route: str, crawler: str, key: str) -> bool:
         return (

@@ -38,6 +38,8 @@ async def test_search_by_prefix_text_state_route_and_mark(start_control, origin)
     assert await found(state="held") == []
     with pytest.raises(grpc.aio.AioRpcError, match="'late' is not a state"):
         await found(state="late")
+    with pytest.raises(grpc.aio.AioRpcError, match="no route 'new'; did you mean news"):
+        await found(route="new")
 
     keys, token = [], ""
     while not keys or token:
@@ -73,6 +75,9 @@ async def test_prospects_follow_the_page_and_the_rollout(start_control):
 
     assert await gets("/a") == ("hit", "fresh")
     assert await gets("/a", "Bingbot") == ("shadow", "fresh")
+    assert await gets("/a", "Mozilla/5.0 (compatible; bingbot/2.0)") == ("shadow", "fresh")
+    with pytest.raises(grpc.aio.AioRpcError, match="no crawler 'bngbot'; did you mean bingbot"):
+        await gets("/a", "bngbot")
     assert await gets("/app.js") == ("bypass", "asset")
     await control.mark_changed("/a")
     assert await gets("/a") == ("miss", "changed")

@@ -59,13 +59,15 @@ async def test_changes_are_recorded_with_who_made_them_and_reads_are_not(control
     await control.status()
     await control.admin("Invalidate", scope="all", preview=True)
     secret = "[{url: 'https://shop.example', origin: 'http://127.0.0.1:1', headers: {K: hunter2}}]"
-    await code_of(control.admin("UpdateSettings", set={"sites": secret, "origin": "", "site": ""}))
+    await code_of(
+        control.admin("UpdateSettings", set={"sites": secret, "origin": "~", "site": "~"})
+    )
 
     first = await control.admin("ListChanges", page_size=1)
     second = await control.admin("ListChanges", page_size=1, page_token=first.next_page_token)
     [refused], [purge] = first.changes, second.changes
     assert (purge.by, purge.method, purge.request) == ("operator:ana", "Purge", '{"url": "/a"}')
-    assert purge.client.startswith("ana@laptop (ipv4:127.0.0.1")
+    assert purge.client == "ana@laptop (127.0.0.1)"
     assert [line["by"] for line in lines if line["event"] == "admin_call"] == ["operator:ana"]
     assert (refused.by, refused.outcome[:20]) == ("admin", "sites holds a secret")
     assert "hunter2" not in str(refused)
