@@ -130,7 +130,7 @@ class ControlPlane:
         self.address = await stack.enter_async_context(
             serving(settings.control, self._token, admin, edge, render, management)
         )
-        app = console_app(admin, self._token, store.clock)
+        app = console_app(admin, self._token, store)
         app.router.add_post("/hooks/changed", changed_hook(store, self._token, admin))
         app.add_routes(monitoring_routes(health.unready, health.cluster_metrics))
         self.console = await stack.enter_async_context(serving_console(app, settings.console))

@@ -5,6 +5,7 @@ from contextlib import aclosing
 import grpc
 import orjson
 from aiohttp import web
+from aiohttp.typedefs import Handler
 from google.protobuf import json_format
 from google.protobuf.message import Message
 from google.protobuf.message_factory import GetMessageClass
@@ -25,6 +26,15 @@ _HTTP_STATUSES = {
 }
 
 
+@web.middleware
+async def refusing_in_words(request: web.Request, handler: Handler) -> web.StreamResponse:
+    try:
+        return await handler(request)
+    except tuple(STATUS_CODES) as error:
+        code, words = status_of(error)
+        return web.Response(status=_HTTP_STATUSES[code], text=words)
+
+
 class Gateway:
     """The answer is a line of JSON for each message. A stream that fails ends with a string."""
 
@@ -33,7 +43,7 @@ class Gateway:
         self._sessions = sessions
 
     async def call(self, request: web.Request) -> web.StreamResponse:
-        CALLER.set(Caller(self._sessions.holder(request), f"console ({request.remote})"))
+        CALLER.set(Caller(await self._sessions.holder(request), f"console ({request.remote})"))
         name = request.match_info["method"]
         if name not in METHODS:
             raise web.HTTPNotFound(text="Admin has no such method")
@@ -54,9 +64,9 @@ class Gateway:
             else:
                 await _send(request, response, await method(asked, None))
         except tuple(STATUS_CODES) as error:
-            code, words = status_of(error)
             if not response.prepared:
-                return web.Response(status=_HTTP_STATUSES[code], text=words)
+                raise
+            _, words = status_of(error)
             await response.write(orjson.dumps(words) + b"\n")
         except ConnectionError:
             pass  # the browser left; the work goes on

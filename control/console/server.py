@@ -5,10 +5,10 @@ from pathlib import Path
 import structlog
 from aiohttp import web
 
-from control.console.gateway import Gateway
+from control.console.gateway import Gateway, refusing_in_words
 from control.console.sessions import Sessions
 from control.rpc.audit import Audited
-from prerender_core.clock import Clock
+from control.store import Store
 from prerender_core.errors import OperatorError
 from prerender_core.listening import listen_on
 from prerender_core.settings.services import ConsoleSettings, server_context
@@ -34,9 +34,9 @@ SECURITY_HEADERS = {
 log = structlog.get_logger()
 
 
-def console_app(admin: Audited, token: str, clock: Clock) -> web.Application:
-    sessions = Sessions(token, clock)
-    app = web.Application()
+def console_app(admin: Audited, token: str, store: Store) -> web.Application:
+    sessions = Sessions(token, store)
+    app = web.Application(middlewares=[refusing_in_words])
     app.add_routes(sessions.routes())
     app.router.add_post("/api/{method}", Gateway(admin, sessions).call)
     app.router.add_get("/", _index)

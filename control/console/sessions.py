@@ -1,4 +1,7 @@
-"""Sessions are signed, not stored: any control plane accepts one, and a new token ends them all."""
+"""Sessions are signed, so any control plane accepts one, and a new token ends them all.
+
+Only those that were signed out of are stored, until they would have run out.
+"""
 
 import hmac
 import secrets
@@ -6,20 +9,22 @@ import secrets
 import structlog
 from aiohttp import web
 
-from prerender_core.clock import Clock
+from control.ledger import notes
+from control.store import Store, Transaction
 from prerender_core.settings.values import HOUR
 from prerender_core.tokens import holder_of, may_administer, sign
 
 LIFETIME = 12 * HOUR
 CSRF_HEADER = "X-CSRF-Token"
+_ENDED = "signed out: "
 
 log = structlog.get_logger()
 
 
 class Sessions:
-    def __init__(self, token: str, clock: Clock) -> None:
+    def __init__(self, token: str, store: Store) -> None:
         self._token = token
-        self._clock = clock
+        self._store = store
         # Browsers share cookies between the ports of a host, where another console may run.
         self._cookie = f"prerender-{sign(token, 'cookie')[:4]}"
 
@@ -30,18 +35,21 @@ class Sessions:
             web.delete("/session", self._sign_out),
         ]
 
-    def holder(self, request: web.Request) -> str:
+    async def holder(self, request: web.Request) -> str:
         """Who is signed in, on a request that the console's own script sent."""
-        session = self._session(request)
+        return _holder_in(await self._vouched_for(request))
+
+    async def _vouched_for(self, request: web.Request) -> str:
+        session = await self._session(request)
         if session is None:
             raise web.HTTPUnauthorized(text="sign in first")
         _refuse_other_sites(request)
         if not _same(request.headers.get(CSRF_HEADER, ""), self._csrf(session)):
             raise web.HTTPForbidden(text=f"{CSRF_HEADER} is missing or wrong; reload the page")
-        return _holder_in(session)
+        return session
 
     async def _show(self, request: web.Request) -> web.Response:
-        return self._describe(self._session(request))
+        return self._describe(await self._session(request))
 
     async def _sign_in(self, request: web.Request) -> web.Response:
         _refuse_other_sites(request)
@@ -53,7 +61,7 @@ class Sessions:
         if holder is None or not may_administer(holder):
             log.warning("console_sign_in_refused", client=request.remote)
             raise web.HTTPUnauthorized(text="that is not the admin's token, or an operator's")
-        session = f"{holder}/{int(self._clock.now() + LIFETIME)}/{secrets.token_hex(8)}"
+        session = f"{holder}/{int(self._store.clock.now() + LIFETIME)}/{secrets.token_hex(8)}"
         response = self._describe(session)
         response.set_cookie(
             self._cookie,
@@ -67,7 +75,9 @@ class Sessions:
         return response
 
     async def _sign_out(self, request: web.Request) -> web.Response:
-        self.holder(request)
+        session = await self._vouched_for(request)
+        await self._store.write(_end, session)
+        log.info("console_signed_out", by=_holder_in(session), client=request.remote)
         response = self._describe(None)
         response.del_cookie(self._cookie)
         return response
@@ -77,10 +87,12 @@ class Sessions:
             return web.json_response({"holder": "", "csrf": ""})
         return web.json_response({"holder": _holder_in(session), "csrf": self._csrf(session)})
 
-    def _session(self, request: web.Request) -> str | None:
+    async def _session(self, request: web.Request) -> str | None:
         session, _, seal = request.cookies.get(self._cookie, "").rpartition("/")
         is_valid = (
-            _same(seal, self._seal(session)) and int(session.split("/")[1]) > self._clock.now()
+            _same(seal, self._seal(session))
+            and _expiry_of(session) > self._store.clock.now()
+            and await self._store.read(notes.get, _ENDED + session) is None
         )
         return session if is_valid else None
 
@@ -93,6 +105,17 @@ class Sessions:
 
 def _holder_in(session: str) -> str:
     return session.partition("/")[0]
+
+
+def _expiry_of(session: str) -> int:
+    return int(session.split("/")[1])
+
+
+def _end(tx: Transaction, session: str) -> None:
+    ended = tx.db.rows("SELECT name, value FROM notes WHERE name LIKE :like", like=f"{_ENDED}%")
+    run_out = [name for name, expiry in ended if int(expiry) < tx.now]
+    tx.db.run("DELETE FROM notes WHERE name IN :names", names=run_out)
+    notes.put(tx, _ENDED + session, str(_expiry_of(session)))
 
 
 def _same(offered: str, expected: str) -> bool:

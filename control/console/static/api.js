@@ -53,7 +53,7 @@ async function send(method, path, body) {
   const response = await fetch(path, { method, headers, body: JSON.stringify(body) }).catch(
     unreachable,
   );
-  if (response.status === 401 && path !== "session") dispatchEvent(new Event("signedout"));
+  if (response.status === 401) dispatchEvent(new Event("signedout"));
   if (!response.ok) throw new Refusal(await response.text());
   return response;
 }

@@ -6,7 +6,7 @@
 
 import { session } from "./api.js";
 import { fill, h, route } from "./dom.js";
-import { complaint } from "./live.js";
+import { action, complaint, keepingFocus } from "./live.js";
 import { audit } from "./views/audit.js";
 import { health } from "./views/health.js";
 import { inspector } from "./views/inspector.js";
@@ -37,14 +37,15 @@ const app = document.getElementById("app");
 const brand = () =>
   h("div.brand", h("img", { src: "static/mark.svg", alt: "", width: 22, height: 22 }), "prerender");
 
-function showSignIn() {
+function showSignIn(trouble = "") {
+  for (const dialog of document.querySelectorAll("dialog")) dialog.close();
   const token = h("input", {
     type: "password",
     "aria-label": "Token",
     placeholder: "Token",
     required: true,
   });
-  const problem = h("p.problem", { role: "alert" });
+  const problem = h("p.problem", { role: "alert" }, trouble);
   const submit = (event) => {
     event.preventDefault();
     session("POST", { token: token.value }).then(showFrame, (error) =>
@@ -76,11 +77,7 @@ function showFrame(holder) {
   const links = Object.entries(PAGES).map(([name, [title]]) =>
     h("a", { href: route(name) }, title),
   );
-  const signOut = h(
-    "button.quiet",
-    { click: () => session("DELETE").finally(showSignIn) },
-    "Sign out",
-  );
+  const signOut = action("Sign out", () => session("DELETE").then(() => showSignIn()), "quiet");
   const skip = h(
     "button.skip",
     { click: () => app.querySelector("h1").focus() },
@@ -104,8 +101,11 @@ function showView() {
   for (const link of app.querySelectorAll("nav a"))
     link.ariaCurrent = link.hash === route(name) ? "page" : null;
   document.title = `${title} · prerender`;
-  fill(main, view(Object.fromEntries(new URLSearchParams(query))));
-  main.querySelector("h1").focus();
+  // A new filter or period for the same view leaves the keyboard where it was.
+  const staysPut = main.dataset.view === title && main.contains(document.activeElement);
+  main.dataset.view = title;
+  keepingFocus(main, view(Object.fromEntries(new URLSearchParams(query))));
+  if (!staysPut || !main.contains(document.activeElement)) main.querySelector("h1").focus();
 }
 
 /** A URL or a path opens the inspector, and any other text searches. */
@@ -149,6 +149,7 @@ addEventListener("keydown", (event) => {
 });
 
 document.documentElement.dataset.theme = localStorage.theme ?? "auto";
-const holder = await session();
-if (holder) showFrame(holder);
-else showSignIn();
+session().then(
+  (holder) => (holder ? showFrame(holder) : showSignIn()),
+  (error) => showSignIn(complaint(error)),
+);

@@ -5,6 +5,8 @@ import { fill, h } from "./dom.js";
 import { sentence } from "./format.js";
 
 const REFRESH_MS = 5000;
+// A pointer left on a chart must not keep old figures up for good.
+const LONGEST_HOLD_MS = 30_000;
 const NOTICE_MS = 7000;
 const FOCUSABLE = "a, button, input, select, [tabindex]";
 
@@ -15,9 +17,11 @@ export function live(load, { repeats = true } = {}) {
   const region = h("div.stack.live", { "aria-busy": "true", refresh }, problem, content);
   let timer;
   let latest = 0;
+  let began;
 
   async function refresh() {
-    const [began, turn] = [performance.now(), ++latest];
+    const turn = ++latest;
+    began = performance.now();
     clearTimeout(timer);
     const failure = await load()
       .then((children) => {
@@ -35,8 +39,10 @@ export function live(load, { repeats = true } = {}) {
   function tick() {
     if (!region.isConnected) return;
     const isBeingRead =
-      !getSelection().isCollapsed || region.querySelector("svg:hover, [aria-disabled]");
-    if (document.hidden || isBeingRead) timer = setTimeout(tick, 1000);
+      (!getSelection().isCollapsed || region.querySelector("svg:is(:hover, :focus-visible)")) &&
+      performance.now() - began < LONGEST_HOLD_MS;
+    const isBeingUsed = region.querySelector("[aria-disabled]");
+    if (document.hidden || isBeingRead || isBeingUsed) timer = setTimeout(tick, 1000);
     else refresh();
   }
 
@@ -116,7 +122,7 @@ function notify(text, style = "") {
   setTimeout(() => notice.remove(), NOTICE_MS);
 }
 
-function keepingFocus(element, children) {
+export function keepingFocus(element, children) {
   const place = [...element.querySelectorAll(FOCUSABLE)].indexOf(document.activeElement);
   fill(element, children);
   element.querySelectorAll(FOCUSABLE)[place]?.focus({ preventScroll: true });

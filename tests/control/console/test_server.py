@@ -63,6 +63,25 @@ async def test_a_session_cannot_be_edited_and_ends(browser, clock):
     assert (await browser.post("/api/GetStatus", json={}, headers=csrf)).status == 401
 
 
+async def test_signing_out_ends_that_session_alone_even_for_a_copy(control, browser, clock):
+    async def sign_in_and_copy():
+        csrf = await sign_in(browser)
+        return {"headers": csrf, "cookies": {it.key: it.value for it in browser.cookie_jar}}
+
+    async def status_for(copy):
+        return (await browser.post("/api/GetStatus", json={}, **copy)).status
+
+    other, copied = await sign_in_and_copy(), await sign_in_and_copy()
+    await browser.delete("/session", json={}, **copied)
+    await control.restart(console={"listen": str(control.plane.console)})
+    assert (await status_for(copied), await status_for(other)) == (401, 200)
+
+    clock.advance("13h")
+    await browser.delete("/session", json={}, **await sign_in_and_copy())
+    kept = "SELECT count(*) FROM notes WHERE name LIKE 'signed out%'"
+    assert await control.plane.store.read(lambda tx: tx.db.value(kept)) == 1
+
+
 async def test_errors_keep_their_meaning_and_every_answer_has_the_policy(browser):
     csrf = await sign_in(browser)
     for method, request, status, words in [

@@ -186,6 +186,22 @@ async def test_settings_sitemaps_and_invalidations_are_changed_after_a_look(tab,
     await expect(tab.get_by_role("alert")).to_contain_text("not answering")
 
 
+async def test_the_keyboard_keeps_its_place_and_a_failed_sign_out_says_so(tab, control):
+    await sign_in(tab, control)
+    await visit(tab, "Traffic")
+    await tab.keyboard.press("Tab")
+    for period in ("86400", "604800"):
+        await tab.keyboard.press("ArrowDown")
+        await expect(tab.locator(f"option[value='{period}']")).to_have_attribute("selected", "")
+    await expect(tab.get_by_label("Period")).to_be_focused()
+
+    await control.plane.store.write(lambda tx: tx.db.run("ALTER TABLE notes RENAME TO away"))
+    await click(tab, "Sign out")
+    await expect(tab.get_by_role("status")).to_contain_text("The store is not answering")
+    await tab.reload()
+    await expect(tab.get_by_role("alert")).to_contain_text("The store is not answering")
+
+
 def test_even_branches_that_no_test_reaches_read_only_what_is_declared():
     """The scripts' own names are camelCase, so one in snake_case belongs to the API."""
     messages, declared = {method.output_type for method in METHODS.values()}, set()

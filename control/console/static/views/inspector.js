@@ -1,4 +1,4 @@
-import { call } from "../api.js";
+import { Refusal, call } from "../api.js";
 import { difference, source } from "../diff.js";
 import { h, route } from "../dom.js";
 import { bytes, count, sentence, span, when, yesNo } from "../format.js";
@@ -6,12 +6,13 @@ import { action, ask, form, live } from "../live.js";
 import { badge, columns, facts, heading, note, panel, table } from "../parts.js";
 
 const SET_ASIDE = ["born_too_old", "aged_out", "deferred", "retired", "suppressed", "redirected"];
+const NO_NEW_ANSWER = ["failed", "auth_failed", "held"];
 
 export function inspector({ url = "/", crawler = "googlebot", device = "" }) {
   const lookUp = form(
     (fields) => void (location.hash = route("url", fields)),
     h("input.grow", { name: "url", value: url, "aria-label": "URL", required: true }),
-    h("input", { name: "crawler", value: crawler, "aria-label": "Crawler", size: 12 }),
+    h("input", { name: "crawler", value: crawler, "aria-label": "Crawler", size: 16 }),
     h("button", "Inspect"),
   );
   return [
@@ -36,7 +37,7 @@ export function inspector({ url = "/", crawler = "googlebot", device = "" }) {
           );
         return [
           panel(
-            `What ${crawler} would get now`,
+            `What ${known.crawler} would get now`,
             table(known.prospects, {
               Device: (it) => it.device,
               Decision: (it) => [badge(it.decision), " ", h("code", it.reason)],
@@ -88,7 +89,9 @@ function actions(known) {
       "Render now",
       async () => {
         const { outcome, reason } = await call("RenderNow", request);
-        return `Outcome: ${outcome}${reason && ` (${reason})`}.`;
+        const report = `Outcome: ${outcome}${reason && ` (${reason})`}.`;
+        if (NO_NEW_ANSWER.includes(outcome)) throw new Refusal(report);
+        return report;
       },
       "primary",
     ),

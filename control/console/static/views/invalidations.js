@@ -31,7 +31,11 @@ export function invalidations() {
           Reason: (it) => it.reason,
           "URLs not served": (it) => it.urls,
           "Changed, waiting": (it) => it.still_waiting,
-          "": (it) => action("Lift", () => lift(it.scope)),
+          "": (it) =>
+            h(
+              "div.row",
+              action("Lift", () => lift(it.scope)),
+            ),
         }),
       ),
     ),

@@ -27,7 +27,7 @@ export function queue() {
           tile(
             "Due",
             due.due,
-            status.paused ? "Rendering is paused." : rate,
+            status.paused ? "Rendering is paused." : due.due ? rate : "Nothing waits for a renderer.",
             status.paused ? "watch" : "",
           ),
           tile(

@@ -52,7 +52,7 @@ function settingsTable(shown) {
         h(
           "div.row",
           it.needs_restart
-            ? h("span.soft", "needs a restart")
+            ? h("span.soft", "read at start-up")
             : action("Override", () => override(it)),
           it.overridden_by && action("Clear", () => clear(it.key)),
         ),
