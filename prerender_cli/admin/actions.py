@@ -1,14 +1,16 @@
 """The admin commands whose answer is one sentence."""
 
+import sys
 import time
 from datetime import datetime
 from typing import Annotated
 
 from google.protobuf.timestamp_pb2 import Timestamp
-from typer import Argument, Option
+from typer import Argument, Option, confirm
 
 from prerender_cli.admin.command import Admin, admin_command
 from prerender_cli.options import Url
+from prerender_cli.text import plain
 from prerender_core.errors import OperatorError
 from prerender_core.settings.values import parse_duration
 from prerender_core.wording import count
@@ -48,8 +50,11 @@ def purge(
     admin: Admin,
     url: Url,
     prefix: Annotated[bool, Option("--prefix", help="Every URL that starts with this.")] = False,
+    yes: Annotated[bool, Option("--yes", help="On a terminal, do not ask first.")] = False,
 ) -> None:
     """Delete a URL's pages and remembered 404, and file it for rendering."""
+    if prefix and not (yes or admin.as_json) and sys.stdin.isatty():
+        confirm(f"Delete every page under {plain(url)}? That cannot be undone.", abort=True)
     answer = admin.call(admin.stub.Purge, pb.PurgeRequest(url=url, prefix=prefix), long=prefix)
     scope = f"{count(answer.urls, 'URL')} under {answer.key}" if prefix else answer.key
     admin.show(answer, f"Deleted {count(answer.pages, 'page')} of {scope}.")
@@ -112,7 +117,8 @@ def rollback(
     )
     answer = admin.call(admin.stub.Rollback, request, long=True)
     left = f" {count(answer.skipped, 'page')} had none from before then." if answer.skipped else ""
-    admin.show(answer, f"Put back {count(answer.pages, 'previous snapshot')}.{left}")
+    done = f"Put back {count(answer.pages, 'previous snapshot')}."
+    admin.show(answer, (done if answer.pages else "No previous snapshot can be put back.") + left)
 
 
 def parse_moment(text: str, now: float) -> Timestamp:

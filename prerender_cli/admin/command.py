@@ -8,7 +8,6 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import wraps
-from pathlib import Path
 from typing import Any, Concatenate, cast
 from urllib.parse import quote
 
@@ -37,7 +36,10 @@ LARGEST_PAGE = 1000
 
 
 class Admin:
-    def __init__(self, channel: grpc.Channel, token: str, *, as_json: bool) -> None:
+    def __init__(
+        self, channel: grpc.Channel, address: Address, token: str, *, as_json: bool
+    ) -> None:
+        self.address = address
         self.stub = AdminStub(channel)
         self.as_json = as_json
         self._metadata = (*bearer(token), (CLIENT_HEADER, _describe_user()))
@@ -89,7 +91,8 @@ def admin_command[**P](command: Callable[Concatenate[Admin, P], None]) -> Callab
         as_json: AsJson = False,
         **arguments: Any,
     ) -> None:
-        with connected(control, data, config, as_json=as_json) as admin:
+        settings = load_settings(config, {"control.address": control, "data": data})
+        with connected(settings, as_json=as_json) as admin:
             command(admin, **arguments)  # type: ignore[call-arg]
 
     own = list(inspect.signature(command).parameters.values())[1:]
@@ -101,15 +104,12 @@ def admin_command[**P](command: Callable[Concatenate[Admin, P], None]) -> Callab
 
 
 @contextmanager
-def connected(
-    control: str | None, data: Path | None, config: Path | None, *, as_json: bool = False
-) -> Iterator[Admin]:
-    settings = load_settings(config, {"control.address": control, "data": data})
+def connected(settings: Settings, *, as_json: bool = False) -> Iterator[Admin]:
     addresses, token = _find_control_plane(settings)
     address = _first_answering(addresses, settings.control.tls)
     with _open_channel(address, settings.control.tls) as channel:
         try:
-            yield Admin(channel, token, as_json=as_json)
+            yield Admin(channel, address, token, as_json=as_json)
         except grpc.RpcError as error:
             raise OperatorError(_explain(error, address)) from None
 

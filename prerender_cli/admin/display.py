@@ -1,12 +1,13 @@
 """An answer as tables and sentences. A string is only ever text: no markup, no escapes."""
 
 import json
+import textwrap
 import time
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 
 from google.protobuf.timestamp_pb2 import Timestamp
-from rich import box
-from rich.console import Console, RenderableType
+from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
 from rich.table import Column, Table
 from rich.text import Text
 
@@ -14,6 +15,34 @@ from prerender_cli.text import plain
 from prerender_core.wording import span
 
 _LEVEL_STYLES = {"ok": "green", "watch": "yellow", "bad": "bold red"}
+_GAP = Text("  ")
+_INDENT = 4
+_NARROWEST_WRAPPED = 28
+
+
+@dataclass
+class Rows:
+    """Aligned columns. Only the last wraps, and goes under its row if there is no room beside it.
+
+    No URL or name is ever folded, so each can be copied and searched for.
+    """
+
+    headings: list[Text]
+    rows: list[list[Text]]
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        lines = [self.headings, *self.rows]
+        widths = [max(text.cell_len for text in column) for column in zip(*lines, strict=True)]
+        start = sum(widths[:-1]) + len(_GAP) * len(widths[:-1])
+        is_beside = options.max_width - start >= min(widths[-1], _NARROWEST_WRAPPED)
+        margin = start if is_beside else _INDENT
+        for texts in lines:
+            cells = list(map(_aligned, texts[:-1], widths))
+            rest = _wrapped(texts[-1], max(1, options.max_width - margin))
+            if is_beside:
+                cells.append(_aligned(rest.pop(0), widths[-1]))
+            yield _GAP.join(cells)
+            yield from (Text(" " * margin) + line for line in rest if line)
 
 
 def print_document(document: Mapping[str, object]) -> None:
@@ -28,8 +57,9 @@ def display(*parts: RenderableType | None) -> None:
     for number, part in enumerate(filter(None, parts)):
         if number:
             console.line()
-        is_sentence = isinstance(part, str)
-        console.print(cell(part) if is_sentence else part, soft_wrap=is_sentence)
+        with console.capture() as drawn:
+            console.print(cell(part) if isinstance(part, str) else part, soft_wrap=True)
+        print(*map(str.rstrip, drawn.get().splitlines()), sep="\n")
 
 
 def cell(value: object, style: str = "") -> Text:
@@ -37,7 +67,9 @@ def cell(value: object, style: str = "") -> Text:
         return value
     if isinstance(value, bool):
         value = "yes" if value else "no"
-    return Text(f"{value:,}" if isinstance(value, int) else plain(str(value)), style)
+    if isinstance(value, int):
+        return Text(f"{value:,}", style, justify="right")
+    return Text(plain(str(value)), style)
 
 
 def level(word: str) -> Text:
@@ -49,21 +81,20 @@ def facts(rows: Mapping[str, object]) -> Table:
     grid = Table.grid(Column(style="dim", no_wrap=True), Column(overflow="fold"), padding=(0, 2))
     for name, value in rows.items():
         if value not in (None, ""):
-            grid.add_row(cell(name), cell(value))
+            grid.add_row(cell(name), Text.assemble(cell(value)))
     return grid
 
 
-def table(headings: Iterable[str], rows: Iterable[Iterable[object]]) -> Table | None:
-    """None if there are no rows."""
+def table(headings: Iterable[str], rows: Iterable[Iterable[object]]) -> Rows | None:
+    """None if there are no rows. Put the longest text last."""
     values = [list(row) for row in rows]
     if not values:
         return None
-    grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for heading, first in zip(headings, values[0], strict=True):
-        grid.add_column(heading, justify="right" if type(first) is int else "left", overflow="fold")
-    for row in values:
-        grid.add_row(*map(cell, row))
-    return grid
+    titles = [
+        Text(heading, "bold", justify="right" if type(first) is int else None)
+        for heading, first in zip(headings, values[0], strict=True)
+    ]
+    return Rows(titles, [list(map(cell, row)) for row in values])
 
 
 def when(moment: Timestamp) -> str:
@@ -72,3 +103,15 @@ def when(moment: Timestamp) -> str:
         return ""
     ahead = moment.ToMilliseconds() / 1000 - time.time()
     return f"in {span(ahead)}" if ahead >= 1 else f"{span(max(-ahead, 0))} ago"
+
+
+def _aligned(text: Text, width: int) -> Text:
+    padding = " " * (width - text.cell_len)
+    return Text.assemble(padding, text) if text.justify == "right" else Text.assemble(text, padding)
+
+
+def _wrapped(text: Text, width: int) -> list[Text]:
+    if text.cell_len <= width:
+        return [text]
+    lines = textwrap.wrap(text.plain, width, break_long_words=False, break_on_hyphens=False)
+    return [Text(line, text.style) for line in lines or [""]]

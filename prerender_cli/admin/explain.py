@@ -18,7 +18,7 @@ from protos import admin_pb2 as pb
 def explain(
     admin: Admin,
     url: Url,
-    crawler: Annotated[str, Option(metavar="NAME", help="Whose answer to give.")] = "googlebot",
+    crawler: Annotated[str, Option(metavar="WHO", help="A name, or a User-Agent.")] = "googlebot",
 ) -> None:
     """A URL's state and pages, and the reasons for them."""
     answer = admin.call(admin.stub.Explain, pb.ExplainRequest(url=url, crawler=crawler))
@@ -27,18 +27,18 @@ def explain(
         for each in answer.verdicts
     )
     watched = (
-        (f"{each.method} {each.url}", each.fields, each.noise_fields, each.shared)
+        (each.fields, each.noise_fields, each.shared, f"{each.method} {each.url}")
         for each in answer.watching.requests
     )
     admin.show(
         answer,
         _schedule(answer),
         table(
-            ["On", f"{plain(crawler)} would get"],
+            ["On", f"{plain(answer.crawler)} would get"],
             ((it.device, it.detail) for it in answer.prospects),
         ),
         *map(_page, answer.pages),
-        table(["The probe repeats", "Fields", "Of those, noise", "Shared"], watched),
+        table(["Fields", "Noise", "Shared", "The probe repeats"], watched),
         table(["Declared by script for", "Status", "Headers"], verdicts),
     )
 

@@ -14,7 +14,9 @@ def health(admin: Admin) -> None:
     answer = admin.call(admin.stub.GetHealth, pb.GetHealthRequest())
     rows = ((level(it.level), it.title, it.figure, it.detail) for it in answer.checks)
     bad = ", ".join(check.name for check in answer.checks if check.level == "bad")
-    admin.show(answer, table(["", "Check", "", ""], rows), failure=bad and f"unhealthy: {bad}")
+    admin.show(
+        answer, table(["Level", "Check", "Figure", ""], rows), failure=bad and f"unhealthy: {bad}"
+    )
 
 
 @admin_command
@@ -23,14 +25,14 @@ def queue(admin: Admin) -> None:
     answer = admin.call(admin.stub.GetQueue, pb.GetQueueRequest())
     changed = answer.changed
     backlog = f"{span(answer.backlog_seconds)} at {answer.rate_per_second:.3g} a second"
+    waiting = "" if changed.figure == "0" else f"{changed.figure}. "
     summary = {
-        "Due": f"{count(answer.due, 'URL')}, {backlog}",
-        "Changed, waiting": level(changed.level) + cell(f"  {changed.figure}. {changed.detail}"),
+        "Due": f"{count(answer.due, 'URL')}, {backlog}" if answer.due else "nothing",
+        "Changed, waiting": level(changed.level) + cell(f": {waiting}{changed.detail}"),
     }
     rows = (
         (
-            it.route,
-            cell("changed", "yellow") if it.changed else "",
+            cell(it.route) + cell(", changed" if it.changed else "", "yellow"),
             "held" if it.held else it.kind,
             it.listed,
             span(it.cadence_seconds),
@@ -39,7 +41,7 @@ def queue(admin: Admin) -> None:
         )
         for it in answer.classes
     )
-    headings = ["Route", "", "Kind", "Listed", "Every", "Due", "Latest by"]
+    headings = ["Route", "Kind", "Listed", "Every", "Due", "Late by"]
     admin.show(answer, facts(summary), table(headings, rows))
 
 

@@ -2,6 +2,7 @@
 
 from typing import Annotated
 
+from rich.text import Text
 from typer import Argument, Option
 
 from prerender_cli.admin.command import Admin, admin_command
@@ -53,8 +54,12 @@ def history(admin: Admin, url: Url) -> None:
 def audit(admin: Admin, limit: Limit = 20) -> None:
     """Who changed what, newest first."""
     answer = admin.call_all(admin.stub.ListChanges, pb.ListChangesRequest(), limit)
-    rows = (
-        (when(it.at), it.by, it.method, it.request, it.outcome, it.client) for it in answer.changes
-    )
-    found = table(["When", "By", "Call", "Request", "Outcome", "From"], rows)
+    rows = ((when(it.at), it.by, it.client, it.method, _as_it_ended(it)) for it in answer.changes)
+    found = table(["When", "By", "From", "Call", ""], rows)
     admin.show(answer, found or "Nothing has been changed.", answer.next_page_token and _MORE)
+
+
+def _as_it_ended(change: pb.Change) -> Text:
+    if change.outcome == "ok":
+        return cell(change.request)
+    return cell(f"{change.request} failed: {change.outcome}".lstrip(), "yellow")

@@ -22,11 +22,11 @@ def list_settings(
     """Every setting in force at the control plane, and where it came from."""
     answer = admin.call_all(admin.stub.ListSettings, pb.ListSettingsRequest(prefix=prefix))
     shown = [it for it in answer.settings if not changed or it.source != "default" or it.warning]
-    rows = ((it.key, it.value, _origin(it)) for it in shown)
+    rows = ((it.key, _origin(it), it.value) for it in shown)
     ignored = ((it.key, cell(it.warning, "yellow")) for it in shown if it.warning)
     admin.show(
         pb.ListSettingsResponse(settings=shown),
-        table(["Setting", "Value", "From"], rows) or "No setting matches.",
+        table(["Setting", "From", "Value"], rows) or "No setting matches.",
         table(["Override ignored until cleared", "Because"], ignored),
     )
 
@@ -60,4 +60,4 @@ def clear(admin: Admin, keys: Annotated[list[str], Argument(metavar="KEY...")]) 
 def _origin(setting: pb.Setting) -> str:
     if setting.overridden_by and not setting.warning:
         return f"override by {setting.overridden_by}, {when(setting.overridden_at)}"
-    return setting.source + ("; needs a restart" if setting.needs_restart else "")
+    return setting.source + (", at start-up" if setting.needs_restart else "")

@@ -123,6 +123,7 @@ def _totals(report: pb.SitemapProgress) -> Table:
     estimate = (
         f"{count(cost.renders, 'render')}, {span(cost.seconds)}, {decimal(int(cost.disk_bytes))}"
     )
+    deferred = f"{report.deferred:,}, behind sitemaps.max_admissions or a full disk"
     held = f"{report.departures_held:,}; accept them with `prerender sitemap refresh --confirm`"
     return facts(
         {
@@ -131,7 +132,7 @@ def _totals(report: pb.SitemapProgress) -> Table:
             "New": report.added,
             "Updated": report.updated or None,
             "Born too old": report.born_too_old or None,
-            "Deferred": report.deferred or None,
+            "Deferred": cell(deferred, "yellow") if report.deferred else None,
             "Departed": report.departed or None,
             "Departures held": cell(held, "yellow") if report.departures_held else None,
             "Skipped": ", ".join(f"{n:,} {why}" for why, n in sorted(report.skipped.items()) if n),

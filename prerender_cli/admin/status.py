@@ -46,7 +46,7 @@ def _summary(answer: pb.Status) -> Table:
             "Without a page": _backlog(answer.unserved, answer.oldest_unserved_at),
             "Changed, waiting": _backlog(answer.due_changed, answer.oldest_changed_at),
             "Retiring unrendered": cell(retiring, "yellow") if answer.retiring_unrendered else None,
-            "Store": cell(f"{store}, at retention.disk_limit", "red")
+            "Store": cell(f"{store}, and out of room; see `prerender health`", "red")
             if answer.disk_full
             else store,
         }

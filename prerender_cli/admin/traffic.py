@@ -14,7 +14,7 @@ from prerender_core.settings.values import parse_duration
 from protos import operations_pb2 as pb
 
 _BARS = " ▁▂▃▄▅▆▇█"
-_SPARKLINE_WIDTH = 30
+_SPARKLINE_WIDTH = 20
 
 
 @admin_command
@@ -27,16 +27,16 @@ def traffic(
         window = parse_duration(last)
     except ValueError as error:
         raise OperatorError(f"--last: {error}") from None
+    if not window:
+        raise OperatorError("--last must be longer than 0s")
     answer = admin.call(admin.stub.GetTraffic, pb.GetTrafficRequest(window_seconds=window))
-    tables = [
-        table(
-            [series.title, "Total", f"Over the last {last}"],
-            ((line.label, round(line.total), _sparkline(line.values)) for line in series.lines),
-        )
-        for _, series in sorted(answer.series.items())
-        if series.lines
+    rows = [
+        ("" if number else series.title, line.label, round(line.total), _sparkline(line.values))
+        for series in sorted(answer.series.values(), key=lambda it: it.position)
+        for number, line in enumerate(series.lines)
     ]
-    admin.show(answer, *tables, "" if tables else f"Nothing was reported in the last {last}.")
+    found = table(["", "", "Total", f"Over the last {last}"], rows)
+    admin.show(answer, found or f"Nothing was reported in the last {last}.")
 
 
 @admin_command

@@ -2,7 +2,9 @@
 
 import asyncio
 import json
+import re
 from datetime import datetime
+from types import SimpleNamespace
 
 import pytest
 from structlog.testing import capture_logs
@@ -77,6 +79,7 @@ async def test_each_action_says_what_it_did(control, run):
     await control.render("/shoes/1", page())
     assert "made 2 pages stale" in await run("revalidate /shoes/1")
     assert "Deleted 2 pages of 1 URL under" in await run("purge /shoes/ --prefix")
+    assert "No previous snapshot" in await run("rollback /shoes/1")
     await run("pause")
     assert "paused" in await run("status")
     assert await run("resume --json") == {"paused": False}
@@ -102,6 +105,7 @@ async def test_a_sitemap_is_tried_added_refreshed_and_removed(control, origin, r
     [
         ("status", "wrong", "refused the token; set PRERENDER_TOKEN"),
         ("explain https://other.example/", TOKEN, "not one of the configured sites"),
+        ("traffic --last 0s", TOKEN, "longer than 0s"),
         ("rollback --route default", TOKEN, "--since"),
         ("rollback /a --since yesterday", TOKEN, "not a time"),
     ],
@@ -109,6 +113,15 @@ async def test_a_sitemap_is_tried_added_refreshed_and_removed(control, origin, r
 async def test_a_mistake_is_named(run, command, token, complaint):
     with pytest.raises(OperatorError, match=complaint):
         await run(command, token)
+
+
+async def test_purging_a_prefix_asks_first_on_a_terminal(control, run, monkeypatch):
+    terminal = SimpleNamespace(stdin=SimpleNamespace(isatty=lambda: True))
+    monkeypatch.setattr("prerender_cli.admin.actions.sys", terminal)
+    await control.render("/a", page())
+    with pytest.raises(AssertionError, match="Delete every page under /"):
+        await run("purge / --prefix")
+    assert "Deleted 2 pages" in await run("purge / --prefix --yes")
 
 
 def test_a_moment_is_a_time_or_a_while_ago():
@@ -131,10 +144,11 @@ async def test_the_commands_that_look(control, run):
         "search --limit 2": "There are more",
         "history /a": "change_found",
         "explain /a": "the page has changed since its render",
-        "audit": "RenderNow",
+        "audit": "(127.0.0.1)  RenderNow",
     }.items():
         assert words in await run(command)
         assert await run(f"{command} --json")
+    assert re.search("All requests.*By crawler.*By decision", await run("traffic"), re.S)
     assert (await run("health --json"))["level"] == "bad"
     with pytest.raises(OperatorError, match="unhealthy: renderers"):
         await run("health")

@@ -1,12 +1,18 @@
 """Every site here is a server of the test's own: the doctor dials the public URL too."""
 
+import asyncio
+
 import pytest
 from aiohttp import web
 
+from prerender_cli.doctor.diagnosis import Diagnosis
+from prerender_cli.doctor.running import find_running
 from prerender_cli.doctor.services import check_browser, check_redis, check_store
 from prerender_cli.doctor.sites import check_site
+from prerender_core.errors import OperatorError
 from prerender_core.settings.loading import check_settings
 from prerender_core.settings.sites import Site
+from tests.kit.control import TOKEN
 from tests.kit.origin import ScriptedOrigin
 from tests.kit.services import free_port
 
@@ -94,3 +100,24 @@ async def test_redis_the_store_and_the_browser(redis_server, start_control, orig
 
     missing = await check_browser(settings(renderer={"browser": tmp_path / "chromium"}), "/")
     assert (missing.level, "no browser at" in missing.detail) == ("bad", True)
+
+
+async def test_a_control_plane_elsewhere_names_its_sites(
+    start_control, origin, tmp_path, monkeypatch
+):
+    async def running_at(address):
+        ours = check_settings({"control": {"address": str(address)}, "data": tmp_path / "none"})
+        return await asyncio.to_thread(find_running, ours, insist=True), ours
+
+    monkeypatch.setenv("PRERENDER_TOKEN", TOKEN)
+    control = await start_control(redis={"url": f"redis://127.0.0.1:{free_port()}"})
+    running, ours = await running_at(control.plane.address)
+    assert (running.diagnosis.level, running.sites()["origin"]) == ("ok", origin.url)
+    for name, words in {"store": "reads it", "redis": "--config", "cdn": "as found"}.items():
+        assert words in running.correct(Diagnosis(name, "ok", "as found"), ours).detail
+
+    keyed = {"url": origin.url, "origin": origin.url, "headers": {"Key": "secret"}}
+    await control.restart(site=None, origin=None, sites=[keyed])
+    for address, words in {control.plane.address: "have secrets", free_port(): "answers"}.items():
+        with pytest.raises(OperatorError, match=words):
+            (await running_at(address))[0].sites()
