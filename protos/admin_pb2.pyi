@@ -901,7 +901,10 @@ class SitemapSummary(_message.Message):
     REFRESHED_AT_FIELD_NUMBER: _builtins.int
     NEXT_REFRESH_AT_FIELD_NUMBER: _builtins.int
     LAST_WALK_FIELD_NUMBER: _builtins.int
+    URLS_FIELD_NUMBER: _builtins.int
     url: _builtins.str
+    urls: _builtins.int
+    """The URLs that it lists, with those of files that the last walk could not read."""
     @_builtins.property
     def refreshed_at(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
@@ -915,10 +918,11 @@ class SitemapSummary(_message.Message):
         refreshed_at: _timestamp_pb2.Timestamp | None = ...,
         next_refresh_at: _timestamp_pb2.Timestamp | None = ...,
         last_walk: Global___SitemapProgress | None = ...,
+        urls: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["last_walk", b"last_walk", "next_refresh_at", b"next_refresh_at", "refreshed_at", b"refreshed_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["last_walk", b"last_walk", "next_refresh_at", b"next_refresh_at", "refreshed_at", b"refreshed_at", "url", b"url"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["last_walk", b"last_walk", "next_refresh_at", b"next_refresh_at", "refreshed_at", b"refreshed_at", "url", b"url", "urls", b"urls"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -256,7 +256,7 @@ class AdminServicer:
         raise NotImplementedError('Method not implemented!')
 
     def RefreshSitemaps(self, request, context):
-        """Reads followed sitemaps again now.
+        """Reads followed sitemaps again now, in turn. The last message about each has `done` set.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

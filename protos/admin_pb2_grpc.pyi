@@ -102,7 +102,7 @@ class AdminStub:
     if the caller leaves. The last message has `done` set.
     """
     RefreshSitemaps: _grpc.UnaryStreamMultiCallable[_admin_pb2.RefreshSitemapsRequest, _admin_pb2.SitemapProgress]
-    """Reads followed sitemaps again now."""
+    """Reads followed sitemaps again now, in turn. The last message about each has `done` set."""
     ListSitemaps: _grpc.UnaryUnaryMultiCallable[_admin_pb2.ListSitemapsRequest, _admin_pb2.ListSitemapsResponse]
     """The followed sitemaps, and how each was last read."""
     RemoveSitemap: _grpc.UnaryUnaryMultiCallable[_admin_pb2.RemoveSitemapRequest, _admin_pb2.RemoveSitemapResponse]
@@ -174,7 +174,7 @@ class AdminAsyncStub(AdminStub):
     if the caller leaves. The last message has `done` set.
     """
     RefreshSitemaps: _aio.UnaryStreamMultiCallable[_admin_pb2.RefreshSitemapsRequest, _admin_pb2.SitemapProgress]  # type: ignore[assignment]
-    """Reads followed sitemaps again now."""
+    """Reads followed sitemaps again now, in turn. The last message about each has `done` set."""
     ListSitemaps: _aio.UnaryUnaryMultiCallable[_admin_pb2.ListSitemapsRequest, _admin_pb2.ListSitemapsResponse]  # type: ignore[assignment]
     """The followed sitemaps, and how each was last read."""
     RemoveSitemap: _aio.UnaryUnaryMultiCallable[_admin_pb2.RemoveSitemapRequest, _admin_pb2.RemoveSitemapResponse]  # type: ignore[assignment]
@@ -297,7 +297,7 @@ class AdminServicer(metaclass=_abc_1.ABCMeta):
         request: _admin_pb2.RefreshSitemapsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_admin_pb2.SitemapProgress], _abc.AsyncIterator[_admin_pb2.SitemapProgress]]:
-        """Reads followed sitemaps again now."""
+        """Reads followed sitemaps again now, in turn. The last message about each has `done` set."""
 
     @_abc_1.abstractmethod
     def ListSitemaps(

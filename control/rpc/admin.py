@@ -124,6 +124,7 @@ class AdminServicer(OperationsCalls, ProbeCalls, admin_pb2_grpc.AdminServicer):
                     refreshed_at=timestamp(sitemap.refreshed_at),
                     next_refresh_at=timestamp(sitemap.next_refresh_at),
                     last_walk=pb.SitemapProgress.FromString(sitemap.last_walk or b""),
+                    urls=await self._store.read(catalogue.count_listed, sitemap.id),
                 )
                 for sitemap in page
             ],

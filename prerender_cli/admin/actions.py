@@ -31,7 +31,8 @@ def render(
     answer = admin.call(
         admin.stub.RenderNow, pb.RenderNowRequest(url=url, device=device), long=True
     )
-    sentence = f"{answer.key}: {answer.outcome}" + (f" ({answer.reason})" if answer.reason else "")
+    reason = answer.reason.removeprefix(f"{answer.outcome}: ")
+    sentence = f"{answer.key}: {answer.outcome}" + (f" ({reason})" if reason else "")
     if answer.outcome in _NO_NEW_ANSWER:
         admin.show(answer, failure=f"{sentence}; see `prerender explain`")
     else:

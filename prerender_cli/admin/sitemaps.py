@@ -59,7 +59,7 @@ def list_sitemaps(admin: Admin) -> None:
     rows = (
         (
             each.url,
-            each.last_walk.listed,
+            each.urls,
             each.last_walk.failed,
             each.last_walk.departures_held,
             when(each.refreshed_at) or "not yet",
@@ -84,8 +84,8 @@ def remove(admin: Admin, url: Annotated[str, Argument(help="A followed sitemap."
 
 
 def _follow(walk: Iterator[pb.SitemapProgress]) -> pb.SitemapProgress:
-    """Draw a progress bar, and return the last report."""
-    console, report = Console(stderr=True), pb.SitemapProgress()
+    """Draw a progress bar, and return the sum of every sitemap's last report."""
+    console, latest = Console(stderr=True), {}
     with progress.Progress(
         progress.SpinnerColumn(),
         progress.BarColumn(),
@@ -97,6 +97,7 @@ def _follow(walk: Iterator[pb.SitemapProgress]) -> pb.SitemapProgress:
     ) as bar:
         task = bar.add_task("Fetching", total=None)
         for report in walk:
+            latest[report.url] = report
             files = f"{report.files_read:,} of {count(report.files_found, 'file')}"
             bar.update(
                 task,
@@ -104,7 +105,21 @@ def _follow(walk: Iterator[pb.SitemapProgress]) -> pb.SitemapProgress:
                 completed=report.files_read,
                 description=f"{files}, {count(report.listed, 'URL')}",
             )
-    return report
+    return _sum_of(list(latest.values()))
+
+
+def _sum_of(reports: list[pb.SitemapProgress]) -> pb.SitemapProgress:
+    if len(reports) == 1:
+        return reports[0]
+    total = pb.SitemapProgress(done=True)
+    for report in reports:
+        total.errors.extend(report.errors)
+        for why, urls in report.skipped.items():
+            total.skipped[why] += urls
+        for field, value in report.ListFields():
+            if type(value) is int:
+                setattr(total, field.name, getattr(total, field.name) + value)
+    return total
 
 
 def _report(admin: Admin, report: pb.SitemapProgress, note: str = "") -> None:

@@ -56,4 +56,4 @@ async def examine(settings: Settings, path: str) -> list[Diagnosis]:
         check_redis(settings),
         sites(),
     )
-    return [browser, store, redis, *of_sites]
+    return [browser, store, redis, *dict.fromkeys(of_sites)]  # sites may share an origin

@@ -1,6 +1,9 @@
 """A site's origin, its bypass secret, render loops, and a CDN in front of it."""
 
+import os
 import secrets
+import socket
+import ssl
 from collections.abc import AsyncIterator
 from typing import NamedTuple
 
@@ -131,5 +134,9 @@ async def _ask(url: str, headers: dict[str, str], upstream_of: Host | None = Non
         ):
             caches = ",".join(response.headers.getall("Cache-Status", ())).split(",")
             return Reply(response.status, any(it.strip().startswith("prerender;") for it in caches))
+    except aiohttp.ClientConnectorError as error:  # its own text describes our TLS context
+        cause = error.os_error
+        is_system = cause.errno and not isinstance(cause, ssl.SSLError | socket.gaierror)
+        return Reply(0, error=os.strerror(cause.errno or 0) if is_system else str(cause))
     except (aiohttp.ClientError, TimeoutError) as error:
         return Reply(0, error=str(error) or f"no answer within {REQUEST_SECONDS}s")

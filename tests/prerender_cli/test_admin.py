@@ -100,6 +100,17 @@ async def test_a_sitemap_is_tried_added_refreshed_and_removed(control, origin, r
     assert "unlisted 2 URLs" in await run(f"sitemap remove {url}")
 
 
+async def test_a_refresh_reports_on_every_sitemap_and_a_failed_one_keeps_its_urls(origin, run):
+    for name, paths in {"/1.xml": ["/a", "/b"], "/2.xml": ["/c"], "/3.xml": ["/d"]}.items():
+        origin.serve(name, urlset(*map(entry, paths)))
+        await run(f"sitemap add {name} --wait")
+    origin.serve("/1.xml", status=404)
+
+    report = await run("sitemap refresh --json")
+    assert (report["listed"], report["failed"], len(report["errors"])) == (2, 1, 1)
+    assert [it["urls"] for it in (await run("sitemap list --json"))["sitemaps"]] == [2, 1, 1]
+
+
 @pytest.mark.parametrize(
     ("command", "token", "complaint"),
     [

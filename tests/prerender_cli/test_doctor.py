@@ -36,6 +36,8 @@ async def test_the_origin(origin):
     assert (await levels(origin.url))["origin"] == "bad"
     await origin.stop()
     assert await levels(origin.url) == {"origin": "bad", "cdn": "skipped"}
+    found = await anext(check_site(Site(url=origin.url, origin=origin.url), "/"))
+    assert found.detail == f"{origin.url}: Connection refused; check --origin"
 
 
 @pytest.mark.parametrize(

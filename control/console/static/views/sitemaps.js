@@ -43,7 +43,7 @@ export function sitemaps() {
             ],
             Read: (it) => when(it.refreshed_at) || "not yet",
             Next: (it) => when(it.next_refresh_at),
-            URLs: (it) => it.last_walk?.listed ?? 0,
+            URLs: (it) => it.urls,
             "Failed files": (it) => it.last_walk?.failed ?? 0,
             "": (it) => h("div.row", controls(it, walk)),
           },
