@@ -342,7 +342,7 @@ class Explanation(_message.Message):
     state: _builtins.str
     """A state of the ledger; or "unknown", "retired" or "bypassed" for a URL that is not in it."""
     changed: _builtins.bool
-    """Whether the URL is marked changed, so that its pages are not served."""
+    """Whether the URL is marked changed. Each page's `freshness` says whether it is still served."""
     reason: _builtins.str
     """Why it is in that state, in words."""
     route: _builtins.str

@@ -48,10 +48,11 @@ def coverage(survey: Survey) -> Finding:
     if not probe.longest_unprobed_key:
         return unknown("No URL has anything to watch yet.")
     needed, allowed = probe.needed_rate_per_second, probe.current_rate_per_second
+    shown = max(round(needed, 3), 0.001)
     return Finding(
         Level.WATCH if needed > allowed else Level.OK,
         span(max(0, survey.now - moment_of(probe.longest_unprobed_since))),
-        f"The interval needs {round(needed, 3):g} probes a second, and {allowed:,g} are allowed.",
+        f"The interval needs {shown:g} probes a second, and {allowed:,g} are allowed.",
         "Raise probe.rate_per_second, or lengthen the interval.",
     )
 

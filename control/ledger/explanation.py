@@ -7,6 +7,7 @@ from control.ledger.retention import UNVISITED, retires_at
 from control.probe.reports import watching
 from control.results import holds, pages
 from control.schedule import targets
+from control.schedule.actions import is_paused
 from control.schedule.target import NOT_ADMITTED, State, Target
 from control.store import Transaction
 from control.timestamps import timestamp
@@ -21,7 +22,6 @@ _REASONS = {
     State.BORN_TOO_OLD: "its lastmod was already past the route's max_age when it was listed",
     State.AGED_OUT: "it passed the route's max_age while waiting for its first render",
     State.DEFERRED: "it waits to be admitted, behind sitemaps.max_admissions or the disk limit",
-    State.DUE: "it waits for a renderer",
     State.FRESH: "it is rendered, and not due yet",
 }
 
@@ -39,7 +39,7 @@ def explain(tx: Transaction, location: Location) -> Explanation:
         changed=target.changed_at is not None,
         due_at=timestamp(target.due_at) if target.standing not in NOT_ADMITTED else None,
         pages=_pages(tx, target, held=hold is not None),
-        reason=_reason(target, state, hold),
+        reason=_reason(target, state, hold, paused=is_paused(tx)),
         route=target.route,
         listed=target.listed,
         cadence_seconds=target.cadence,
@@ -82,11 +82,12 @@ def _absence(tx: Transaction, location: Location) -> tuple[str, str]:
     return "retired", f"retired at {iso_time(at)}: {why}"
 
 
-def _reason(target: Target, state: State, hold: str | None) -> str:
+def _reason(target: Target, state: State, hold: str | None, *, paused: bool) -> str:
     if state is State.HELD:
         return f"its route is held: {hold}"
-    if state is State.DUE and target.changed_at is not None:
-        return "it changed at the origin, and waits for a renderer"
+    if state is State.DUE:
+        changed = "" if target.changed_at is None else "changed at the origin, and "
+        return f"it {changed}waits for {'rendering to be resumed' if paused else 'a renderer'}"
     return _REASONS.get(state, target.reason)
 
 

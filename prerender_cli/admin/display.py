@@ -17,7 +17,8 @@ from prerender_core.wording import span
 _LEVEL_STYLES = {"ok": "green", "watch": "yellow", "bad": "bold red"}
 _GAP = Text("  ")
 _INDENT = 4
-_NARROWEST_WRAPPED = 28
+# A column this narrow is never wrapped.
+_SHORT = 24
 
 
 @dataclass
@@ -34,11 +35,11 @@ class Rows:
         lines = [self.headings, *self.rows]
         widths = [max(text.cell_len for text in column) for column in zip(*lines, strict=True)]
         start = sum(widths[:-1]) + len(_GAP) * len(widths[:-1])
-        is_beside = options.max_width - start >= min(widths[-1], _NARROWEST_WRAPPED)
+        is_beside = widths[-1] <= _SHORT or options.max_width - start >= _SHORT
         margin = start if is_beside else _INDENT
         for texts in lines:
             cells = list(map(_aligned, texts[:-1], widths))
-            rest = _wrapped(texts[-1], max(1, options.max_width - margin))
+            rest = _wrapped(texts[-1], max(_SHORT, options.max_width - margin))
             if is_beside:
                 cells.append(_aligned(rest.pop(0), widths[-1]))
             yield _GAP.join(cells)

@@ -44,7 +44,9 @@ def explain(
 
 
 def _schedule(answer: pb.Explanation) -> Table:
-    changed = cell(f"{when(answer.changed_at)}, so its pages are not served", "red")
+    is_withheld = any(page.freshness == "changed" for page in answer.pages)
+    effect = "so its pages are not served" if is_withheld else "and waits for a render"
+    changed = cell(f"{when(answer.changed_at)}, {effect}", "red")
     is_scheduled = answer.HasField("first_seen_at")
     return facts(
         {

@@ -9,7 +9,7 @@ from rich.table import Table
 from typer import Option, Typer
 
 from prerender_cli.admin.command import Admin, admin_command
-from prerender_cli.admin.display import cell, facts, table, when
+from prerender_cli.admin.display import Rows, cell, facts, table, when
 from prerender_core.errors import OperatorError
 from prerender_core.wording import count, span
 from protos import probe_pb2 as pb
@@ -142,7 +142,7 @@ def _kind(report: pb.ProbePass) -> str:
     return ", ".join(filter(None, terms)) + ("" if report.scope == "all" else f" of {report.scope}")
 
 
-def _canary(readings: Iterable[pb.CanaryReading]) -> Table | None:
+def _canary(readings: Iterable[pb.CanaryReading]) -> Rows | None:
     rows = (
         (r.route, r.rule or "learned", when(r.at), r.compared, r.changed, r.errors, r.tripped)
         for r in readings

@@ -19,6 +19,7 @@ NEED_A_RESTART = (
     "proxy.listen",
     "proxy.workers",
     "proxy.addons",
+    "proxy.tls",
     "renderer.browser",
     "renderer.sandbox",
     "control.listen",

@@ -82,6 +82,7 @@ async def test_each_action_says_what_it_did(control, run):
     assert "No previous snapshot" in await run("rollback /shoes/1")
     await run("pause")
     assert "paused" in await run("status")
+    assert "waits for rendering to be resumed" in await run("explain /shoes/1")
     assert await run("resume --json") == {"paused": False}
     assert await run("release default") == "default was not held.\n"
     assert await run("backfill --limit 5") == "Filed 0 URLs for rendering.\n"
@@ -143,7 +144,7 @@ def test_a_moment_is_a_time_or_a_while_ago():
 async def test_the_commands_that_look(control, run):
     await control.render("/a", page())
     await control.visit("/b", "/c", negative_answers=12)
-    await control.mark_changed("/a")
+    await control.mark_changed("/a", "/b")
     await ScriptedNode(control).served(1234)
 
     for command, words in {
@@ -155,6 +156,7 @@ async def test_the_commands_that_look(control, run):
         "search --limit 2": "There are more",
         "history /a": "change_found",
         "explain /a": "the page has changed since its render",
+        "explain /b": ", and waits for a render\n",
         "audit": "(127.0.0.1)  RenderNow",
     }.items():
         assert words in await run(command)

@@ -26,3 +26,8 @@ def test_a_terminal_wraps_only_the_last_column(capsys, width, margin):
     _, first, *more, _ = capsys.readouterr().out.splitlines()
     assert " ".join(" ".join([first, *more]).split()) == f"{URL} 1,200 {REASON}"
     assert {len(line) - len(line.lstrip()) for line in more} == {margin}
+
+
+def test_a_short_last_column_stays_on_its_row(capsys):
+    Console(width=45).print(table(["URL", "Next"], [(URL, "in 2h 5m")]), soft_wrap=True)
+    assert capsys.readouterr().out.splitlines()[1:] == [f"{URL}  in 2h 5m"]

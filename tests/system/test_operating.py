@@ -54,6 +54,7 @@ async def test_a_running_system_is_retuned_watched_and_examined(shop, tmp_path):
         checks = {check["name"]: check for check in (await system.admin("health"))["checks"]}
         assert "devices.default" in checks["settings"]["detail"]
 
+        file.write_text(SETTINGS)
         examined = await system.run("doctor", "--config", file, "--json")
         found = {it["name"]: it["level"] for it in json.loads(examined.stdout)["checks"]}
         assert (examined.status, found["control"], found["browser"]) == (0, "ok", "ok")

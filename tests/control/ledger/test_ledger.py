@@ -125,6 +125,14 @@ async def test_lifting_the_gate_in_the_settings_admits_what_it_held(start_contro
     await control.reaches("/news/old", "due")
 
 
+async def test_revalidating_re_admits_one_url_past_the_gate(start_control, origin):
+    control = await start_control(routes=[ARCHIVE])
+    await list_urls(control, origin, aged(control, "/news/1", 99), aged(control, "/news/2", 99))
+    await control.admin("Revalidate", url="/news/1")
+    assert await control.states() == {"due": 1, "born_too_old": 1}
+    assert await control.render_due() == ["/news/1"]
+
+
 async def test_retention_takes_only_what_is_unlisted_and_unasked_for(control, origin, clock):
     await list_urls(control, origin, aged(control, "/listed", 5000))
     await control.visit("/forgotten", "/asked", "/purged")

@@ -54,6 +54,7 @@ async def test_an_invalid_change_is_refused_whole_and_by_name(control):
         ("serve.mode", " ", "serve.mode= needs a key and a value"),
         ("serve", "3", "serve is a section"),
         ("proxy.workers", "4", "proxy.workers needs a restart"),
+        ("proxy.tls.certificate", "site.pem", "proxy.tls.certificate needs a restart"),
         ("proxy", "{workers: 4}", "proxy needs a restart"),
         ("redis.url", "redis://127.0.0.1:1", "redis.url holds a secret"),
         ("sitemaps.urls", "https://other.example/map.xml", "sitemaps.urls"),

@@ -130,7 +130,9 @@ function schedule(known) {
       badge("changed"),
       " ",
       when(known.changed_at),
-      ", so its pages are not served",
+      known.pages.some((page) => page.freshness === "changed")
+        ? ", so its pages are not served"
+        : ", and waits for a render",
     ],
     Route: known.route,
     "In a sitemap": known.first_seen_at && yesNo(known.listed),
