@@ -78,7 +78,7 @@ class Store:
     async def __aenter__(self) -> Self:
         self._loop = asyncio.get_running_loop()
         if self.settings.current.store.url is None:
-            await self.write(lambda tx: tx.db.run(f"PRAGMA cache_size = -{WRITER_CACHE_KB}"))
+            await self._loop.run_in_executor(self._writer, self._tune_writer)
             self._checkpoints = asyncio.create_task(self._keep_checkpointing())
         return self
 
@@ -107,6 +107,12 @@ class Store:
         return await self._loop.run_in_executor(
             self._readers, self._transact, lambda tx: work(tx, *args, **kwargs), False
         )
+
+    def _tune_writer(self) -> None:
+        db = self._connection()
+        db.run(f"PRAGMA cache_size = -{WRITER_CACHE_KB}")
+        # Or a statement of many rows copies each page that it changes to a file, to undo it.
+        db.run("PRAGMA temp_store = MEMORY")
 
     async def _keep_checkpointing(self) -> None:
         """Copy SQLite's log back beside the writer, which would otherwise wait for the disk."""

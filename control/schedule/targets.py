@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
-from itertools import batched, chain, compress
-from operator import itemgetter, ne
+from itertools import compress
+from operator import ne
 
 from control.schedule.filing import new_target
 from control.schedule.target import Cause, Lane, State, Target, parse_lane
@@ -15,12 +15,6 @@ from prerender_core.store.connection import Row
 
 _SELECT = f"SELECT {', '.join(Target._fields)} FROM targets"
 _COLUMNS = (*Target._fields, "lane")
-# The rest of a new row is the table's defaults.
-_INSERTED = (
-    *("key", "route", "cadence", "due_at", "first_seen_at", "unserved_since", "last_visit_at"),
-    *("lastmod", "changefreq", "gate_at", "standing", "listed", "lane"),
-)
-_inserted_values = itemgetter(*map(_COLUMNS.index, _INSERTED))
 
 _STANDINGS = {standing.value: standing for standing in Standing}
 _CAUSES = {cause.value: cause for cause in Cause}
@@ -70,11 +64,18 @@ def lane_heads(tx: Transaction) -> dict[Lane, float]:
 
 
 def add(tx: Transaction, added: Sequence[Target], reason: str) -> None:
-    # Many rows to a statement, which SQLite runs without holding the interpreter.
-    for batch in batched(added, BATCH_ROWS):
-        rows = (_inserted_values(_noted(tx, None, target, reason)) for target in batch)
-        tx.db.run_many(_insert(len(batch)), [tuple(chain.from_iterable(rows))])
-    if added and any_retired(tx):
+    """A key that another transaction has just added keeps that one's row."""
+    if not added:
+        return
+    rows = (_noted(tx, None, target, reason) for target in added)
+    # The table has the same defaults as Target, and most of a new row is made of them.
+    columns = {
+        name: values
+        for name, values in zip(_COLUMNS, zip(*rows, strict=True), strict=True)
+        if name != "id" and not _are_defaults(name, values)
+    }
+    tx.db.insert_new("targets", columns)
+    if any_retired(tx):
         tx.db.run("DELETE FROM retired WHERE key IN :keys", keys=[target.key for target in added])
 
 
@@ -138,10 +139,9 @@ def _noted(tx: Transaction, old: Target | None, new: Target, reason: str) -> Row
     return (*new, str(lane))
 
 
-@cache
-def _insert(rows: int) -> str:
-    values = ", ".join([f"({', '.join('?' * len(_INSERTED))})"] * rows)
-    return f"INSERT INTO targets ({', '.join(_INSERTED)}) VALUES {values} ON CONFLICT DO NOTHING"
+def _are_defaults(column: str, values: Row) -> bool:
+    defaults = Target._field_defaults
+    return column in defaults and values.count(defaults[column]) == len(values)
 
 
 @cache

@@ -11,6 +11,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
+from itertools import batched, chain
 from pathlib import Path
 from typing import Any
 
@@ -20,9 +21,12 @@ from prerender_core.settings.schema import Settings
 
 type Row = tuple[Any, ...]
 type Parameters = Mapping[str, object]
+type Columns = Mapping[str, Sequence[object]]
+"""Rows, as the values of each column."""
 
 LIST_PARAMETER = re.compile(r"\bIN :(\w+)")
 _ROW_LOCK = re.compile(r"\bFOR UPDATE( SKIP LOCKED)?")
+_ROWS_PER_INSERT = 250
 
 
 class StoreError(Exception):
@@ -46,6 +50,10 @@ class Connection(ABC):
     @abstractmethod
     def run_many(self, sql: str, batch: Sequence[Parameters | Row], /) -> None:
         """Tuples, for `?` parameters, bind several times faster than mappings."""
+
+    @abstractmethod
+    def insert_new(self, table: str, columns: Columns, /) -> None:
+        """Insert many rows in order, leaving out those that a unique index already has."""
 
     @abstractmethod
     @contextmanager
@@ -112,6 +120,16 @@ class SqliteConnection(Connection):
     def run_many(self, sql: str, batch: Sequence[Parameters | Row], /) -> None:
         if batch:
             self._db.executemany(sql, batch)
+
+    def insert_new(self, table: str, columns: Columns, /) -> None:
+        # Many rows to a statement, which SQLite runs without holding the interpreter.
+        row = f"({', '.join('?' * len(columns))})"
+        for batch in batched(zip(*columns.values(), strict=True), _ROWS_PER_INSERT):
+            self._db.execute(
+                f"INSERT INTO {table} ({', '.join(columns)})"
+                f" VALUES {', '.join([row] * len(batch))} ON CONFLICT DO NOTHING",
+                tuple(chain.from_iterable(batch)),
+            )
 
     @contextmanager
     def transaction(self, *, writes: bool) -> Iterator[None]:

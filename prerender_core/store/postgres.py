@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any
 
+import orjson
 import psycopg
 from psycopg import errors
 from psycopg.abc import PQGen
@@ -14,6 +15,7 @@ from psycopg.conninfo import conninfo_to_dict
 from prerender_core.settings.schema import Settings
 from prerender_core.store.connection import (
     LIST_PARAMETER,
+    Columns,
     ConflictError,
     Connection,
     Parameters,
@@ -100,6 +102,17 @@ class PostgresConnection(Connection):
     def run_many(self, sql: str, batch: Sequence[Parameters | Row], /) -> None:
         if batch:
             self._db.cursor().executemany(for_postgres(sql), batch)
+
+    def insert_new(self, table: str, columns: Columns, /) -> None:
+        # As one JSON text, because the driver takes longer over each parameter than the server.
+        names = ", ".join(columns)
+        rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+        self.run(
+            f"INSERT INTO {table} ({names}) SELECT {names}"
+            f" FROM json_populate_recordset(CAST(NULL AS {table}), CAST(:rows AS json))"
+            " ON CONFLICT DO NOTHING",
+            rows=orjson.dumps(rows).decode(),
+        )
 
     @contextmanager
     def transaction(self, *, writes: bool) -> Iterator[None]:
