@@ -4,7 +4,9 @@ from typing import NamedTuple
 
 from control.schedule import targets
 from control.store import BATCH_ROWS, Store, Transaction
+from prerender_core.errors import NotFoundError
 from prerender_core.settings.sites import Site
+from prerender_core.sites import Sites
 
 
 class Sitemap(NamedTuple):
@@ -19,13 +21,17 @@ class Sitemap(NamedTuple):
 class File(NamedTuple):
     """One file of a sitemap: how it stood when last read to its end, and the walk in progress."""
 
-    id: int
-    etag: str
-    last_modified: str
-    children: str
+    id: int = 0
+    walk: int = 0
+    etag: str = ""
+    last_modified: str = ""
+    children: str = ""
     """Their URLs, a line each."""
-    entries: int
-    walk: int
+    entries: int = 0
+    is_feed: bool = False
+    """RSS or Atom, which lists only the latest, so that losing URLs is no sign of a fault."""
+    done: bool = False
+    """The walk had dealt with it before it was interrupted."""
 
 
 # A listing is out of date once its file has been read to the end, or has gone, without it.
@@ -59,16 +65,35 @@ def has_sitemap(tx: Transaction, site: Site) -> bool:
     return any(url.startswith(prefixes) for url in tx.db.column("SELECT url FROM sitemaps"))
 
 
-def begin_walk(tx: Transaction, sitemap: int) -> int:
-    return int(
-        tx.db.value("UPDATE sitemaps SET walk = walk + 1 WHERE id = :id RETURNING walk", id=sitemap)
+def begin_walk(tx: Transaction, sitemap: int, *, resume: bool) -> tuple[int, bytes]:
+    """Returns the walk's number, and the counts of the unfinished one that it goes on from.
+
+    The sitemap is due until a walk ends, so any control plane will finish an interrupted one.
+    """
+    row = tx.db.row(
+        "UPDATE sitemaps SET walk = walk + 1 WHERE id = :id"
+        " RETURNING walk, unfinished_walk, next_refresh_at",
+        id=sitemap,
     )
+    if row is None:
+        raise NotFoundError("the sitemap was removed meanwhile")
+    number, counts, due_at = row
+    if resume and counts is not None and tx.now < due_at + tx.settings.sitemaps.refresh:
+        return number, counts
+    tx.db.run("UPDATE sitemap_files SET done = FALSE WHERE sitemap_id = :id AND done", id=sitemap)
+    tx.db.run(
+        "UPDATE sitemaps SET unfinished_walk = :counts, next_refresh_at = :now WHERE id = :id",
+        counts=b"",
+        now=tx.now,
+        id=sitemap,
+    )
+    return number, b""
 
 
 def end_walk(tx: Transaction, sitemap: int, summary: bytes, again_after: float) -> None:
     tx.db.run(
-        "UPDATE sitemaps SET refreshed_at = :now, next_refresh_at = :next, last_walk = :summary"
-        " WHERE id = :id",
+        "UPDATE sitemaps SET refreshed_at = :now, next_refresh_at = :next, last_walk = :summary,"
+        " unfinished_walk = NULL WHERE id = :id",
         now=tx.now,
         next=tx.now + again_after,
         summary=summary,
@@ -77,23 +102,31 @@ def end_walk(tx: Transaction, sitemap: int, summary: bytes, again_after: float) 
 
 
 def open_file(tx: Transaction, sitemap: int, url: str, walk: int) -> File:
-    [row] = tx.db.rows(
+    [(file_id, *stored)] = tx.db.rows(
         "INSERT INTO sitemap_files (sitemap_id, url, etag, last_modified, children, entries,"
         " complete_walk) VALUES (:sitemap, :url, '', '', '', 0, 0)"
         " ON CONFLICT (sitemap_id, url) DO UPDATE SET url = excluded.url"
-        " RETURNING id, etag, last_modified, children, entries",
+        " RETURNING id, etag, last_modified, children, entries, is_feed, done",
         sitemap=sitemap,
         url=url,
     )
-    return File._make((*row, walk))
+    return File(file_id, walk, *stored)
 
 
-def complete_file(tx: Transaction, file: File) -> None:
+def complete_file(tx: Transaction, file: File, read_under: Sites) -> None:
+    if read_under is not tx.settings.served:  # what it skipped may be a page now
+        file = file._replace(etag="", last_modified="")
     tx.db.run(
         "UPDATE sitemap_files SET etag = :etag, last_modified = :last_modified,"
-        " children = :children, entries = :entries, complete_walk = :walk WHERE id = :id",
+        " children = :children, entries = :entries, is_feed = :is_feed, complete_walk = :walk"
+        " WHERE id = :id",
         **file._asdict(),
     )
+
+
+def move_cursor(tx: Transaction, sitemap: int, past: File, counts: bytes) -> None:
+    tx.db.run("UPDATE sitemap_files SET done = TRUE WHERE id = :id", id=past.id)
+    tx.db.run("UPDATE sitemaps SET unfinished_walk = :it WHERE id = :id", it=counts, id=sitemap)
 
 
 def note_listed(tx: Transaction, file: File, keys: list[str]) -> None:
@@ -118,11 +151,11 @@ def close_other_files(tx: Transaction, sitemap: int, reached: list[str], walk: i
 
 
 def count_departures(tx: Transaction, sitemap: int) -> int:
-    """URLs that the sitemap listed and no longer does, in any of its files."""
+    """URLs that the sitemap listed and no longer does, in any of its files. Feeds aside."""
     return int(
         tx.db.value(
             f"""
-            SELECT count(DISTINCT l.target_id) {_OUTDATED} AND NOT EXISTS (
+            SELECT count(DISTINCT l.target_id) {_OUTDATED} AND NOT f.is_feed AND NOT EXISTS (
                 SELECT 1 FROM listings kept JOIN sitemap_files g ON g.id = kept.file_id
                 WHERE kept.target_id = l.target_id AND g.sitemap_id = :sitemap
                   AND kept.walk >= g.complete_walk
@@ -134,11 +167,12 @@ def count_departures(tx: Transaction, sitemap: int) -> int:
 
 
 def count_listed(tx: Transaction, sitemap: int) -> int:
+    """Feeds aside."""
     return int(
         tx.db.value(
             "SELECT count(DISTINCT l.target_id) FROM sitemap_files f"
             " JOIN listings l ON l.file_id = f.id AND l.walk >= f.complete_walk"
-            " WHERE f.sitemap_id = :sitemap",
+            " WHERE f.sitemap_id = :sitemap AND NOT f.is_feed",
             sitemap=sitemap,
         )
     )
@@ -179,7 +213,7 @@ def unfollow(tx: Transaction, sitemap: int) -> None:
 
 def forget_validators(tx: Transaction) -> None:
     """Make the next refresh read every file in full."""
-    tx.db.run("UPDATE sitemap_files SET etag = '', last_modified = ''")
+    tx.db.run("UPDATE sitemap_files SET etag = '', last_modified = '', done = FALSE")
 
 
 def _depart_batch(tx: Transaction, sitemap: int) -> int | None:

@@ -140,4 +140,5 @@ class SitemapFollower:
 
 
 def _empty(tx: Transaction, sitemap: int) -> None:
-    catalogue.close_other_files(tx, sitemap, [], catalogue.begin_walk(tx, sitemap))
+    number, _ = catalogue.begin_walk(tx, sitemap, resume=False)
+    catalogue.close_other_files(tx, sitemap, [], number)

@@ -3,6 +3,7 @@
 import asyncio
 from collections import Counter, deque
 from collections.abc import AsyncIterator, Iterable, Iterator
+from dataclasses import dataclass, field
 from urllib.parse import urljoin
 
 import structlog
@@ -36,6 +37,14 @@ type Trail = tuple[str, ...]
 """A file's URL, after those of the files that led to it."""
 
 
+@dataclass
+class _Contents:
+    """What a file holds besides pages."""
+
+    children: dict[str, None] = field(default_factory=dict)
+    is_feed: bool = False
+
+
 class Walk:
     """With no `sitemap` id it is a dry run, which writes nothing."""
 
@@ -60,7 +69,11 @@ class Walk:
 
     async def run(self, *, confirm: bool, on_command: bool) -> None:
         store, sitemap, progress = self._store, self._sitemap, self.progress
-        number = await store.write(catalogue.begin_walk, sitemap) if sitemap else 0
+        number = 0
+        if sitemap:
+            # An operator who asks wants every file as it is now.
+            number, counts = await store.write(catalogue.begin_walk, sitemap, resume=not on_command)
+            progress.MergeFromString(counts)
         while self._queue:
             await self._visit(self._queue.popleft(), number)
         if sitemap is None:
@@ -85,57 +98,76 @@ class Walk:
             self.progress.errors.append(f"{url}: {cause}")
 
     async def _visit(self, trail: Trail, number: int) -> None:
-        url, file = trail[-1], catalogue.File(0, "", "", "", 0, number)
+        url, file, progress = trail[-1], catalogue.File(), self.progress
         if self._sitemap:
             file = await self._store.write(catalogue.open_file, self._sitemap, url, number)
-        # A file that is unchanged, or that fails, keeps the children and the URLs that it had.
-        children = file.children.splitlines()
+        if file.done:
+            progress.listed += file.entries
+            children = file.children.splitlines()
+        else:
+            children = await self._fetch(url, file)
+        progress.files_read += 1
+        for child in children:
+            self._enqueue((*trail, child))
+            await self._budget.spend()
+
+    async def _fetch(self, url: str, file: catalogue.File) -> list[str]:
+        """Returns the file's children. One that is unchanged, or fails, keeps what it had."""
+        served, contents = self._settings.served, _Contents()
         try:
-            served = self._settings.served
             fetched = await download(self._client, served, url, file.etag, file.last_modified)
             if fetched is None:
                 self.progress.listed += file.entries
             else:
                 with fetched.file:
-                    children = await self._read(url, fetched, file)
+                    file = await self._read(url, fetched, file, contents)
         except SitemapError as error:
             if _is_robots(url) and error.status in (404, 410):
-                children = [urljoin(url, "/sitemap.xml")]
-            else:
-                self.fail(url, error)
-        self.progress.files_read += 1
-        for child in children:
-            self._enqueue((*trail, child))
-            await self._budget.spend()
-
-    async def _read(self, url: str, fetched: Download, file: catalogue.File) -> list[str]:
-        """Returns the file's children."""
-        children: dict[str, None] = {}
-        listed_before = self.progress.listed
-        try:
-            await self._record_all(self._batches(url, fetched, children), file)
-        except SitemapError as error:  # what came before the fault is still good
-            self.fail(url, error)
-            return [*children, *file.children.splitlines()]
+                return [urljoin(url, "/sitemap.xml")]
+            self.fail(url, error)  # what came before the fault is still good
+            return [*contents.children, *file.children.splitlines()]
         if self._sitemap:
-            complete = file._replace(
-                etag=fetched.etag,
-                last_modified=fetched.last_modified,
-                children="\n".join(children),
-                entries=self.progress.listed - listed_before,
-            )
-            await self._store.write(catalogue.complete_file, complete)
-        return list(children)
+            await self._store.write(catalogue.move_cursor, self._sitemap, file, self._counts())
+        return file.children.splitlines()
+
+    async def _read(
+        self, url: str, fetched: Download, file: catalogue.File, contents: _Contents
+    ) -> catalogue.File:
+        """Returns the file as it now stands."""
+        served, listed_before = self._settings.served, self.progress.listed
+        await self._record_all(self._batches(url, fetched, contents), file)
+        file = file._replace(
+            etag=fetched.etag,
+            last_modified=fetched.last_modified,
+            children="\n".join(contents.children),
+            entries=self.progress.listed - listed_before,
+            is_feed=contents.is_feed,
+        )
+        if self._sitemap:
+            await self._store.write(catalogue.complete_file, file, read_under=served)
+        return file
+
+    def _counts(self) -> bytes:
+        """What a walk that goes on from here could not count again."""
+        progress = self.progress
+        return SitemapProgress(
+            added=progress.added,
+            updated=progress.updated,
+            born_too_old=progress.born_too_old,
+            deferred=progress.deferred,
+            skipped=progress.skipped,
+        ).SerializeToString()
 
     async def _batches(
-        self, url: str, fetched: Download, children: dict[str, None]
+        self, url: str, fetched: Download, contents: _Contents
     ) -> AsyncIterator[list[Listing]]:
         batch: list[Listing] = []
         try:
             for entries in _entries_of(url, fetched):
                 now = self._store.clock.now()
+                contents.is_feed |= bool(entries) and entries[0].in_feed
                 for entry in entries:
-                    batch += self._sort(url, entry, children, now)
+                    batch += self._sort(url, entry, contents.children, now)
                     if len(batch) == ENTRIES_PER_COMMIT:
                         yield batch
                         batch = []

@@ -5,7 +5,7 @@ from aiohttp import web
 
 from control.cluster.singletons import LeaseLostError
 from control.ledger import notes
-from tests.kit.sitemaps import urlset
+from tests.kit.sitemaps import index, urlset
 from tests.kit.waiting import eventually
 
 BACKGROUND_JOBS = {"housekeeping", "probe", "pruning", "sitemap_refresh"}
@@ -63,18 +63,20 @@ async def test_a_lease_outlasts_its_term_while_its_holder_lives(start_control, s
 async def test_a_sitemap_is_read_by_one_plane_and_finished_by_another(start_control, origin):
     stuck = asyncio.Event()
 
-    async def sitemap(_):
-        if origin.hits("/s.xml") == 1:
+    async def second_file(_):
+        if origin.hits("/2.xml") == 1:
             stuck.set()
             await asyncio.Event().wait()
-        return web.Response(text=urlset("/a", "/b"))
+        return web.Response(text=urlset("/b"))
 
-    origin.handle("/s.xml", sitemap)
+    origin.serve("/s.xml", index("/1.xml", "/2.xml"))
+    origin.serve("/1.xml", urlset("/a"))
+    origin.handle("/2.xml", second_file)
     a = await start_control(sitemaps={"urls": ["/s.xml"]})
     await stuck.wait()
     b = await start_control(sitemaps={"urls": ["/s.xml"]})
     await asyncio.sleep(0.6)
-    assert origin.hits("/s.xml") == 1
+    assert origin.hits("/2.xml") == 1
     await a.__aexit__()
     await b.reaches("/b", "due")
-    assert origin.hits("/s.xml") == 2
+    assert [origin.hits(file) for file in ("/s.xml", "/1.xml", "/2.xml")] == [1, 1, 2]

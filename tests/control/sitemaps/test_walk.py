@@ -1,7 +1,11 @@
+import asyncio
+
 import grpc
 import pytest
 from aiohttp import web
 
+from control.schedule.rerouting import reroute_if_needed
+from control.sitemaps import listing
 from control.sitemaps.download import MAX_BYTES
 from prerender_core.errors import OperatorError
 from prerender_core.settings.values import DAY
@@ -191,3 +195,80 @@ async def test_retrying_a_failed_file_does_not_spend_the_cap_again(start_control
 
     await eventually(retried)
     assert await control.states() == {"due": 1, "deferred": 2}
+
+
+async def test_a_feed_rolls_on_unheld_and_does_not_hide_its_neighbours_loss(control, origin):
+    def feed(*paths):
+        items = "".join(f"<item><link>{SITE}{path}</link></item>" for path in paths)
+        return f"<rss><channel>{items}</channel></rss>"
+
+    origin.serve("/index.xml", index("/feed.xml", "/a.xml"))
+    origin.serve("/feed.xml", feed("/1", "/2", "/3"))
+    origin.serve("/a.xml", urlset("/a", "/b"))
+    await control.admin("AddSitemap", url="/index.xml")
+    origin.serve("/feed.xml", feed("/4", "/5", "/6"))
+    walk = await control.admin("RefreshSitemaps")
+    assert (walk.departed, walk.departures_held) == (3, 0)
+    origin.serve("/a.xml", urlset("/a"))
+    assert (await control.admin("RefreshSitemaps")).departures_held == 1
+
+
+async def test_settings_that_change_during_a_walk_apply_to_all_of_it(
+    start_control, origin, monkeypatch
+):
+    async def sitemap(request):
+        status = 304 if "If-None-Match" in request.headers else 200
+        text = urlset("/news/1", "/account/1", "/help/1")
+        return web.Response(status=status, text=text, headers={"ETag": '"v1"'})
+
+    control = await start_control(routes=[{"name": "help", "prefix": "/help/", "mode": "pass"}])
+    store, write = control.plane.store, control.plane.store.write
+
+    async def change_settings_first(work, *args, **kwargs):
+        if work is listing.record:  # the entries have been read, and not yet written
+            monkeypatch.undo()
+            news = {"name": "news", "prefix": "/news/"}
+            control.change_settings(
+                routes=[news, {"name": "account", "prefix": "/account/", "mode": "pass"}]
+            )
+            await reroute_if_needed(store)
+        return await write(work, *args, **kwargs)
+
+    origin.handle("/sitemap.xml", sitemap)
+    monkeypatch.setattr(store, "write", change_settings_first)
+    await control.admin("AddSitemap", url="/sitemap.xml")
+    assert (await control.row("/news/1")).route == "news"
+    assert await control.row("/account/1") is None
+    await control.admin("RefreshSitemaps")
+    assert (await control.row("/help/1")).listed
+
+
+@pytest.mark.parametrize(("down_for", "first_file_read"), [("1m", 2), ("1d", 3)])
+async def test_an_interrupted_walk_goes_on_from_its_cursor_unless_that_is_old(
+    control, origin, clock, down_for, first_file_read
+):
+    async def stuck(_):
+        await asyncio.Event().wait()
+
+    async def walked_now():
+        [sitemap] = (await control.admin("ListSitemaps")).sitemaps
+        return sitemap.refreshed_at.seconds == clock.now() and sitemap.last_walk
+
+    origin.serve("/index.xml", index("/a.xml", "/b.xml"))
+    origin.serve("/a.xml", urlset("/1", "/2", "/leaves"))
+    origin.serve("/b.xml", urlset("/3"))
+    await control.admin("AddSitemap", url="/index.xml")
+    origin.serve("/a.xml", urlset("/1", "/2", "/new"))
+    origin.handle("/b.xml", stuck)
+    asking = asyncio.create_task(control.admin("RefreshSitemaps"))
+    await eventually(lambda: origin.hits("/b.xml") == 2)
+    asking.cancel()
+    await control.__aexit__()
+
+    origin.serve("/b.xml", urlset("/3", "/4"))
+    clock.advance(down_for)
+    await control.__aenter__()
+    walk = await eventually(walked_now)
+    assert origin.hits("/a.xml") == first_file_read
+    assert (walk.files_read, walk.listed, walk.departed) == (3, 5, 1)
+    assert walk.added == (2 if down_for == "1m" else 1)

@@ -140,6 +140,8 @@ def _sitemaps() -> None:
         required("next_refresh_at", TIME),
         optional("refreshed_at", TIME),
         optional("last_walk", sa.LargeBinary),
+        # While a walk is unfinished, its counts as of the last file that it was done with.
+        optional("unfinished_walk", sa.LargeBinary),
         # How many URLs it listed when its departures were last accepted.
         required("accepted_size", sa.Integer, server_default="0"),
         required("admitted_at", TIME, server_default="0"),
@@ -155,6 +157,9 @@ def _sitemaps() -> None:
         required("entries", sa.Integer),
         # A listing from a walk before this one is no longer in the file.
         required("complete_walk", sa.Integer),
+        # The cursor: an unfinished walk need not come back to this file.
+        required("done", sa.Boolean, server_default=sa.false()),
+        required("is_feed", sa.Boolean, server_default=sa.false()),
         sa.UniqueConstraint("sitemap_id", "url"),
     )
     op.create_table(
