@@ -223,6 +223,8 @@ def delete_all(tx: Transaction, ids: list[int]) -> int:
 
 def drop_unused_bodies(tx: Transaction, digests: list[str]) -> None:
     if digests:
+        # Two control planes that each drop one of a body's last two uses would both leave it.
+        tx.db.take_turn_at("SELECT 1 FROM bodies WHERE digest IN :d ORDER BY digest", d=digests)
         tx.db.run(_DROP_UNUSED_BODIES, digests=digests)
 
 

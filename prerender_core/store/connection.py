@@ -56,6 +56,10 @@ class Connection(ABC):
         """Insert many rows in order, leaving out those that a unique index already has."""
 
     @abstractmethod
+    def take_turn_at(self, select: str, /, **parameters: object) -> None:
+        """Wait for other writers of these rows, and keep the next out. They may be referred to."""
+
+    @abstractmethod
     @contextmanager
     def transaction(self, *, writes: bool) -> Iterator[None]:
         """A reading transaction sees one snapshot. Driver errors leave it as StoreError."""
@@ -130,6 +134,9 @@ class SqliteConnection(Connection):
                 f" VALUES {', '.join([row] * len(batch))} ON CONFLICT DO NOTHING",
                 tuple(chain.from_iterable(batch)),
             )
+
+    def take_turn_at(self, select: str, /, **parameters: object) -> None:
+        """There is no other writer."""
 
     @contextmanager
     def transaction(self, *, writes: bool) -> Iterator[None]:

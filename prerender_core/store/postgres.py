@@ -114,6 +114,9 @@ class PostgresConnection(Connection):
             rows=orjson.dumps(rows).decode(),
         )
 
+    def take_turn_at(self, select: str, /, **parameters: object) -> None:
+        self.run(f"{select} FOR NO KEY UPDATE", **parameters)
+
     @contextmanager
     def transaction(self, *, writes: bool) -> Iterator[None]:
         with as_store_errors():

@@ -21,6 +21,29 @@ from tests.kit.waiting import eventually
 SOON = {"failover_after": "1s"}
 
 
+def purge(control, path):
+    location = control.settings.current.served.locate_claimed(path)
+    return control.plane.store.write(actions.purge_url, location)
+
+
+async def overlapping(sql, first_plane, first, second):
+    """The first write does not commit until the second has ended, or is waiting for it."""
+    is_open, may_commit = threading.Event(), threading.Event()
+
+    def linger(tx):
+        is_open.set()
+        may_commit.wait(60)
+
+    first_plane.plane.store.before_commit.append(linger)
+    both = [asyncio.create_task(first)]
+    await eventually(is_open.is_set)
+    both.append(asyncio.create_task(second))
+    blocked = "SELECT 1 FROM pg_stat_activity WHERE wait_event_type = 'Lock'"
+    await eventually(lambda: both[1].done() or sql(blocked).fetchone())
+    may_commit.set()
+    await asyncio.gather(*both)
+
+
 async def test_time_comes_from_the_database(store_settings, origin, monkeypatch):
     true_time = time.time
     monkeypatch.setattr(time, "time", lambda: true_time() - DAY)
@@ -67,29 +90,19 @@ async def test_a_body_is_kept_when_one_plane_drops_it_as_another_uses_it(a, b, s
     await a.render("/old", same)
     await b.visit("/new")
     [grant] = await b.claim()
-    is_open, may_commit = threading.Event(), threading.Event()
-
-    def linger(tx):
-        is_open.set()
-        may_commit.wait(60)
-
-    def dropping():
-        return a.plane.store.write(actions.purge_url, a.settings.current.served.locate(old))
-
-    old = a.key("/old")
-    first, second = dropping, lambda: b.deliver(grant, same)
-    if not dropped_first:
-        first, second = second, first
-    (a if dropped_first else b).plane.store.before_commit.append(linger)
-    both = [asyncio.create_task(first())]
-    await eventually(is_open.is_set)
-    both.append(asyncio.create_task(second()))
-    blocked = "SELECT 1 FROM pg_stat_activity WHERE wait_event_type = 'Lock'"
-    await eventually(lambda: both[1].done() or sql(blocked).fetchone())
-    may_commit.set()
-    await asyncio.gather(*both)
+    if dropped_first:
+        await overlapping(sql, a, purge(a, "/old"), b.deliver(grant, same))
+    else:
+        await overlapping(sql, b, b.deliver(grant, same), purge(a, "/old"))
     assert (await b.read("/new")).page.gzip == same.snapshot.gzip
     assert not await a.plane.store.read(pages.load, [1])
+
+
+async def test_a_body_goes_when_two_planes_drop_its_last_two_uses_at_once(a, b, sql):
+    for path in ("/1", "/2"):
+        await a.render(path, page("the same content"))
+    await overlapping(sql, a, purge(a, "/1"), purge(b, "/2"))
+    assert sql("SELECT digest FROM bodies").fetchall() == []
 
 
 async def test_a_plane_outlives_a_crash_of_the_database(clock, origin, tmp_path):
