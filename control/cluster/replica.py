@@ -11,6 +11,7 @@ import structlog
 
 from control.cluster.leases import LeasedSingletons
 from control.cluster.news import News
+from control.ledger import tallies
 from control.pacing import Alarm, repeat
 from control.schedule.dispatcher import Dispatcher
 from control.schedule.fleet import Outlook
@@ -114,4 +115,5 @@ class Replica:
 
 def _forget_the_past(tx: Transaction) -> None:
     prune_changes(tx.db)
+    tallies.fold(tx)
     tx.db.run(f"DELETE FROM replicas WHERE until < {DATABASE_NOW} - :kept", kept=KEPT_FOR)

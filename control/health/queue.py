@@ -1,5 +1,6 @@
 """What is due, by class, and how long it will take."""
 
+from control.ledger.tallies import tally
 from control.results import holds
 from control.schedule import targets
 from control.schedule.priority import priority
@@ -10,7 +11,8 @@ from protos.operations_pb2 import Queue, QueueClass
 def read_queue(tx: Transaction, capacity: float) -> Queue:
     """`capacity` is the jobs a second that the renderers can finish, or 0 if there are none."""
     held, settings = holds.held_routes(tx), tx.settings
-    query = "SELECT count(*) FROM targets WHERE lane = :lane AND due_at <= :now"
+    heads = targets.lane_heads(tx)
+    due_in = tally(tx, heads).due
     classes = [
         QueueClass(
             route=lane.route,
@@ -19,11 +21,11 @@ def read_queue(tx: Transaction, capacity: float) -> Queue:
             listed=lane.listed,
             changed=lane.changed,
             held=lane.route in held,
-            due=tx.db.value(query, lane=str(lane), now=tx.now),
+            due=due_in[lane],
             late_seconds=tx.now - due_at,
             priority=priority(lane, due_at, settings.schedule.changed_head_start, tx.now),
         )
-        for lane, due_at in targets.lane_heads(tx).items()
+        for lane, due_at in heads.items()
         if lane.is_claimable and due_at <= tx.now
     ]
     classes.sort(key=lambda it: (it.held, -it.priority))

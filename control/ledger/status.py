@@ -1,10 +1,11 @@
-"""Every URL by state, and the backlog. All of it is counted on indexes, in one snapshot."""
+"""Every URL by state, and the backlog. All of it is read in one snapshot."""
 
 from collections import Counter
 from collections.abc import Mapping
 
 from control.invalidation.scopes import invalidations
 from control.ledger import counters
+from control.ledger.tallies import Tally, tally
 from control.results import holds
 from control.schedule import actions, targets
 from control.schedule.leases import FORGIVEN_LOSSES
@@ -20,16 +21,17 @@ KILLERS_SHOWN = 20
 def read_status(tx: Transaction) -> Status:
     db, held = tx.db, holds.held_routes(tx)
     heads = targets.lane_heads(tx)
-    sizes, states = _count_lanes(tx, heads, held)
-    unserved, unserved_since = _unserved(tx, held)
-    retiring, first_retirement, last_retirement = _retiring_unrendered(tx, sizes, heads)
+    counted = tally(tx, heads)
+    states = _states(counted, held)
+    unserved, unserved_since = _unserved(tx, counted.unserved, held)
+    retiring, first_retirement, last_retirement = _retiring_unrendered(tx, counted.sizes, heads)
     marked = "FROM targets WHERE changed_at IS NOT NULL"
     return Status(
         total=states.total(),
         states={state.value: states[state] for state in State},
         unserved=unserved,
         oldest_unserved_at=timestamp(unserved_since),
-        due_changed=db.value(f"SELECT count(*) {marked}"),
+        due_changed=counted.changed,
         oldest_changed_at=timestamp(db.value(f"SELECT min(changed_at) {marked}")),
         retiring_unrendered=retiring,
         first_retirement_at=timestamp(first_retirement),
@@ -51,26 +53,18 @@ def read_status(tx: Transaction) -> Status:
     )
 
 
-def _count_lanes(
-    tx: Transaction, heads: Mapping[Lane, float], held: Mapping[str, str]
-) -> tuple[Counter[Lane], Counter[State]]:
-    sizes: Counter[Lane] = Counter()
+def _states(counted: Tally, held: Mapping[str, str]) -> Counter[State]:
     states: Counter[State] = Counter()
-    for lane in heads:
-        for due, comparison in ((True, "<="), (False, ">")):
-            query = f"SELECT count(*) FROM targets WHERE lane = :lane AND due_at {comparison} :now"
-            count = tx.db.value(query, lane=str(lane), now=tx.now)
-            sizes[lane] += count
-            states[lane.state(due=due, held=lane.route in held)] += count
-    return sizes, states
+    for lane, size in counted.sizes.items():
+        states[lane.state(due=True, held=lane.route in held)] += counted.due[lane]
+        states[lane.state(due=False, held=lane.route in held)] += size - counted.due[lane]
+    return states
 
 
-def _unserved(tx: Transaction, held: Mapping[str, str]) -> tuple[int, float | None]:
+def _unserved(tx: Transaction, bare: int, held: Mapping[str, str]) -> tuple[int, float | None]:
     """Counted from what can be served, and never from what a claim can reach."""
-    db, stale_for = tx.db, tx.settings.serve.stale_for
-    bare = "FROM targets WHERE unserved_since IS NOT NULL"
-    count = db.value(f"SELECT count(*) {bare}")
-    since = [db.value(f"SELECT min(unserved_since) {bare}")]
+    db, stale_for, count = tx.db, tx.settings.serve.stale_for, bare
+    since = [db.value("SELECT min(unserved_since) FROM targets WHERE unserved_since IS NOT NULL")]
 
     expired = "fresh_until <= :cutoff" + (" AND NOT route IN :held" if held else "")
     limits = {"cutoff": tx.now - stale_for, "held": list(held)}

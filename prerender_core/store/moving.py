@@ -108,7 +108,7 @@ class _Move:
     def _start_afresh(self, fingerprint: str) -> None:
         db, tables = self._destination, SQL(", ").join(map(Identifier, self._sizes))
         with db.transaction():
-            db.execute(SQL("TRUNCATE moves, {}").format(tables))
+            db.execute(SQL("TRUNCATE moves, tallies, {}").format(tables))
             db.execute("INSERT INTO moves VALUES (%s, FALSE)", [fingerprint])
 
     def _copy(self, table: str) -> None:

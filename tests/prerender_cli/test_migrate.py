@@ -67,6 +67,7 @@ async def test_an_installation_moves_whole_and_goes_on(installation, clock):
     async with Control(clock, **installation) as control:
         assert (await control.explain("/1")).changed
         assert (await control.read("/café")).page.headers == "A: b\nC: d"
+        assert (await control.status()).due_changed == 1
         await control.admin("Resume")
         assert (await control.render("/new", page())).outcome == "rendered"
         assert (await migrate(installation)).status == 0

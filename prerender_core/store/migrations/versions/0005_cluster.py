@@ -27,6 +27,43 @@ _CHANGE_LOG = """
     CREATE TRIGGER changed AFTER UPDATE OF generation, standing, listed, strikes, purged_at
         ON targets FOR EACH ROW EXECUTE FUNCTION note_target_change();
 """
+# What control.ledger.tallies adds up. A slot is ten minutes of due time.
+_PART = (
+    "{row}.lane, CAST(floor({row}.due_at) AS bigint) / 600, {n},"
+    " {n} * CAST({row}.unserved_since IS NOT NULL AS integer),"
+    " {n} * CAST({row}.changed_at IS NOT NULL AS integer)"
+)
+_TALLIES = f"""
+    CREATE TABLE tallies (
+        lane text COLLATE "C" NOT NULL,
+        slot bigint NOT NULL,
+        urls integer NOT NULL,
+        unserved integer NOT NULL,
+        changed integer NOT NULL
+    );
+
+    CREATE FUNCTION tally_added() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+        INSERT INTO tallies SELECT lane, slot, sum(urls), sum(unserved), sum(changed)
+        FROM (SELECT {_PART.format(row="added", n=1)} FROM added)
+            AS parts (lane, slot, urls, unserved, changed)
+        GROUP BY lane, slot;
+        RETURN NULL;
+    END $$;
+    CREATE TRIGGER tally_added AFTER INSERT ON targets REFERENCING NEW TABLE AS added
+        FOR EACH STATEMENT EXECUTE FUNCTION tally_added();
+
+    CREATE FUNCTION tally_moved() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+        IF TG_OP = 'DELETE' THEN
+            INSERT INTO tallies VALUES ({_PART.format(row="OLD", n=-1)});
+        ELSIF ({_PART.format(row="OLD", n=1)}) != ({_PART.format(row="NEW", n=1)}) THEN
+            INSERT INTO tallies
+            VALUES ({_PART.format(row="OLD", n=-1)}), ({_PART.format(row="NEW", n=1)});
+        END IF;
+        RETURN NULL;
+    END $$;
+    CREATE TRIGGER tally_moved AFTER DELETE OR UPDATE OF lane, due_at, unserved_since, changed_at
+        ON targets FOR EACH ROW EXECUTE FUNCTION tally_moved();
+"""
 # The schedule is a queue: by default a fifth of it would be dead rows before each vacuum.
 _TUNING = """
     ALTER TABLE targets SET (autovacuum_vacuum_scale_factor = 0.02);
@@ -60,4 +97,5 @@ def upgrade() -> None:
         for column in ("digest", "markdown_body"):
             op.create_foreign_key(f"{table}_{column}_key", table, "bodies", [column], ["digest"])
     op.execute(_CHANGE_LOG)
+    op.execute(_TALLIES)
     op.execute(_TUNING)
