@@ -52,7 +52,7 @@ class Claim(NamedTuple):
 
 
 def claim(tx: Transaction, room: Room) -> Claim:
-    paused, next_grant_at, last_token = tx.db.rows(
+    paused, stored_at, last_token = tx.db.rows(
         "SELECT paused, next_grant_at, last_token FROM dispatch FOR UPDATE"
     )[0]
     if paused:
@@ -61,9 +61,11 @@ def claim(tx: Transaction, room: Room) -> Claim:
         return Claim([], tx.now, backlog=None)
 
     rate = tx.settings.render.max_per_second
-    next_grant_at = min(max(next_grant_at, tx.now - RATE_SLACK), tx.now + 1 / rate)
+    next_grant_at = min(max(stored_at, tx.now - RATE_SLACK), tx.now + 1 / rate)
     most = min(room.slots, math.floor((tx.now - next_grant_at) * rate) + 1)
     if most <= 0:
+        if next_grant_at < stored_at:  # the rate has been raised since the last grant
+            tx.db.run("UPDATE dispatch SET next_grant_at = :at", at=next_grant_at)
         return Claim([], next_grant_at, backlog=None)
 
     claimant = _Claimant(tx, most, last_token)

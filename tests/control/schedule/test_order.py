@@ -112,3 +112,13 @@ async def test_a_pause_survives_a_restart(control):
     renderer = await control.renderer()
     await control.admin("Resume")
     assert (await renderer.next_job()).url == control.key("/a")
+
+
+async def test_raising_the_rate_ends_the_wait_for_the_old_one(start_control, clock):
+    control = await start_control(render={"max_per_second": 0.001})
+    await control.visit("/a", "/b")
+    assert len(await control.claim()) == 1
+    control.change_settings(render={"max_per_second": 1})
+    assert await control.claim() == []
+    clock.advance("1s")
+    assert len(await control.claim()) == 1
