@@ -3,11 +3,13 @@
     python benchmarks/schedule.py [sitemap] [claims] [results] [--urls N] [--postgres] [--keep DIR]
 
 The control plane runs in this process with its log on, written to nowhere. The origin and a
-scripted renderer run in a second process and reach it over real sockets.
+scripted renderer run in a second process and reach it over real sockets. Each rate is taken
+over a hundredth of the URLs, so a small table does not run out of due work.
 """
 
 import argparse
 import asyncio
+import json
 import os
 import random
 import resource
@@ -22,17 +24,22 @@ import uvloop
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from benchmarks.schedule_fixtures import ROUTES, churn, peer, seen_at
+from benchmarks.schedule_fixtures import ROUTES, peer, seen_at
 from control.plane import ControlPlane
+from control.results.decision import Outcome
 from control.results.recorder import Delivery
 from control.schedule import claims
+from control.schedule.claims import Grant
 from control.schedule.dispatcher import RESULTS_PER_COMMIT
+from control.schedule.rerouting import reroute_if_needed
+from control.store import Transaction
 from prerender_core.clock import SYSTEM_CLOCK
 from prerender_core.logs import configure_logs
 from prerender_core.telemetry.catalogue import RESULTS
 from tests.kit.control import SITE, TOKEN, Control
 from tests.kit.renderer import result_for
 from tests.kit.services import PostgresServer, free_port
+from tests.kit.waiting import eventually
 
 PARTS = ("sitemap", "claims", "results")
 
@@ -65,6 +72,10 @@ def watching_the_loop() -> Iterator[None]:
     )
 
 
+def _count_previous_pages(tx: Transaction) -> int:
+    return tx.db.value("SELECT count(*) FROM previous_pages")
+
+
 class Bench:
     def __init__(self, folder: Path, postgres: PostgresServer | None, urls: int) -> None:
         self._folder = folder
@@ -87,10 +98,16 @@ class Bench:
 
     @asynccontextmanager
     async def _churned(self, urls: int) -> AsyncIterator[Control]:
-        async with self._control(self._folder / f"churned-{urls}") as control:
-            if not (await control.status()).total:
-                report(f"building a churned table of {urls:,} URLs")
-                await churn(control.plane.store, urls)
+        data = self._folder / f"churned-{urls}"
+        is_built = data in self._databases or (data.exists() and not self._postgres)
+        control = self._control(data)
+        if not is_built:  # in another process, whose memory is not the control plane's
+            async with control:  # or its first start would sort every row by route again
+                await reroute_if_needed(control.plane.store)
+            start = time.perf_counter()
+            async with peer("churn", json.dumps(control.tree, default=str), urls):
+                report(f"built a table of {urls:,} URLs in {time.perf_counter() - start:.0f} s")
+        async with control:
             yield control
 
     async def sitemap(self) -> None:
@@ -104,6 +121,7 @@ class Bench:
                     start = time.perf_counter()
                     walk = await control.admin("AddSitemap", url="/sitemap.xml")
                     elapsed = time.perf_counter() - start
+                    assert walk.added == entries, walk
                     report(f"sitemap: {walk.added:,} entries in {elapsed:.1f} s")
                 await self._time_status(control, "all unrendered")
 
@@ -120,10 +138,7 @@ class Bench:
                     claimed = await control.plane.store.write(claims.claim, claims.Room(slots))
                     times[urls].append(time.perf_counter() - start)
                     assert len(claimed.grants) == slots
-                    for grant in claimed.grants:
-                        await control.deliver(
-                            grant, **{d: seen_at(grant.key, d) for d in grant.devices}
-                        )
+                    await self._deliver(control.plane, claimed.grants)
             for urls, samples in times.items():
                 median, p99 = percentile(samples, 0.5), percentile(samples, 0.99)
                 report(f"claim at {urls:,} URLs: median {median:.2f} ms, p99 {p99:.2f} ms")
@@ -133,33 +148,49 @@ class Bench:
 
     async def results(self) -> None:
         async with self._churned(self._urls) as control:
-            counts = control.plane.meters.values(RESULTS)
-
             for pages in ("unchanged", "new"):
-                with watching_the_loop():
-                    rate = await self._commit_results(control.plane, new=pages == "new")
-                    report(f"results, {pages} pages, claimed and committed: {rate:,.0f} a second")
-                async with peer(pages, control.plane.address.port, TOKEN):
-                    await asyncio.sleep(1)
+                for way, measure in (
+                    ("claimed and committed", self._rate_of_commits),
+                    ("over one gRPC stream", self._rate_over_a_stream),
+                ):
+                    before = await control.plane.store.read(_count_previous_pages)
                     with watching_the_loop():
-                        before, start = sum(counts.values()), time.perf_counter()
-                        await asyncio.sleep(10)
-                        rate = (sum(counts.values()) - before) / (time.perf_counter() - start)
-                        report(
-                            f"results, {pages} pages, over one gRPC stream: {rate:,.0f} a second"
-                        )
+                        rate = await measure(control.plane, pages)
+                        report(f"results, {pages} pages, {way}: {rate:,.0f} a second")
+                    replaced = await control.plane.store.read(_count_previous_pages) - before
+                    assert (replaced > 0) == (pages == "new"), replaced
+            await self._time_status(control, "after those results")
 
-    async def _commit_results(self, plane: ControlPlane, *, new: bool) -> float:
+    async def _rate_of_commits(self, plane: ControlPlane, pages: str) -> float:
         """The dispatcher's work without the transport, in the batches that it uses under load."""
         start, done = time.perf_counter(), 0
-        while (elapsed := time.perf_counter() - start) < 10:
+        while done < self._urls // 100:
             claimed = await plane.store.write(claims.claim, claims.Room(RESULTS_PER_COMMIT))
-            deliveries = [
-                Delivery(g, result_for(g, **{d: seen_at(g.key, d, new=new) for d in g.devices}))
-                for g in claimed.grants
-            ]
-            done += len(await plane.store.write(plane.recorder.record, deliveries))
-        return done / elapsed
+            assert claimed.grants, "nothing is due any more"
+            await self._deliver(plane, claimed.grants, new=pages == "new")
+            done += len(claimed.grants)
+        return done / (time.perf_counter() - start)
+
+    async def _rate_over_a_stream(self, plane: ControlPlane, pages: str) -> float:
+        counts = plane.meters.values(RESULTS)
+        async with peer(pages, plane.address.port, TOKEN):
+            before, start = sum(counts.values()), time.perf_counter()
+            await eventually(
+                lambda: sum(counts.values()) - before >= self._urls // 100, timeout=120
+            )
+            rate = (sum(counts.values()) - before) / (time.perf_counter() - start)
+        assert {outcome for _, outcome in counts} == {Outcome.RENDERED}, counts
+        return rate
+
+    async def _deliver(
+        self, plane: ControlPlane, grants: list[Grant], *, new: bool = False
+    ) -> None:
+        deliveries = [
+            Delivery(g, result_for(g, **{d: seen_at(g.key, d, new=new) for d in g.devices}))
+            for g in grants
+        ]
+        recorded = await plane.store.write(plane.recorder.record, deliveries)
+        assert all(it.outcome is Outcome.RENDERED for it in recorded), recorded
 
     async def _time_status(self, control: Control, table: str) -> None:
         samples = []

@@ -1,22 +1,27 @@
 """What the schedule benchmark works on: a churned table, and a second process to talk to."""
 
 import asyncio
-import hashlib
+import json
 import os
 import random
 import sys
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+import time
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from itertools import batched
 from pathlib import Path
 
 import uvloop
 
-from control.results import pages
+from control.ledger import tallies
 from control.schedule import filing, targets
 from control.schedule.target import Cause, Target
-from control.store import Store, Transaction
+from control.store import Transaction
 from prerender_core.freshness import Standing
+from prerender_core.settings.loading import check_settings
+from prerender_core.settings.schema import Settings
 from prerender_core.settings.values import DAY, Address
+from prerender_core.store.connection import Connection, connect
 from protos.render_pb2 import DeviceResult, Facts, ProductOffer, Snapshot
 from tests.kit.control import SITE
 from tests.kit.origin import ScriptedOrigin
@@ -35,13 +40,35 @@ BODY = os.urandom(7000)
 FILE_ENTRIES = 50_000
 
 
+_NUMBER_IN_KEY = "substr(key, length(key) - 26, 8)"
+_ADD_PAGES = f"""
+    INSERT INTO pages (target_id, device, digest, size, headers, modified_at, rendered_at,
+                       fresh_until, generation, verified_at, facts)
+    SELECT id, :device, {_NUMBER_IN_KEY} || {_NUMBER_IN_KEY} || {_NUMBER_IN_KEY} || :device,
+           35000, '', 1, 1, due_at, 0, 1, :facts
+    FROM targets WHERE standing = 'active' ORDER BY id
+"""
+_MOVE_A_THIRD = """
+    UPDATE targets SET due_at = due_at + cadence / 100, fresh_until = fresh_until + cadence / 100
+    WHERE id % 3 = 0 AND changed_at IS NULL
+"""
+_SQLITE_INDEXES = """
+    SELECT name, sql FROM sqlite_schema WHERE tbl_name = :table AND sql LIKE 'CREATE INDEX%'
+"""
+_POSTGRES_INDEXES = """
+    SELECT indexname, indexdef FROM pg_indexes
+    WHERE tablename = :table AND indexdef LIKE 'CREATE INDEX%'
+"""
+
+
 def path_of(n: int) -> str:
     """Scattered, so that neither sitemap order nor id order is key order."""
-    return f"/{SECTIONS[n % 10]}/{n * 2654435761 % 2**32:x}-washed-linen-shirt"
+    return f"/{SECTIONS[n % 10]}/{n * 2654435761 % 2**32:08x}-washed-linen-shirt"
 
 
 def digest_of(key: str, device: str) -> str:
-    return hashlib.sha256(f"{key} {device}".encode()).hexdigest()[:32]
+    """As in _ADD_PAGES."""
+    return key[-27:-19] * 3 + device
 
 
 def seen_at(key: str, device: str, *, new: bool = False) -> DeviceResult:
@@ -49,42 +76,52 @@ def seen_at(key: str, device: str, *, new: bool = False) -> DeviceResult:
     return DeviceResult(snapshot=Snapshot(gzip=BODY, digest=digest, size=35_000, facts=FACTS))
 
 
-async def churn(store: Store, urls: int) -> None:
-    """Add the rows, then move each to another lane and due time, in random order."""
-    for start in range(0, urls, 5000):
-        await store.write(_add, range(start, min(urls, start + 5000)))
-    ids = random.Random(1).sample(range(1, urls + 1), urls)
-    for start in range(0, urls, 5000):
-        await store.write(_age, ids[start : start + 5000])
+def churn(settings: Settings, urls: int) -> None:
+    """Rows enter their lanes in random order, and then a third of them move again."""
+    db, chance = connect(settings, patience=600), random.Random(1).random
+    if settings.store.url:
+        db.run("SET synchronous_commit = off")
+        db.run("SET idle_in_transaction_session_timeout = 0")
+    else:
+        for pragma in ("cache_size = -2000000", "synchronous = OFF", "temp_store = MEMORY"):
+            db.run(f"PRAGMA {pragma}")
+    now = time.time()
+    with db.transaction(writes=True), _indexed_afterwards(db, settings, "pages"):
+        for numbers in batched(range(urls), 10_000):
+            tx = Transaction(db, now, settings)
+            new = (
+                filing.new_target(settings.served.locate(SITE + path_of(n)), now, listed=n % 20 > 0)
+                for n in numbers
+            )
+            targets.add(tx, [_aged(row, now, chance(), chance()) for row in new], "benchmark")
+        db.run(_MOVE_A_THIRD)
+        if settings.store.url:
+            tallies.fold(tx)
+            db.run("SET LOCAL session_replication_role = replica")  # no foreign key checks
+        for device in settings.devices.default:
+            db.run(_ADD_PAGES, device=device, facts=FACTS.SerializeToString())
+        # Stubs: the indexes get their real depth without 14 GB of bodies.
+        db.run("INSERT INTO bodies SELECT digest, :stub FROM pages ORDER BY digest", stub=b"")
+    if settings.store.url:  # as autovacuum would have, over the days that this stands for
+        db.run("VACUUM ANALYZE")
+        db.run("CHECKPOINT")
+    db.close()
 
 
-def _add(tx: Transaction, numbers: range) -> None:
-    located = (tx.settings.served.locate(SITE + path_of(n)) for n in numbers)
-    targets.add(tx, [filing.new_target(location, tx.now) for location in located], "benchmark")
-
-
-def _age(tx: Transaction, ids: list[int]) -> None:
-    chance = random.Random(ids[0]).random
-    edits = [(row, _aged(row, tx.now, chance(), chance())) for row in targets.lock(tx, ids)]
-    targets.save(tx, edits, "benchmark")
-    facts = FACTS.SerializeToString()
-    stored = [
-        pages.StoredPage(
-            row.id, device, digest_of(row.key, device), 35_000, "", 1, 1, row.due_at, 0, 1, facts
-        )
-        for _, row in edits
-        if row.standing is Standing.ACTIVE
-        for device in tx.settings.devices.default
-    ]
-    # Stubs: the indexes get their real depth without 14 GB of bodies.
-    tx.db.run_many("INSERT INTO bodies VALUES (:digest, '')", [p._asdict() for p in stored])
-    pages.put(tx, stored)
+@contextmanager
+def _indexed_afterwards(db: Connection, settings: Settings, table: str) -> Iterator[None]:
+    indexes = db.rows(_POSTGRES_INDEXES if settings.store.url else _SQLITE_INDEXES, table=table)
+    for name, _ in indexes:
+        db.run(f"DROP INDEX {name}")
+    yield
+    for _, definition in indexes:
+        db.run(definition)
 
 
 def _aged(row: Target, now: float, kind: float, phase: float) -> Target:
     """Three in ten are due; of all, 5% are changed, 3% retrying and 2% suppressed."""
     due_at = now + (phase - 0.3) * row.cadence
-    row = row._replace(listed=row.id % 20 > 0, due_at=due_at, last_visit_at=now)
+    row = row._replace(due_at=due_at, last_visit_at=now)
     if kind < 0.02:
         row = row._replace(
             standing=Standing.SUPPRESSED, cause=Cause.ORIGIN, due_at=now + 7 * DAY * phase
@@ -142,4 +179,8 @@ async def _be_peer(role: str, port: str, argument: str) -> None:
 
 
 if __name__ == "__main__":
-    uvloop.run(_be_peer(*sys.argv[1:]))
+    if sys.argv[1] == "churn":
+        churn(check_settings(json.loads(sys.argv[2])), int(sys.argv[3]))
+        print("done", flush=True)
+    else:
+        uvloop.run(_be_peer(*sys.argv[1:]))
