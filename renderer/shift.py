@@ -23,6 +23,7 @@ from protos.render_pb2 import (
 from renderer.browser.pool import BrowserLostError
 from renderer.capacity import pause_after, slots_for
 from renderer.engine import Engine, Rendering, device_result
+from renderer.outbox import Outbox
 from renderer.verdict import failure
 
 log = structlog.get_logger()
@@ -42,7 +43,7 @@ class Shift:
         self._settings = settings
         self._engine = engine
         self._stream = stream
-        self._outbox: asyncio.Queue[RendererMessage | None] = asyncio.Queue()
+        self._outbox = Outbox()
         self._jobs: dict[int, asyncio.Task[None]] = {}
         self._losses: dict[str, int] = {}
         self._pushbacks = 0
@@ -56,10 +57,10 @@ class Shift:
         writing = asyncio.create_task(self._write())
         try:
             async for message in self._stream:
-                if message.HasField("job"):
-                    self._accept(message.job)
-                else:
+                if message.HasField("welcome"):
                     on_welcome()
+                for job in message.jobs.jobs:
+                    self._accept(job)
         finally:
             self._ended.set()
             if self._resuming:
@@ -77,7 +78,7 @@ class Shift:
             await asyncio.wait(self._jobs.values(), timeout=seconds)
         if self._jobs:
             self._send(RendererMessage(release=Release(tokens=self._jobs)))
-        self._outbox.put_nowait(None)
+        self._outbox.put(None)
         # The control plane ends its side once it has read everything.
         with suppress(TimeoutError):
             await asyncio.wait_for(self._ended.wait(), GOODBYE_SECONDS)
@@ -99,7 +100,7 @@ class Shift:
             renderings = await self._render(job)
             self._heed_pushback(renderings)
             devices = [rendering.result for rendering in renderings]
-            self._send(RendererMessage(result=Result(token=job.token, devices=devices)))
+            self._outbox.put_result(Result(token=job.token, devices=devices))
         except (BrowserLostError, OperatorError) as error:
             log.warning("job_released", key=job.url, reason=str(error))
             if isinstance(
@@ -158,7 +159,7 @@ class Shift:
         self.offer()
 
     def _send(self, message: RendererMessage) -> None:
-        self._outbox.put_nowait(message)
+        self._outbox.put(message)
 
     async def _write(self) -> None:
         """A stream takes one write at a time. If it breaks, the reading side says why."""

@@ -8,7 +8,7 @@ from control.schedule.fleet import Renderer
 from prerender_core.errors import BadRequestError
 from prerender_core.settings.live import LiveSettings
 from protos import render_pb2_grpc
-from protos.render_pb2 import ControlMessage, Job, RendererMessage, Welcome
+from protos.render_pb2 import ControlMessage, Job, Jobs, RendererMessage, Welcome
 
 
 class RenderServicer(render_pb2_grpc.RenderServicer):
@@ -27,12 +27,13 @@ class RenderServicer(render_pb2_grpc.RenderServicer):
         listening = asyncio.create_task(self._listen(renderer, messages))
         try:
             yield ControlMessage(welcome=Welcome())
-            while grant := await renderer.outbox.get():
+            while grants := await renderer.outbox.get():
                 lease = self._settings.current.render.lease
-                job = Job(
-                    token=grant.token, url=grant.key, devices=grant.devices, lease_seconds=lease
+                jobs = (
+                    Job(token=it.token, url=it.key, devices=it.devices, lease_seconds=lease)
+                    for it in grants
                 )
-                yield ControlMessage(job=job)
+                yield ControlMessage(jobs=Jobs(jobs=jobs))
         finally:
             listening.cancel()
             await asyncio.shield(self._dispatcher.disconnect(renderer))

@@ -37,6 +37,8 @@ class Dispatcher:
         self._meters = meters
         self._results = Batcher(store, recorder.record, RESULTS_PER_COMMIT)
         self._next_expiry_check = 0.0
+        self._unstored: dict[Grant, float] = {}
+        """Jobs whose results the store refused, and the soonest that their leases can end."""
         self._closing = False
         # SQLite has one control plane, so any lease is from a stream that broke with the last.
         self._inherits_leases = store.settings.current.store.url is None
@@ -76,8 +78,9 @@ class Dispatcher:
             case "release":
                 jobs = _take_jobs(renderer, message.release.tokens)
                 await self._give_back(jobs, "released by its renderer", blame=False)
-            case "result":
-                await self._accept(renderer, message.result)
+            case "results":
+                for result in message.results.results:
+                    await self._accept(renderer, result)
         if renderer.free:
             self._store.work_due.ring()
 
@@ -103,6 +106,11 @@ class Dispatcher:
         return min(claimed.again_at, self._next_expiry_check)
 
     async def _expire_leases(self, now: float) -> None:
+        unstored = [grant for grant, ended_by in self._unstored.items() if ended_by <= now + TICK]
+        if unstored:
+            await self._store.write(leases.give_back, unstored, "it was not stored", blame=False)
+            for grant in unstored:
+                del self._unstored[grant]
         expired = await self._store.write(leases.reclaim, now, "its lease expired", blame=True)
         for renderer in self.fleet.renderers:
             for grant in _take_jobs(renderer, expired):
@@ -147,8 +155,11 @@ class Dispatcher:
         renderer.recording -= 1
         self._store.work_due.ring()
         grant = delivery.grant
-        if error := committed.exception():  # its lease will expire, and the job run again
+        if error := committed.exception():  # the job runs again when its lease ends
             log_fault("result_not_recorded", error, key=grant.key, job=grant.token)
+            if isinstance(error, StoreError):  # no fault of the URL's
+                self._unstored[grant] = grant.granted_at + self._store.settings.current.render.lease
+                self.waiters.announce(grant, Outcome.FAILED, f"not_stored: {error}")
             return
         recorded = committed.result()
         self._meters.values(RESULTS)[grant.route, recorded.outcome] += 1

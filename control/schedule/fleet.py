@@ -2,7 +2,7 @@
 
 import asyncio
 import statistics
-from collections import deque
+from collections import defaultdict, deque
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -21,7 +21,7 @@ class Renderer:
     jobs: dict[int, Grant] = field(default_factory=dict)
     recording: int = 0
     """Results that keep their slots until they are committed, so a slow store slows the fleet."""
-    outbox: asyncio.Queue[Grant | None] = field(default_factory=asyncio.Queue)
+    outbox: asyncio.Queue[list[Grant] | None] = field(default_factory=asyncio.Queue)
 
     @property
     def slots(self) -> int:
@@ -99,13 +99,18 @@ class Fleet:
         self._backlog = backlog
         for share in (self._wanted, self._wanted_unlisted):
             share.charge((grant.footing for grant in grants), others_due=backlog)
-        for position, grant in enumerate(grants):
+        sent: defaultdict[Renderer, list[Grant]] = defaultdict(list)
+        untaken = []
+        for grant in grants:
             taker = max(self.renderers, key=lambda renderer: renderer.free, default=None)
-            if taker is None or not taker.free:
-                return grants[position:]
-            taker.jobs[grant.token] = grant
-            taker.outbox.put_nowait(grant)
-        return []
+            if taker and taker.free:
+                taker.jobs[grant.token] = grant
+                sent[taker].append(grant)
+            else:
+                untaken.append(grant)
+        for taker, taken in sent.items():
+            taker.outbox.put_nowait(taken)
+        return untaken
 
     def note_job_time(self, seconds: float) -> None:
         self._job_seconds.append(seconds)

@@ -60,6 +60,7 @@ class ScriptedRenderer:
         self._address, self._token, self._slots, self._name = address, token, slots, name
         self._inbox = asyncio.Queue()
         self._sending = asyncio.Lock()
+        self._unsent = []
         self._tasks = set()
 
     async def __aenter__(self):
@@ -91,16 +92,22 @@ class ScriptedRenderer:
             return await self._inbox.get()
 
     async def finish(self, job, seen=None, **by_device):
-        await self.send(result=result_for(job, seen, **by_device))
+        """Results that wait for the stream together share a message, as a real renderer's do."""
+        self._unsent.append(result_for(job, seen, **by_device))
+        async with self._sending:
+            if results := self._unsent:
+                self._unsent = []
+                await self._call.write(pb.RendererMessage(results=pb.Results(results=results)))
 
     async def _listen(self):
         try:
             while (message := await self._call.read()) is not grpc.aio.EOF:
-                self.jobs.append(message.job)
-                if self.script:
-                    self._spawn(self._follow_script(message.job))
-                else:
-                    self._inbox.put_nowait(message.job)
+                for job in message.jobs.jobs:
+                    self.jobs.append(job)
+                    if self.script:
+                        self._spawn(self._follow_script(job))
+                    else:
+                        self._inbox.put_nowait(job)
         except grpc.aio.AioRpcError:
             pass  # the control plane went away
 

@@ -1,5 +1,6 @@
 from control.results.decision import Outcome
 from control.schedule import leases
+from prerender_core.store.connection import StoreError
 from protos.render_pb2 import Release, Renew
 from tests.kit.control import TOKEN
 from tests.kit.renderer import ScriptedRenderer, page
@@ -103,3 +104,18 @@ async def test_the_killers_bystanders_are_not_blamed(control, clock):
         clock.advance(0 if len(grants) == 4 else "10s")
     assert (await control.status()).renderer_killers == [control.key("/killer")]
     assert (await control.states())["fresh"] == 3
+
+
+async def test_a_result_that_the_store_refuses_is_named_and_not_held_against_its_url(
+    control, clock
+):
+    def disk_is_full(tx):
+        if any(event == "result" for event, _ in tx.events):
+            raise StoreError("database or disk is full")
+
+    control.plane.store.before_commit.append(disk_is_full)
+    answer = await control.render("/a", page())
+    assert (answer.outcome, answer.reason) == ("failed", "not_stored: database or disk is full")
+    clock.advance(control.settings.current.render.lease)
+    await control.reaches("/a", "due")
+    assert (await control.row("/a")).lost_leases == 0
