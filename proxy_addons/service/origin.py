@@ -16,7 +16,11 @@ _FRAMING = frozenset({b"content-encoding", b"content-length", b"transfer-encodin
 
 
 class OriginError(Exception):
-    """Its message is the cause, as an exchange takes it."""
+    """Its message is the cause, as an exchange takes it. `head` is what arrived before it."""
+
+    def __init__(self, cause: str, head: Answer | None) -> None:
+        super().__init__(cause)
+        self.head = head
 
 
 class Origin:
@@ -41,15 +45,18 @@ class Origin:
                 del self._asking[url]
 
     async def _fetch(self, url: str, headers: dict[str, str], timeout: float) -> Answer:
+        head, body = None, bytearray()
         try:
             async with self._client.request(url, headers=headers, timeout=timeout) as response:
-                body = bytearray()
+                head = Answer(response.status, without([*response.raw_headers], _FRAMING))
                 while chunk := await response.content.readany():
                     body += chunk
                     if len(body) > MAX_BODY_BYTES:
-                        raise OriginError("too_large")
+                        raise OriginError("too_large", head)
         except TimeoutError:
-            raise OriginError("timeout") from None
+            raise OriginError("timeout", head) from None
         except FETCH_ERRORS as error:
-            raise OriginError(f"connect: {type(error).__name__}") from None
-        return Answer(response.status, without([*response.raw_headers], _FRAMING), bytes(body))
+            raise OriginError(
+                "closed" if head else f"connect: {type(error).__name__}", head
+            ) from None
+        return head._replace(body=bytes(body))

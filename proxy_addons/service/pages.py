@@ -104,6 +104,8 @@ class Pages:
         try:
             reply = await self._origin.get(url, headers, timeout)
         except OriginError as error:
+            if (head := error.head) and head.status in DEAD_STATUSES:
+                exchange.origin_answered(head.status, head.headers)  # it waits for nothing
             exchange.origin_failed(str(error))
             assert exchange.answer is not None
             return exchange.answer

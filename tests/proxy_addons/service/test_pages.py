@@ -143,6 +143,23 @@ async def test_redirects_and_404s_are_relayed_and_remembered(service, origin):
     assert (await service.ask(f"/{SITE}/moved")).status == 301
 
 
+async def test_a_404_that_is_cut_short_is_counted_and_not_relayed(service, origin, clock):
+    async def cut_short(request):
+        response = web.StreamResponse(status=404, headers={"Content-Length": "100"})
+        await response.prepare(request)
+        request.transport.close()
+        return response
+
+    origin.handle("/dead", cut_short)
+    assert (await service.ask(f"/{SITE}/dead")).status == 503
+
+    async def counted():
+        clock.advance(1)
+        return (await service.control.status()).counters["negative_refused_truncated"] == 1
+
+    await eventually(counted)
+
+
 async def test_the_indexnow_key_file_can_be_diverted_here(start_service, origin):
     service = await start_service(indexnow={"key": "0123abcd", "endpoint": origin.url})
     assert (await service.ask(f"/{SITE}/0123abcd.txt")).text == "0123abcd"
