@@ -1,5 +1,6 @@
 """The schema, as numbered Alembic steps in versions/. Times are seconds since the epoch."""
 
+import shutil
 from pathlib import Path
 
 from prerender_core.errors import OperatorError
@@ -7,6 +8,8 @@ from prerender_core.settings.schema import Settings
 from prerender_core.store.connection import StoreError, connect
 
 _VERSIONS = Path(__file__).parent / "versions"
+# With less, SQLite may fail to open, and then says only "disk I/O error".
+_LEAST_FREE_BYTES = 1 << 20
 
 
 def known_revisions() -> list[str]:
@@ -34,8 +37,7 @@ def _stored(settings: Settings, query: str) -> str | None:
     try:
         db = connect(settings)
     except StoreError as error:
-        setting = "store.url" if settings.store.url else "--data"
-        raise OperatorError(f"cannot open the store: {error}; check {setting}") from None
+        raise OperatorError(f"cannot open the store: {error}; {_remedy(settings)}") from None
     try:
         with db.transaction(writes=False):
             return next(iter(db.column(query)), None)
@@ -43,3 +45,11 @@ def _stored(settings: Settings, query: str) -> str | None:
         return None
     finally:
         db.close()
+
+
+def _remedy(settings: Settings) -> str:
+    if settings.store.url:
+        return "check store.url"
+    if settings.data.is_dir() and shutil.disk_usage(settings.data).free < _LEAST_FREE_BYTES:
+        return "its disk is full, so free some space"
+    return "check --data"

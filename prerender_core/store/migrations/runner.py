@@ -36,7 +36,9 @@ def _engine(settings: Settings) -> sa.Engine:
         return sa.create_engine(url, poolclass=sa.NullPool, connect_args={"timeout": 30})
     import psycopg
 
-    address = settings.store.url.get_secret_value()
+    from prerender_core.store.postgres import connection_options
+
+    options = connection_options(settings) | {"autocommit": False}
     return sa.create_engine(
-        "postgresql+psycopg://", creator=lambda: psycopg.connect(address), poolclass=sa.NullPool
+        "postgresql+psycopg://", creator=lambda: psycopg.connect(**options), poolclass=sa.NullPool
     )

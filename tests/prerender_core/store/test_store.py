@@ -1,4 +1,5 @@
 import asyncio
+import shutil
 import signal
 
 import psutil
@@ -46,6 +47,15 @@ def test_a_newer_store_is_refused_untouched(settings, db):
     with pytest.raises(OperatorError, match="newer than this program"):
         upgrade_store(settings)
     assert db.value("SELECT version_num FROM alembic_version") == "9999"
+
+
+@pytest.mark.parametrize(("free", "remedy"), [(0, "its disk is full"), (1 << 30, "check --data")])
+def test_a_store_that_does_not_open_names_a_full_disk(tmp_path, monkeypatch, free, remedy):
+    (tmp_path / "store.sqlite").mkdir()
+    usage = shutil.disk_usage(tmp_path)._replace(free=free)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
+    with pytest.raises(OperatorError, match=remedy):
+        upgrade_store(check_settings({"data": tmp_path}))
 
 
 def test_a_failed_transaction_leaves_nothing(db):
