@@ -131,7 +131,7 @@ class Bench:
             sizes = (self._urls // 10, self._urls)
             controls = {n: await stack.enter_async_context(self._churned(n)) for n in sizes}
             times: dict[int, list[float]] = {n: [] for n in sizes}
-            for _ in range(self._urls // 500):
+            for _ in range(self._urls // (1000 if self._postgres else 500)):
                 slots = random.randint(1, 4)
                 for urls, control in controls.items():
                     start = time.perf_counter()

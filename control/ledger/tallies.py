@@ -14,10 +14,11 @@ from control.store import Transaction
 # The same as in the triggers.
 SLOT_SECONDS = 600
 
+# Of the present slot it counts the rows still to come, since a wave of changes is all in the past.
 _SUMS = """
-    SELECT lane, sum(urls), coalesce(sum(urls) FILTER (WHERE slot < :slot), 0) + (
+    SELECT lane, sum(urls), coalesce(sum(urls) FILTER (WHERE slot <= :slot), 0) - (
         SELECT count(*) FROM targets
-        WHERE lane = tallies.lane AND due_at >= :slot_began AND due_at <= :now
+        WHERE lane = tallies.lane AND due_at > :now AND due_at < :slot_ends
     ), sum(unserved), sum(changed)
     FROM tallies GROUP BY lane HAVING sum(urls) > 0
 """
@@ -52,7 +53,7 @@ def fold(tx: Transaction) -> None:
 
 def _summed(tx: Transaction) -> Tally:
     slot = int(tx.now // SLOT_SECONDS)
-    rows = tx.db.rows(_SUMS, slot=slot, slot_began=float(slot * SLOT_SECONDS), now=tx.now)
+    rows = tx.db.rows(_SUMS, slot=slot, slot_ends=(slot + 1.0) * SLOT_SECONDS, now=tx.now)
     return Tally(
         sizes=Counter({parse_lane(lane): size for lane, size, *_ in rows}),
         due=Counter({parse_lane(lane): due for lane, _, due, *_ in rows}),
