@@ -99,7 +99,7 @@ def _judge(subject: Subject, looks: Mapping[int, Look], recipe: int) -> Finding:
             continue
         if seen := look.seen:
             numbers = set(look.differing).difference(look.noise, watch.noise[:])
-            if recipe != old.recipe and STATUS not in seen.fields:
+            if recipe != old.recipe and number_of(STATUS) not in numbers:
                 numbers = {n for n in numbers if n in seen.sums and n in watch.answer.fields}
             if numbers:
                 answers[watch.id] = seen
@@ -110,10 +110,15 @@ def _judge(subject: Subject, looks: Mapping[int, Look], recipe: int) -> Finding:
     if not hard and mismatch not in ("", old.mismatch):
         return _change(Outcome.CHANGED, mismatch, _with_answers(old, answers))
     if names := hard or soft:
-        reason = one_line(", ".join(list(dict.fromkeys(names))[:NAMES_IN_A_REASON]) + " moved")
         outcome = Outcome.CHANGED if hard else Outcome.SOFT
-        return _change(outcome, reason, _with_answers(old, answers))
+        return _change(outcome, _reason(names), _with_answers(old, answers))
     return _no_change(old, looks, mismatch)
+
+
+def _reason(names: list[str]) -> str:
+    if STATUS in names:
+        return "its data was withdrawn, redirected or restored"
+    return one_line(", ".join(list(dict.fromkeys(names))[:NAMES_IN_A_REASON]) + " moved")
 
 
 def _no_change(old: Baseline, looks: Mapping[int, Look], mismatch: str) -> Finding:
@@ -132,6 +137,9 @@ def _sort_changes(
     assert look.seen is not None
     fields = look.seen.fields
     changed = {field_of(number) for number in numbers}
+    if number_of(STATUS) in changed:
+        (soft if look.shared else hard).append(STATUS)
+        return
     for name, values in fields.items():
         if (number := number_of(name)) in changed:
             changed.remove(number)
@@ -141,7 +149,7 @@ def _sort_changes(
             (soft if is_soft else hard).append(name)
             if not changed:
                 break
-    if changed and STATUS not in fields:
+    if changed:
         is_soft = look.shared or changed <= set(watch.answer.soft_fields)
         (soft if is_soft else hard).append("a field that is gone")
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
 
+from control.pacing import log_fault
 from control.probe import baselines
 from control.probe.answers import (
     STATUS,
@@ -73,20 +74,26 @@ class Examiner:
         return found
 
     async def examine(self, subject: Subject) -> Finding:
+        try:
+            return await self._examine(subject)
+        except ProbeError as error:
+            return Finding(Outcome.FAILED, str(error))
+        except Exception as error:  # one URL must not end a pass or a sample
+            log_fault("examination_failed", error, key=subject.key)
+            return Finding(Outcome.FAILED, "it could not be examined; see the log")
+
+    async def _examine(self, subject: Subject) -> Finding:
         if self._book.settings is not self._store.settings.current:
             self._book = Rulebook(self._store.settings.current)
             self._shared_answer.cache_clear()
         book, baseline = self._book, subject.baseline
         if ruled := book.find(subject.key):
-            try:
-                return judge_by_rule(subject, ruled, await self._look_by_rule(subject, ruled))
-            except ProbeError as error:
-                return Finding(Outcome.FAILED, str(error))
+            return judge_by_rule(subject, ruled, await self._look_by_rule(subject, ruled))
         if baseline.rule or not (baseline.watches and book.settings.probe.learn):
             return Finding(Outcome.NOTHING_TO_ASK)
         looks = await self._look_at_each(subject)
         if self._book is not book:  # some were read under other settings
-            return await self.examine(subject)
+            return await self._examine(subject)
         return judge_learned(subject, book.learned_recipe, looks)
 
     async def _look_by_rule(self, subject: Subject, ruled: Ruled) -> Look:
@@ -142,7 +149,7 @@ class Examiner:
         self, subject: Subject, watch: Watch, look: Look, suspects: set[int]
     ) -> set[int]:
         """Find the noise among the fields that moved."""
-        endpoint = self._noise.of(subject.route, watch, shared=look.shared)
+        endpoint = self._noise.of(subject, watch, shared=look.shared)
         noise = endpoint.noise_among(suspects, watch.price_fields[:], look.asked_at)
         if noise is None:
             assert look.seen is not None

@@ -1,15 +1,19 @@
 """Paces the probe's requests, and slows down for an origin in trouble."""
 
 import asyncio
+import os
 from collections.abc import Awaitable, Callable
 from email.utils import parsedate_to_datetime
 from typing import NamedTuple
+
+import aiohttp
 
 from control.probe.answers import ProbeError, Reply, Request
 from prerender_core.clock import Clock
 from prerender_core.origin_client import FETCH_ERRORS, OriginClient
 from prerender_core.settings.live import LiveSettings
 from prerender_core.settings.values import HOUR
+from prerender_core.sites import ForeignUrlError
 from protos.baseline_pb2 import Answer
 
 type Send = Callable[[Request, float], Awaitable[Reply]]
@@ -70,8 +74,7 @@ class Fetcher:
             self._slow_down(SLOWEST_WHEN_FAILING)
             raise ProbeError("the origin did not answer in time") from None
         except (*FETCH_ERRORS, ValueError) as error:
-            # The message of some quotes the request, secret headers and all.
-            raise ProbeError(f"the request failed: {type(error).__name__}") from None
+            raise ProbeError(f"the request failed: {_in_words(error)}") from None
         self._heed(reply)
         return Fetched(reply, now)
 
@@ -89,6 +92,19 @@ class Fetcher:
         if now - self._slowed_at >= COMPLAINT_GAP:
             self._slowed_at = now
             self._pace = min(self._pace, max(slowest, self._pace / 2))
+
+
+def _in_words(error: Exception) -> str:
+    """Most errors are only named, because their messages may quote the request's secret headers."""
+    if isinstance(error, ForeignUrlError):
+        return str(error)
+    if isinstance(error, aiohttp.ClientSSLError):
+        return "the origin's TLS handshake or certificate was refused"
+    if isinstance(error, aiohttp.ClientConnectorDNSError):
+        return "the origin's name does not resolve"
+    if isinstance(error, OSError) and error.errno:
+        return os.strerror(error.errno).lower()
+    return type(error).__name__
 
 
 def retry_after(header: str, now: float) -> float:

@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Collection
 from functools import lru_cache
 
+from control.probe.baselines import Subject
 from prerender_core.settings.values import MINUTE
 from protos.baseline_pb2 import Watch
 
@@ -20,7 +21,8 @@ SPOT_CHECK_EVERY = 100
 SPOT_CHECK_GAP = MINUTE
 MAX_ENDPOINTS = 4096
 
-_SEGMENT_WITH_ID = re.compile(r"/[^/\d-]*+[\d-][^/]*")
+# The segments and query values that hold no digit.
+_WORDS = re.compile(r"[/?&=]([^/?&=\d]++)(?!\d)")
 
 
 class Endpoint:
@@ -73,13 +75,9 @@ class NoiseMemory:
     def __init__(self) -> None:
         self._endpoint = lru_cache(MAX_ENDPOINTS)(lambda _: Endpoint())
 
-    def of(self, route: str, watch: Watch, *, shared: bool) -> Endpoint:
-        """URLs that differ only in their ids are one endpoint."""
+    def of(self, subject: Subject, watch: Watch, *, shared: bool) -> Endpoint:
+        """URLs that differ only in ids, or in words of their pages' URLs, are one endpoint."""
         if shared:
             return self._endpoint(watch.id)
-        return self._endpoint((route, _shape(watch.url.partition("?")[0].rpartition("/")[0])))
-
-
-@lru_cache(maxsize=MAX_ENDPOINTS)
-def _shape(folder: str) -> str:
-    return _SEGMENT_WITH_ID.sub("/", folder)
+        words = [word for word in _WORDS.findall(watch.url) if word not in subject.key]
+        return self._endpoint((subject.route, *words))

@@ -14,6 +14,7 @@ from control.probe.comparison import Finding, Outcome
 from control.probe.confirming import Probed
 from control.probe.examiner import Examiner
 from control.store import Store, Transaction
+from prerender_core.store.connection import StoreError
 from prerender_core.telemetry.catalogue import PROBES
 from prerender_core.telemetry.meters import Meters
 from protos.probe_pb2 import ProbePass
@@ -36,6 +37,8 @@ _COUNTED_AS = {
     Outcome.FAILED: ("probed", "errors"),
     Outcome.ACTION_FAILED: ("probed", "errors", "action_errors"),
 }
+# An action has a log line of its own. These have none, and nor has what a dry run finds.
+_TROUBLES = (Outcome.FAILED, Outcome.MISMATCHED)
 
 
 @dataclass(slots=True)
@@ -105,11 +108,7 @@ class Walk:
     async def _fetch(self, budget: YieldBudget) -> None:
         while True:
             step = await self._to_probe.get()
-            try:
-                finding = await self._examine(step)
-            except Exception as error:  # one URL must not end the pass
-                log_fault("probe_failed", error, key=step.subject.key)
-                finding = Finding(Outcome.FAILED, "it could not be examined; see the log")
+            finding = await self._examine(step)
             if finding.baseline is None or self._report.dry_run:
                 self._finish(step, finding)
             else:
@@ -119,7 +118,11 @@ class Walk:
     async def _examine(self, step: _Step) -> Finding:
         step.attempts += 1
         if step.attempts > 1:
-            again = await self._examiner.load(partial(baselines.subjects, ids=[step.subject.id]))
+            select = partial(baselines.subjects, ids=[step.subject.id])
+            try:
+                again = await self._examiner.load(select)
+            except StoreError as error:
+                return Finding(Outcome.ACTION_FAILED, str(error)[:200])
             if not again:
                 return Finding(Outcome.NOTHING_TO_ASK)
             [step.subject] = again
@@ -194,6 +197,10 @@ class Walk:
 def _store_progress(tx: Transaction, progress: bytes, done: list[Probed]) -> ProbePass:
     """It works on a copy of the report, because a transaction may run twice."""
     report = ProbePass.FromString(progress)
+    for subject, finding in done:
+        if finding.reason and (report.dry_run or finding.outcome in _TROUBLES):
+            told = {"outcome": finding.outcome, "reason": finding.reason}
+            tx.log("probed", probe_pass=report.id, key=subject.key, **told)
     if not report.dry_run:
         healed, postponed = confirming.confirm(tx, done)
         report.healed += healed

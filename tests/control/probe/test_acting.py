@@ -3,6 +3,8 @@
 import asyncio
 import threading
 
+from structlog.testing import capture_logs
+
 from control.probe import acting, baselines
 from control.probe.walk import FETCHERS
 from control.results.decision import Outcome
@@ -48,12 +50,15 @@ async def test_a_failed_action_leaves_the_change_detectable(start_control, shop,
     assert (await shop.probe()).triggered == 1
 
 
-async def test_a_dry_run_only_reports(start_control, shop):
-    await shop.open(start_control)
-    shop.change(0)
-    assert (await shop.probe(dry_run=True)).triggered == 1
-    assert await shop.worths() == {Freshness.FRESH: 3}
-    assert (await shop.probe()).triggered == 1
+async def test_a_dry_run_only_reports_and_logs_every_url(start_control, shop):
+    await shop.open(start_control, 8)
+    shop.change(*range(7))
+    with capture_logs() as logs:
+        report = await shop.probe(dry_run=True)
+    assert (report.triggered, len(report.examples)) == (7, 5)
+    assert [line["reason"] for line in logs if line["event"] == "probed"] == ["price moved"] * 7
+    assert await shop.worths() == {Freshness.FRESH: 8}
+    assert (await shop.probe()).triggered == 7
 
 
 @sqlite_only

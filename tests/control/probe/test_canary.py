@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from control.probe import examiner
 from prerender_core.freshness import Freshness
 from tests.kit.storefront import RULE, sqlite_only
 from tests.kit.waiting import eventually
@@ -141,3 +142,19 @@ async def test_it_runs_by_itself_and_its_reseed_overtakes_a_scheduled_pass(
     released.set()
     assert (await reseeded(control)).triggered == 39
     assert (await shop.worths())[Freshness.CHANGED] == 0
+
+
+@sqlite_only
+async def test_a_url_that_cannot_be_examined_does_not_end_the_sample(
+    start_control, shop, monkeypatch
+):
+    control = await shop.open(start_control, 3, routes=ROUTES)
+    judge = examiner.judge_learned
+
+    def faulty(subject, *rest):
+        return 1 / 0 if subject.key.endswith("/1") else judge(subject, *rest)
+
+    monkeypatch.setattr(examiner, "judge_learned", faulty)
+    shop.change(2)
+    assert (await sample(control)).errors == 1
+    assert await shop.worth(2) is Freshness.CHANGED

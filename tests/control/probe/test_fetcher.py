@@ -1,10 +1,13 @@
 import asyncio
+import socket
 
 import pytest
 
-from control.probe.answers import Reply, Request
-from control.probe.fetcher import Fetcher, retry_after
+from control.probe.answers import ProbeError, Reply, Request
+from control.probe.fetcher import Fetcher, retry_after, sending_through
+from prerender_core.origin_client import OriginClient
 from prerender_core.settings.live import LiveSettings
+from prerender_core.settings.loading import check_settings
 from prerender_core.settings.schema import Settings
 from tests.kit.clock import START, FakeClock
 
@@ -54,3 +57,14 @@ async def test_retry_after_holds_every_request_and_the_refused_one_is_repeated()
 )
 def test_retry_after(header, seconds):
     assert retry_after(header, START) == seconds
+
+
+async def test_an_origin_that_is_down_is_said_to_be():
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        origin = f"http://127.0.0.1:{deaf.getsockname()[1]}"
+        settings = LiveSettings(check_settings({"origin": origin}))
+        async with OriginClient(settings) as client:
+            fetcher = Fetcher(sending_through(client), settings, HastyClock())
+            with pytest.raises(ProbeError, match="connection refused"):
+                await fetcher.fetch(Request("GET", f"{origin}/api", {}))

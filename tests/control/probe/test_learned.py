@@ -193,6 +193,7 @@ async def test_a_withdrawn_product_and_its_return_are_both_changes(start_control
     assert (await control.explain("/p/0")).state == "suppressed"
     assert (await shop.probe()).unchanged == 1
     shop.api["/api/p/0"] = product
+    control.change_settings(probe={"ignore": ["views"]})  # a new baseline must not hide it
     assert (await shop.probe()).triggered == 1
     await shop.render_due()
     assert await shop.worth(0) is Freshness.FRESH
