@@ -58,13 +58,17 @@ class Alarm:
 
 async def repeat(name: str, alarm: Alarm, step: Callable[[], Awaitable[float]]) -> None:
     """Run `step` for ever. It returns when it next wants to run; a fault only delays that."""
+    logged = None
     while True:
         try:
             again_at = await step()
         except Exception as error:
-            log_fault("task_failed", error, task=name)
+            if repr(error) != logged:  # a store that stays away would fill the log
+                log_fault("task_failed", error, task=name)
+            logged = repr(error)
             await asyncio.sleep(RETRY_AFTER_FAULT)
         else:
+            logged = None
             await alarm.sleep_until(again_at)
 
 

@@ -8,23 +8,31 @@ from control.timestamps import timestamp
 from prerender_core.settings.sites import ALL_ROUTES
 from protos.probe_pb2 import InvalidateResponse, Invalidation
 
+# URLs with pages, and those with only what their script declared, such as a 404.
 _BETWEEN = """
-    SELECT count(*) FROM targets
-    WHERE fresh_until > 0 AND route = :route AND verified_at > :after AND verified_at <= :until
+    SELECT (
+        SELECT count(*) FROM targets WHERE fresh_until > 0 AND {rows}
+        AND verified_at > :after AND verified_at <= :until
+    ) + (
+        SELECT count(DISTINCT v.target_id) FROM verdicts v CROSS JOIN targets t
+        WHERE t.id = v.target_id AND t.generation = v.generation AND t.fresh_until IS NULL
+        AND {rows} AND v.verified_at > :after AND v.verified_at <= :until
+    )
 """
+_ALL = _BETWEEN.format(rows="route = :route")
+# Only a reseed marks a row changed and leaves it its pages.
+_WAITING = _BETWEEN.format(rows="route = :route AND changed_at IS NOT NULL")
 
 
 def of_invalidating(tx: Transaction, scope: str) -> InvalidateResponse:
     now = invalidations(tx)
-    return InvalidateResponse(scope=scope, urls=_count(tx, now, now | {scope: tx.now}, _BETWEEN))
+    return InvalidateResponse(scope=scope, urls=_count(tx, now, now | {scope: tx.now}, _ALL))
 
 
 def of_lifting(tx: Transaction, scope: str) -> InvalidateResponse:
     now = invalidations(tx)
     without = {name: at for name, at in now.items() if name != scope}
-    # Only a reseed marks a row changed and leaves it its pages.
-    waiting = _count(tx, without, now, f"{_BETWEEN} AND changed_at IS NOT NULL")
-    urls = _count(tx, without, now, _BETWEEN)
+    urls, waiting = (_count(tx, without, now, query) for query in (_ALL, _WAITING))
     return InvalidateResponse(scope=scope, urls=urls, still_waiting=waiting)
 
 

@@ -47,6 +47,8 @@ def _prospects(tx: Transaction, location: Location, crawler: str) -> Iterator[Pr
             decision, detail = "shadow", f"the origin's answer; out of shadow mode, {detail}"
         elif reason in _EXPECT_A_RENDER:
             detail += f"; {_on_a_miss(reading, serve)}"
+            if reason == "new" and tx.settings.negative.enabled:
+                detail += ", unless a proxy remembers a 404 for it"
         yield Prospect(device=device, decision=decision, reason=reason, detail=detail)
 
 

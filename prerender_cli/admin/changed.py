@@ -43,7 +43,7 @@ def changed(
         total.unknown += part.unknown
         total.invalid += part.invalid
         total.errors.extend(part.errors[: ERRORS_SHOWN - len(total.errors)])
-    refused = f"left out {count(total.invalid, 'line')} that name no page of ours; correct them"
+    refused = f"left out {count(total.invalid, 'line')} naming no page of ours; correct the list"
     admin.show(
         total,
         facts({"Marked changed": total.marked, "Not in the schedule": total.unknown or None}),

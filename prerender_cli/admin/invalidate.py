@@ -34,7 +34,10 @@ def invalidate(
         request = pb.InvalidateRequest(scope=scope, preview=not yes, reason=reason)
         answer = admin.call(admin.stub.Invalidate, request)
         urls = count(answer.urls, "URL")
-        done = f"Invalidated {scope}: {urls} will be served again once rendered or verified."
+        done = (
+            f"Invalidated {scope}: {urls} will be served again once rendered or verified."
+            " `prerender probe run --reseed` verifies them now."
+        )
         preview = f"This would stop serving {urls}, and nothing was changed. Add --yes to do it."
         admin.show(answer, done if yes else preview)
 

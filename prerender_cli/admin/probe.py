@@ -43,7 +43,7 @@ def run(
         report,
         _totals(report),
         table(["For example", "Outcome", "Because"], examples),
-        "A dry run: nothing was changed." if dry_run else "",
+        "A dry run: nothing was changed. The log names every URL, as `probed`." if dry_run else "",
     )
 
 
@@ -94,6 +94,7 @@ def _follow(reports: Iterator[pb.ProbePass]) -> pb.ProbePass:
 
 def _health(answer: pb.ProbeStatus) -> Table:
     rate, needed = answer.current_rate_per_second, answer.needed_rate_per_second
+    shown = f"{needed:,.0f}" if needed >= 10 else f"{needed:.2g}"
     slowed = ", slowed by the origin's errors" if rate < answer.rate_per_second else ""
     unprobed = f"{answer.longest_unprobed_key}, {when(answer.longest_unprobed_since)}"
     return facts(
@@ -103,7 +104,7 @@ def _health(answer: pb.ProbeStatus) -> Table:
             "Watched": count(answer.watched, "URL"),
             "Longest unprobed": unprobed if answer.longest_unprobed_key else None,
             "Rate": f"{rate:,g} a second{slowed}",
-            "Rate needed": cell(f"{needed:,.2f} a second", "yellow" if needed > rate else ""),
+            "Rate needed": cell(f"{shown} a second", "yellow" if needed > rate else ""),
         }
     )
 
@@ -144,7 +145,17 @@ def _kind(report: pb.ProbePass) -> str:
 
 def _canary(readings: Iterable[pb.CanaryReading]) -> Rows | None:
     rows = (
-        (r.route, r.rule or "learned", when(r.at), r.compared, r.changed, r.errors, r.tripped)
+        (
+            r.route,
+            r.rule or "learned",
+            when(r.at),
+            r.sampled,
+            r.compared,
+            r.changed,
+            r.errors,
+            r.tripped,
+        )
         for r in readings
     )
-    return table(["Canary", "Rule", "Sampled", "Compared", "Changed", "Errors", "Tripped"], rows)
+    headings = ["Canary", "Rule", "Taken", "Sampled", "Compared", "Changed", "Errors", "Tripped"]
+    return table(headings, rows)

@@ -118,3 +118,14 @@ async def test_a_baseline_taken_after_the_render_heals_only_through_the_pages_of
     await invalidate(control)
     control.change_settings(probe={"rules": [RULE | claims]})
     assert (await shop.probe()).healed + (await shop.probe()).healed == healed
+
+
+async def test_lifting_counts_a_scripts_404_whose_product_is_back(start_control, shop):
+    control = await shop.open(start_control, 1)
+    await control.visit("/p/99")
+    await shop.render_due()
+    assert (await invalidate(control)).urls == 2
+    shop.api["/api/p/99"] = {"name": "Back", "price": "1.00"}
+    await shop.probe(reseed=True)
+    lifted = await invalidate(control, lift=True)
+    assert (lifted.urls, lifted.still_waiting) == (1, 1)
