@@ -136,6 +136,12 @@ async def test_purging_a_prefix_asks_first_on_a_terminal(control, run, monkeypat
     assert "Deleted 2 pages" in await run("purge / --prefix --yes")
 
 
+def test_a_token_is_printed_as_json_too(tmp_path):
+    words, env = ["token", "proxy", "--json", "--data", str(tmp_path)], {"PRERENDER_TOKEN": TOKEN}
+    printed = CliRunner().invoke(build_app(["token"]), words, env=env).stdout
+    assert json.loads(printed) == {"holder": "proxy", "token": token_for("proxy", TOKEN)}
+
+
 def test_a_moment_is_a_time_or_a_while_ago():
     assert parse_moment("2h", now=10_000).seconds == 2800
     assert parse_moment("2027-01-15T08:00Z", now=0).seconds == 1_800_000_000

@@ -202,6 +202,16 @@ async def test_the_keyboard_keeps_its_place_and_a_failed_sign_out_says_so(tab, c
     await expect(tab.get_by_role("alert")).to_contain_text("The store is not answering")
 
 
+async def test_selected_text_holds_the_figures_but_not_for_good(tab, control):
+    await tab.clock.install()
+    await sign_in(tab, control)
+    await visit(tab, "Queue")
+    await tab.get_by_role("heading", level=1).select_text()
+    await control.admin("Pause")
+    await tab.clock.run_for(40_000)
+    await expect(region(tab, "Due")).to_contain_text("paused")
+
+
 def test_even_branches_that_no_test_reaches_read_only_what_is_declared():
     """The scripts' own names are camelCase, so one in snake_case belongs to the API."""
     messages, declared = {method.output_type for method in METHODS.values()}, set()
