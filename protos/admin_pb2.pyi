@@ -363,7 +363,9 @@ class Explanation(_message.Message):
     @_builtins.property
     def first_seen_at(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
-    def last_visit_at(self) -> _timestamp_pb2.Timestamp: ...
+    def last_visit_at(self) -> _timestamp_pb2.Timestamp:
+        """Noted about once an hour. The request log has every visit."""
+
     @_builtins.property
     def lastmod(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property

@@ -47,6 +47,7 @@ def _schedule(answer: pb.Explanation) -> Table:
     is_withheld = any(page.freshness == "changed" for page in answer.pages)
     effect = "so its pages are not served" if is_withheld else "and waits for a render"
     changed = cell(f"{when(answer.changed_at)}, {effect}", "red")
+    crawled = when(answer.last_visit_at)
     is_scheduled = answer.HasField("first_seen_at")
     return facts(
         {
@@ -65,7 +66,7 @@ def _schedule(answer: pb.Explanation) -> Table:
             "Last probed": when(answer.watching.probed_at),
             "Mismatch": answer.watching.mismatch,
             "First seen": when(answer.first_seen_at),
-            "Last crawled": when(answer.last_visit_at),
+            "Last crawled": crawled and f"{crawled} (noted hourly)",
             "Retires": when(answer.retires_at),
         }
     )

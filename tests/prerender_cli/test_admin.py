@@ -163,6 +163,7 @@ async def test_the_commands_that_look(control, run):
         "history /a": "change_found",
         "explain /a": "the page has changed since its render",
         "explain /b": ", and waits for a render\n",
+        "explain /c": "(noted hourly)",
         "audit": "(127.0.0.1)  RenderNow",
     }.items():
         assert words in await run(command)
