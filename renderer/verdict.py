@@ -85,9 +85,15 @@ def judge_page(
     if fault := next(spoiling(found, withdrawn=withdrawn, troubled=troubled), None):
         return failure("request_failed", str(fault), fault.status)
     unanswered = [call for call in calls if call.is_awaited and not call.ended]
+    # A page may give up on a slow API, and then say what it would of a product that has gone.
+    gave_up = (
+        (withdrawn or state.apologetic)
+        and any(call.standing is Standing.OWN for call in unanswered)
+        and not any(fault.status in (404, 410) for fault in found)
+    )
     # A page that has redirected owes us no flag and no content.
     if not isinstance(outcome, Redirect) and (
-        refusal := _unfinished(state, unanswered, is_page=is_page, in_time=in_time)
+        refusal := _unfinished(state, unanswered, is_page=is_page, in_time=in_time and not gave_up)
     ):
         refusal.detail += f"; its script threw {state.error}" if state.error else ""
         return refusal

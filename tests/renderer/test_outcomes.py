@@ -173,3 +173,15 @@ async def test_a_refusal_names_the_error_behind_it(studio):
     seen = await studio.show(app("throw new Error('bad deploy')", ""))
     detail = "the page shows no content; its script threw Error: bad deploy"
     assert (seen.kind, seen.result.failure.detail) == ("empty_shell", detail)
+
+
+async def test_a_page_that_gives_up_on_a_slow_api_is_not_believed(studio, monkeypatch):
+    monkeypatch.setattr("renderer.settling.REQUEST_PATIENCE", 0.5)
+    studio.origin.handle("/api/hang", never_answer)
+    hangs, declares = "fetch('/api/hang');", "meta('prerender-status-code', 404); show('No mug')"
+    seen = await studio.show_all(
+        missing=app(hangs + declares),
+        sorry=app(hangs + "show('Something went wrong')"),
+        dead=app(f"{hangs} await fetch('/api/404'); {declares}"),
+    )
+    assert kinds(seen) == {"missing": "timeout", "sorry": "timeout", "dead": "gone"}
