@@ -6,7 +6,7 @@ from typing import Any
 
 import lxml.html
 import orjson
-from lxml.etree import ParserError
+from lxml.etree import ElementDefaultClassLookup, ParserError
 from lxml.html import HtmlElement
 
 from protos.render_pb2 import ProductOffer
@@ -14,9 +14,13 @@ from protos.render_pb2 import ProductOffer
 MAX_TEXT = 500
 MAX_ITEMS = 200
 
+# lxml.html would call Python to choose a class for each element that is looked at.
+_ONE_CLASS = ElementDefaultClassLookup(element=HtmlElement)
+
 
 def parse_html(html: bytes) -> HtmlElement:
     parser = lxml.html.HTMLParser(encoding="utf-8", huge_tree=True, remove_comments=True)
+    parser.set_element_class_lookup(_ONE_CLASS)
     try:
         return lxml.html.document_fromstring(html, parser)
     except ParserError:
