@@ -116,6 +116,12 @@ function noteGrowth() {
 
 const hasTimer = (test) => [...timers.values()].some(test);
 
+/** A page may show its content only when a placeholder has faded out. */
+function endsSoon(animation) {
+  const end = animation.effect?.getComputedTiming().endTime; // not a number if tied to scrolling
+  return animation.playState === "running" && typeof end === "number" && end <= SHORT_TIMER_MS;
+}
+
 /** `network` tells when a request that mattered last ended, and whether others go on. */
 function isQuiet(network) {
   if (document.readyState === "loading") return false;
@@ -124,10 +130,9 @@ function isQuiet(network) {
   if (isPatient && now() - Math.max(lastChange, network.endedAt) < QUIET_MS) return false;
   if (window.prerenderReady === true) return true;
   if (operations.size || hasTimer((t) => !t.repeats && t.delay <= SHORT_TIMER_MS)) return false;
+  if ([...animations].some(endsSoon)) return false;
   const goesOn =
-    network.goesOn ||
-    streams.size + callbacks.size + animations.size > 0 ||
-    hasTimer((t) => t.delay <= PATIENCE_MS);
+    network.goesOn || streams.size || callbacks.size || hasTimer((t) => t.delay <= PATIENCE_MS);
   return !(goesOn && isPatient);
 }
 
