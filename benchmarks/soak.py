@@ -42,7 +42,7 @@ def judge_invariants(record) -> bool:
         violations = list(filter(None, findings))
         print(f"{name:46}{len(findings):10,}{len(violations):10,}")
         for violation in violations[:EXAMPLES] if findings else ["the run never tested this"]:
-            print(f"    {violation}")
+            print(f"    {violation[:300]}")
         verdicts.append(findings and not violations)
     return all(verdicts)
 

@@ -13,7 +13,7 @@ ROLES = ("control", "proxy", "renderer")
 ALLOWANCES = {
     "memory": (0.05, 4),
     "descriptors": (0.10, 8),
-    "threads": (0.10, 4),
+    "threads": (0.10, 8),  # libuv starts four in each worker, whenever they are first needed
     "processes": (0, 0),
     "store": (0.10, 0.2),
     "store's log": (0, 4.2),  # SQLite starts it again at about this size

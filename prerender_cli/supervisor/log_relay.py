@@ -18,6 +18,7 @@ from typing import Self
 
 STDOUT = 1
 PIPE_BYTES = 1 << 20
+READ_BYTES = 1 << 18
 BATCH_SECONDS = 0.002
 FLUSH_SECONDS = 5
 
@@ -62,9 +63,11 @@ class LogRelay:
 
     def _copy(self, source: int) -> None:
         unfinished = b""  # dropped at the end: only a killed process leaves half a line
+        # `read` would allocate this much each time and shrink it, which fragments the heap.
+        buffer = memoryview(bytearray(READ_BYTES))
         with open(source, "rb", buffering=0) as pipe:
-            while data := pipe.read(PIPE_BYTES):
-                lines, newline, unfinished = (unfinished + data).rpartition(b"\n")
+            while size := pipe.readinto(buffer):
+                lines, newline, unfinished = (unfinished + buffer[:size]).rpartition(b"\n")
                 # If the reader has gone, the lines are lost and the site stays up.
                 with self._writing, suppress(OSError):
                     self._write(memoryview(lines + newline))
