@@ -51,11 +51,7 @@ _FRUGAL = (
     # Helper threads shorten a page's wait, but cost CPU that other tabs could use.
     "--js-flags=--single-threaded --no-flush-bytecode --max-old-space-size=1024",
 )
-_WITHOUT_PICTURES = (
-    "--blink-settings=imagesEnabled=false",
-    "--disable-remote-fonts",
-    "--window-size=72,60",  # see Profile.metrics
-)
+_WITHOUT_PICTURES = ("--blink-settings=imagesEnabled=false", "--disable-remote-fonts")
 
 
 async def launch(chromium: BrowserType, settings: RendererSettings, *, pictures: bool) -> Browser:
@@ -66,7 +62,7 @@ async def launch(chromium: BrowserType, settings: RendererSettings, *, pictures:
             args=[
                 *_CONFINED,
                 *_FRUGAL,
-                *(() if pictures else _WITHOUT_PICTURES),
+                *(() if pictures else (*_WITHOUT_PICTURES, thumbnail_window(executable))),
                 f"--ignore-certificate-errors-spki-list={gateway_identity().fingerprint}",
             ],
             chromium_sandbox=settings.sandbox and os.geteuid() != 0,
@@ -91,6 +87,12 @@ def find_executable(configured: Path | None) -> str | None:
     raise OperatorError(
         f"no browser at {configured}; correct renderer.browser, or drop it and run {INSTALL}"
     )
+
+
+def thumbnail_window(executable: str | None) -> str:
+    """See Profile.metrics. If a full browser's toolbars fill its window, animations never end."""
+    is_shell = executable is None or "headless" in Path(executable).name
+    return f"--window-size=72,{60 if is_shell else 260}"
 
 
 def _explain(executable: str | None, message: str) -> str:
