@@ -38,7 +38,8 @@ def _engine(settings: Settings) -> sa.Engine:
 
     from prerender_core.store.postgres import connection_options
 
-    options = connection_options(settings) | {"autocommit": False}
+    options = connection_options(settings)
+    options["autocommit"] = False
     return sa.create_engine(
         "postgresql+psycopg://", creator=lambda: psycopg.connect(**options), poolclass=sa.NullPool
     )
