@@ -121,6 +121,15 @@ def test_markdown_has_to_be_named(accept):
     assert not prefers_markdown(Request("GET", b"/", "1.1", sender))
 
 
+@pytest.mark.parametrize(
+    ("hop", "client"),
+    [(b"192.0.2.1:5121", "192.0.2.1"), (b"[2001:db8::1]:5121", "2001:db8::1"), (b"::1", "::1")],
+)
+def test_a_balancer_may_write_the_clients_port(hop, client):
+    proxies = TrustedProxies([ip_network("10.0.0.0/8")])
+    assert proxies.client_of(forwarding(hop + b", 10.0.0.2:80", "10.0.0.1")) == client
+
+
 @given(damaged(b"198.51.100.1, ::ffff:10.0.0.2"))
 def test_a_client_cannot_talk_its_way_out_of_its_address(claimed):
     proxies = TrustedProxies([ip_network("10.0.0.0/8")])

@@ -43,7 +43,7 @@ class TrustedProxies:
         client = sender.peer
         if self.includes(client):
             for hop in reversed(sender.fields.get(b"x-forwarded-for", b"").split(b",")):
-                if (address := parse_address(hop.strip()[:64].decode("latin-1"))) is None:
+                if (address := parse_address(_without_port(hop))) is None:
                     break
                 client = str(address)
                 if not self.includes(client):
@@ -90,6 +90,14 @@ def to_client(status: int, headers: Headers) -> Headers:
     if dropped is not _NOT_RELAYED:
         kept = without(kept, dropped)
     return kept + _WEBSOCKET if status == 101 else kept
+
+
+def _without_port(hop: bytes) -> str:
+    """Some balancers, Azure's among them, write the client's port as well."""
+    text = hop.strip()[:64].decode("latin-1")
+    if text.startswith("["):
+        return text[1:].partition("]")[0]
+    return text.partition(":")[0] if text.count(":") == 1 else text
 
 
 def _asks_for_websocket(request: Request) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 
 from aiohttp import web
 
-from prerender_core.settings.proxy import ProxySettings
+from prerender_core.settings.live import LiveSettings
 from proxy_addons.service.escaping import in_ascii
 
 # No JSON body can look like this: it would have a line break within a string.
@@ -25,18 +25,19 @@ class _Connection(web.RequestHandler):
 
 class HttpServer(web.Server):
     def __init__(
-        self, handler: Callable[[web.BaseRequest], Awaitable[web.Response]], proxy: ProxySettings
+        self, handler: Callable[[web.BaseRequest], Awaitable[web.Response]], settings: LiveSettings
     ) -> None:
         super().__init__(handler, handler_cancellation=True)
-        self._proxy = proxy
+        self._settings = settings
 
     def __call__(self) -> web.RequestHandler:
+        proxy = self._settings.current.proxy
         return _Connection(
             self,
             loop=asyncio.get_running_loop(),
             access_log=_UNLOGGED,
             logger=_UNLOGGED,
-            keepalive_timeout=self._proxy.timeouts.keep_alive,
-            max_line_size=self._proxy.limits.url,
-            max_field_size=self._proxy.limits.head,
+            keepalive_timeout=proxy.timeouts.keep_alive,
+            max_line_size=proxy.limits.url,
+            max_field_size=proxy.limits.head,
         )

@@ -34,7 +34,7 @@ async def serving_service(
         calls = Calls(
             policy, Access(policy.settings, token), Pages(policy, origin, control), control
         )
-        server = HttpServer(calls.handle, settings.proxy)
+        server = HttpServer(calls.handle, policy.settings)
         runner = web.ServerRunner(server, shutdown_timeout=settings.proxy.timeouts.drain)
         await runner.setup()
         stack.push_async_callback(runner.cleanup)

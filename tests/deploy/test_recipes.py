@@ -68,3 +68,9 @@ def test_the_cdn_worker_diverts_only_crawlers_and_falls_back(agent, prerender, a
     case = json.dumps([(DEPLOY / "cdn/worker.mjs").as_uri(), agent, prerender])
     command = [find_program("node"), "--input-type=module", "-e", ASK_THE_WORKER, case]
     assert subprocess.check_output(command, text=True) == answered_by
+
+
+def test_the_alert_rules_fire_when_they_should():
+    command = [find_program("promtool"), "test", "rules", DEPLOY / "alerts.test.yml"]
+    tested = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert tested.returncode == 0, tested.stdout + tested.stderr
