@@ -16,6 +16,8 @@ from prerender_core.settings.rendering import RendererSettings
 from renderer.browser.launching import launch
 
 CLOSE_SECONDS = 3.0
+# Playwright leaves an error in a future that nothing reads, and writes to the closed pipe.
+_OF_A_DEAD_DRIVER = re.compile(r"while reading from the driver|callback .*send_message_to_server")
 _PROFILE = re.compile(r"--user-data-dir=(.*?playwright_chromiumdev_profile-\w+)")
 
 
@@ -34,13 +36,16 @@ class Chromium:
     @classmethod
     async def start(cls, settings: RendererSettings, *, pictures: bool) -> Self:
         logging.getLogger("asyncio").addFilter(_is_worth_logging)
-        driver = await async_playwright().start()
+        driver = None
         try:
+            driver = await async_playwright().start()
             browser = await launch(driver.chromium, settings, pictures=pictures)
             return cls(driver, browser, await _process_of(browser))
         except BaseException as error:
-            await driver.stop()
-            if isinstance(error, Error | psutil.Error):
+            if driver:
+                await driver.stop()
+            # A dead driver raises a bare Exception.
+            if isinstance(error, Error | psutil.Error) or type(error) is Exception:
                 raise OperatorError(
                     "the browser exited as it started; check that the machine has memory to spare"
                 ) from None
@@ -84,8 +89,7 @@ class Chromium:
 
 
 def _is_worth_logging(record: logging.LogRecord) -> bool:
-    """Playwright leaves a dead driver's error in a future that nothing reads."""
-    return "Connection closed while reading from the driver" not in record.getMessage()
+    return not _OF_A_DEAD_DRIVER.search(record.getMessage())
 
 
 async def _process_of(browser: Browser) -> psutil.Process:

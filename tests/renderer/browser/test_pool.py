@@ -130,3 +130,10 @@ async def test_a_missing_browser_is_one_line_that_names_the_fix(
         async with studio_with(origin, browser=browser):
             pass
     assert browser_processes() == []
+
+
+async def test_a_driver_that_dies_as_it_starts_is_not_the_pages_fault(origin, monkeypatch):
+    monkeypatch.setenv("PLAYWRIGHT_NODEJS_PATH", "/bin/false")
+    with pytest.raises(OperatorError, match="exited as it started"):
+        async with studio_with(origin):
+            pass
