@@ -6,7 +6,8 @@
 
 A whole control plane runs in a child process, on SQLite, with its log on and written to nowhere.
 Its probe is learned, and only its fetches are scripted: each answer has a noisy field and no ETag.
-`night` changes 60% of the prices, lifts the rate, and kills the child three times on the way.
+`night` changes 60% of the prices and kills the child three times on the way. It lifts the rate, and
+raises the concurrency and the batch, whose defaults of 8 and 100 suit 10 requests a second.
 `pace` keeps every default, and times a pass with those changes beside one with none.
 `learning` measures what a baseline adds to the CPU time of committing a render's result.
 """
@@ -101,9 +102,11 @@ def watch(child: subprocess.Popen[bytes], folder: Path, last_row: float) -> None
     )
 
 
-def night(folder: Path, urls: int, probe: dict[str, float]) -> None:
+def night(folder: Path, urls: int, concurrency: int, batch: int) -> None:
+    probe = {"rate_per_second": 1e9, "concurrency": concurrency, "batch": batch}
+    print(f"probe.concurrency {concurrency}, probe.batch {batch}, and no limit on the rate")
     for share in (*KILLS, 2):
-        child = start(folder, probe | {"rate_per_second": 1e9}, CHANGED_TENTHS, 0)
+        child = start(folder, probe, CHANGED_TENTHS, 0)
         try:
             watch(child, folder, share * urls)
         finally:
@@ -187,8 +190,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=("night", "pace", "learning", "serve"))
     parser.add_argument("--urls", type=int)
-    parser.add_argument("--concurrency", type=int)
-    parser.add_argument("--batch", type=int)
+    parser.add_argument("--concurrency", type=int, default=128)
+    parser.add_argument("--batch", type=int, default=1000)
     parser.add_argument("--keep", type=Path, help="keep the filled store here, and reuse it")
     parser.add_argument("--terms", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
@@ -208,8 +211,7 @@ def main() -> None:
         else:
             shop.fill(folder, urls)
         os.sync()
-        given = {name: getattr(arguments, name) for name in ("concurrency", "batch")}
-        night(folder, urls, {name: value for name, value in given.items() if value})
+        night(folder, urls, arguments.concurrency, arguments.batch)
 
 
 if __name__ == "__main__":
