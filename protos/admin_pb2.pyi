@@ -42,6 +42,7 @@ from protos.operations_pb2 import UrlEvent as UrlEvent
 from protos.operations_pb2 import UrlHistory as UrlHistory
 from protos.operations_pb2 import UrlSummary as UrlSummary
 from protos.probe_pb2 import CanaryReading as CanaryReading
+from protos.probe_pb2 import CancelProbeRequest as CancelProbeRequest
 from protos.probe_pb2 import Deploy as Deploy
 from protos.probe_pb2 import GetProbeStatusRequest as GetProbeStatusRequest
 from protos.probe_pb2 import InvalidateRequest as InvalidateRequest

@@ -117,6 +117,11 @@ class AdminStub:
                 request_serializer=protos_dot_probe__pb2.RunProbeRequest.SerializeToString,
                 response_deserializer=protos_dot_probe__pb2.ProbePass.FromString,
                 _registered_method=True)
+        self.CancelProbe = channel.unary_unary(
+                '/prerender.v1.Admin/CancelProbe',
+                request_serializer=protos_dot_probe__pb2.CancelProbeRequest.SerializeToString,
+                response_deserializer=protos_dot_probe__pb2.ProbePass.FromString,
+                _registered_method=True)
         self.RunCanary = channel.unary_unary(
                 '/prerender.v1.Admin/RunCanary',
                 request_serializer=protos_dot_probe__pb2.RunCanaryRequest.SerializeToString,
@@ -312,6 +317,13 @@ class AdminServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def CancelProbe(self, request, context):
+        """Ends a pass where it is. What it has acted on stays so.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def RunCanary(self, request, context):
         """Takes the canary's sample now.
         """
@@ -498,6 +510,11 @@ def add_AdminServicer_to_server(servicer, server):
             'RunProbe': grpc.unary_stream_rpc_method_handler(
                     servicer.RunProbe,
                     request_deserializer=protos_dot_probe__pb2.RunProbeRequest.FromString,
+                    response_serializer=protos_dot_probe__pb2.ProbePass.SerializeToString,
+            ),
+            'CancelProbe': grpc.unary_unary_rpc_method_handler(
+                    servicer.CancelProbe,
+                    request_deserializer=protos_dot_probe__pb2.CancelProbeRequest.FromString,
                     response_serializer=protos_dot_probe__pb2.ProbePass.SerializeToString,
             ),
             'RunCanary': grpc.unary_unary_rpc_method_handler(
@@ -1008,6 +1025,33 @@ class Admin:
             target,
             '/prerender.v1.Admin/RunProbe',
             protos_dot_probe__pb2.RunProbeRequest.SerializeToString,
+            protos_dot_probe__pb2.ProbePass.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CancelProbe(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/prerender.v1.Admin/CancelProbe',
+            protos_dot_probe__pb2.CancelProbeRequest.SerializeToString,
             protos_dot_probe__pb2.ProbePass.FromString,
             options,
             channel_credentials,

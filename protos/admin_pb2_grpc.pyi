@@ -39,6 +39,7 @@ from protos.operations_pb2 import UrlEvent as UrlEvent
 from protos.operations_pb2 import UrlHistory as UrlHistory
 from protos.operations_pb2 import UrlSummary as UrlSummary
 from protos.probe_pb2 import CanaryReading as CanaryReading
+from protos.probe_pb2 import CancelProbeRequest as CancelProbeRequest
 from protos.probe_pb2 import Deploy as Deploy
 from protos.probe_pb2 import GetProbeStatusRequest as GetProbeStatusRequest
 from protos.probe_pb2 import InvalidateRequest as InvalidateRequest
@@ -119,6 +120,8 @@ class AdminStub:
     """Starts a probe pass, and reports on it until it is finished or suspended. The pass goes on if
     the caller leaves.
     """
+    CancelProbe: _grpc.UnaryUnaryMultiCallable[_probe_pb2.CancelProbeRequest, _probe_pb2.ProbePass]
+    """Ends a pass where it is. What it has acted on stays so."""
     RunCanary: _grpc.UnaryUnaryMultiCallable[_probe_pb2.RunCanaryRequest, _probe_pb2.RunCanaryResponse]
     """Takes the canary's sample now."""
     GetProbeStatus: _grpc.UnaryUnaryMultiCallable[_probe_pb2.GetProbeStatusRequest, _probe_pb2.ProbeStatus]
@@ -191,6 +194,8 @@ class AdminAsyncStub(AdminStub):
     """Starts a probe pass, and reports on it until it is finished or suspended. The pass goes on if
     the caller leaves.
     """
+    CancelProbe: _aio.UnaryUnaryMultiCallable[_probe_pb2.CancelProbeRequest, _probe_pb2.ProbePass]  # type: ignore[assignment]
+    """Ends a pass where it is. What it has acted on stays so."""
     RunCanary: _aio.UnaryUnaryMultiCallable[_probe_pb2.RunCanaryRequest, _probe_pb2.RunCanaryResponse]  # type: ignore[assignment]
     """Takes the canary's sample now."""
     GetProbeStatus: _aio.UnaryUnaryMultiCallable[_probe_pb2.GetProbeStatusRequest, _probe_pb2.ProbeStatus]  # type: ignore[assignment]
@@ -356,6 +361,14 @@ class AdminServicer(metaclass=_abc_1.ABCMeta):
         """Starts a probe pass, and reports on it until it is finished or suspended. The pass goes on if
         the caller leaves.
         """
+
+    @_abc_1.abstractmethod
+    def CancelProbe(
+        self,
+        request: _probe_pb2.CancelProbeRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_probe_pb2.ProbePass, _abc.Awaitable[_probe_pb2.ProbePass]]:
+        """Ends a pass where it is. What it has acted on stays so."""
 
     @_abc_1.abstractmethod
     def RunCanary(

@@ -46,6 +46,26 @@ class RunProbeRequest(_message.Message):
 Global___RunProbeRequest: _TypeAlias = RunProbeRequest  # noqa: Y015
 
 @_typing.final
+class CancelProbeRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    id: _builtins.int
+    """0 for the pass that is first in line."""
+    def __init__(
+        self,
+        *,
+        id: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CancelProbeRequest: _TypeAlias = CancelProbeRequest  # noqa: Y015
+
+@_typing.final
 class ProbePass(_message.Message):
     """One walk over the URLs of a scope."""
 
@@ -83,7 +103,7 @@ class ProbePass(_message.Message):
     EXAMPLES_FIELD_NUMBER: _builtins.int
     id: _builtins.int
     state: _builtins.str
-    """"waiting", "running", "suspended" (the probe is disabled) or "finished"."""
+    """"waiting", "running", "suspended" (the probe is disabled), "finished" or "cancelled"."""
     started_by: _builtins.str
     """"schedule", "operator" or "canary"."""
     scope: _builtins.str

@@ -8,6 +8,7 @@ from control.ledger import notes
 from control.probe.timing import usable_start
 from control.store import Transaction
 from control.timestamps import timestamp
+from prerender_core.errors import NotFoundError
 from prerender_core.settings.sites import ALL_ROUTES
 from protos.probe_pb2 import ProbePass
 
@@ -32,8 +33,9 @@ def request(
     """Put a pass in line, unless the same one waits there unstarted. Returns its id."""
     terms = {"started_by": started_by, "scope": scope, "dry_run": dry_run, "reseed": reseed}
     waiting = tx.db.value(
-        "SELECT id FROM probe_passes WHERE heartbeat_at IS NULL AND started_by = :started_by"
-        " AND scope = :scope AND dry_run = :dry_run AND reseed = :reseed",
+        "SELECT id FROM probe_passes WHERE heartbeat_at IS NULL AND NOT cancelled"
+        " AND started_by = :started_by AND scope = :scope"
+        " AND dry_run = :dry_run AND reseed = :reseed",
         **terms,
     )
     return int(
@@ -110,19 +112,38 @@ def finish(tx: Transaction, report: ProbePass) -> None:
     tx.log("probe_finished", **_terms(report), **counts)
 
 
+def cancel(tx: Transaction, pass_id: int) -> ProbePass:
+    """0 stands for the first in line. A running pass stops at its next heartbeat."""
+    number = pass_id or first_in_line(tx) or 0
+    if not tx.db.run(
+        "UPDATE probe_passes SET finished_at = :now, cancelled = TRUE"
+        " WHERE id = :id AND finished_at IS NULL",
+        now=tx.now,
+        id=number,
+    ):
+        which = f"pass {pass_id} is not" if pass_id else "no pass is"
+        raise NotFoundError(f"{which} running or waiting; see `prerender probe status`")
+    [report] = read(tx, number)
+    tx.log("probe_cancelled", cursor=report.cursor, **_terms(report))
+    return report
+
+
 def read(tx: Transaction, pass_id: int | None = None) -> list[ProbePass]:
     """One pass, or all that are kept, newest first."""
-    reports = []
-    for number, started_by, scope, dry_run, reseed, *moments, progress in tx.db.rows(
+    which, reports = "WHERE id = :id" if pass_id else "", []
+    for number, started_by, scope, dry_run, reseed, *moments, cancelled, progress in tx.db.rows(
         "SELECT id, started_by, scope, dry_run, reseed, started_at, heartbeat_at, finished_at,"
-        f" progress FROM probe_passes {'WHERE id = :id' if pass_id else ''} ORDER BY id DESC",
+        f" cancelled, progress FROM probe_passes {which} ORDER BY id DESC",
         id=pass_id,
     ):
         started_at, heartbeat_at, finished_at = moments
         report = ProbePass.FromString(progress)
         report.id, report.started_by, report.scope = number, started_by, scope
         report.dry_run, report.reseed = bool(dry_run), bool(reseed)
-        report.state = state_of_unfinished(tx, number) if finished_at is None else "finished"
+        if finished_at is None:
+            report.state = state_of_unfinished(tx, number)
+        else:
+            report.state = "cancelled" if cancelled else "finished"
         if report.state != "running":
             report.actions_in_flight = 0
         if started_at is not None or heartbeat_at is not None:

@@ -47,14 +47,14 @@ class Prober:
             jobs.create_task(repeat("canary", Alarm(self._store.clock), self._between_passes))
 
     async def request_pass(self, *, dry_run: bool, reseed: bool) -> AsyncIterator[ProbePass]:
-        """Reports on the pass until it is finished or suspended."""
+        """Reports on the pass for as long as it waits or runs."""
         self._require_enabled()
         store, pause = self._store, FOLLOW_SECONDS
         pass_id = await store.write(passes.request, passes.OPERATOR, dry_run=dry_run, reseed=reseed)
         self._pass_due.ring()
         while found := await store.read(passes.read, pass_id):
             yield found[0]
-            if found[0].state in ("finished", "suspended"):
+            if found[0].state not in ("waiting", "running"):
                 return
             await asyncio.sleep(pause)
             pause = min(pause * 1.1, FOLLOW_SECONDS_LATER)

@@ -71,7 +71,7 @@ class Walk:
         self._waiting_since = 0.0
 
     async def run(self) -> None:
-        """Returns when the pass is finished, overtaken or suspended."""
+        """Returns when the pass is finished, overtaken, suspended or cancelled."""
         budget = YieldBudget(YIELD_SECONDS)
         fetchers = [asyncio.create_task(self._fetch(budget)) for _ in range(FETCHERS)]
         try:

@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator
 
 from control.invalidation import effects, scopes
-from control.probe import declared
+from control.probe import declared, passes
 from control.probe.prober import Prober
 from control.results.findings import one_line
 from control.rpc.guard import Context
@@ -23,6 +23,9 @@ class ProbeCalls:
         reports = self._prober.request_pass(dry_run=request.dry_run, reseed=request.reseed)
         async for report in reports:
             yield report
+
+    async def CancelProbe(self, request: pb.CancelProbeRequest, context: Context) -> pb.ProbePass:
+        return await self._store.write(passes.cancel, request.id)
 
     async def RunCanary(
         self, request: pb.RunCanaryRequest, context: Context

@@ -6,7 +6,7 @@ from typing import Annotated
 from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 from rich.table import Table
-from typer import Option, Typer
+from typer import Argument, Option, Typer
 
 from prerender_cli.admin.command import Admin, admin_command
 from prerender_cli.admin.display import Rows, cell, facts, table, when
@@ -36,6 +36,8 @@ def run(
         admin.show(report, f"Started pass {report.id}. `prerender probe status` shows how it goes.")
         return
     report = _follow(reports)
+    if report.state == "cancelled":
+        raise OperatorError(f"pass {report.id} was cancelled; `prerender audit` says by whom")
     if report.state != "finished":
         raise OperatorError(f"pass {report.id} is suspended; it goes on once probe.enabled is true")
     examples = ((each.key, each.outcome, each.reason) for each in report.examples)
@@ -45,6 +47,19 @@ def run(
         table(["For example", "Outcome", "Because"], examples),
         "A dry run: nothing was changed. The log names every URL, as `probed`." if dry_run else "",
     )
+
+
+@probe.command()
+@admin_command
+def cancel(
+    admin: Admin,
+    number: Annotated[
+        int, Argument(metavar="[PASS]", min=0, max=2**31 - 1, help="By default, the running one.")
+    ] = 0,
+) -> None:
+    """End a pass where it is. What it has acted on stays so."""
+    report = admin.call(admin.stub.CancelProbe, pb.CancelProbeRequest(id=number))
+    admin.show(report, f"Cancelled pass {report.id}, after {count(report.probed, 'URL')}.")
 
 
 @probe.command()

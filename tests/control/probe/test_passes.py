@@ -140,6 +140,19 @@ async def test_disabling_the_probe_stops_a_pass_within_a_batch(start_control, sh
     assert (await finished(control))[0].probed == 40
 
 
+async def test_a_cancelled_pass_ends_where_it_is_and_the_next_one_runs(start_control, shop):
+    control = await shop.open(start_control, 12, SMALL_BATCHES)
+    shop.change(11)
+    dry_run = await stall_at(shop, 2, dry_run=True)
+    await control.admin("CancelProbe")
+    shop.released.set()
+    assert (await dry_run).state == "cancelled"
+    assert (await shop.probe()).triggered == 1
+    assert (await control.admin("GetProbeStatus")).passes[1].probed <= 6
+    with pytest.raises(grpc.aio.AioRpcError, match="no pass is running"):
+        await control.admin("CancelProbe")
+
+
 @sqlite_only
 async def test_passes_never_overlap(start_control, shop):
     control = await shop.open(start_control, 12, SMALL_BATCHES)

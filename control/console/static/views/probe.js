@@ -21,6 +21,9 @@ export function probe() {
     action("Sample the canary", () =>
       call("RunCanary").then(() => "The canary has taken its sample."),
     ),
+    action("Cancel the pass", () =>
+      call("CancelProbe").then((pass) => `Pass ${pass.id} is ${pass.state}.`),
+    ),
     action("Dry run", () => start({ dry_run: true })),
     action("Run a pass", () => start({}), "primary"),
   ];

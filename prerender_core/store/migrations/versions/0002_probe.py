@@ -42,6 +42,7 @@ def upgrade() -> None:
         optional("started_at", TIME),
         optional("heartbeat_at", TIME),
         optional("finished_at", TIME),
+        required("cancelled", sa.Boolean, server_default=sa.false()),
         # A ProbePass message with the cursor and the counts up to it.
         required("progress", sa.LargeBinary),
     )
