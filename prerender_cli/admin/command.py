@@ -3,6 +3,7 @@
 import getpass
 import inspect
 import os
+import re
 import socket
 import sys
 from collections.abc import Callable, Iterator
@@ -155,6 +156,9 @@ def _find_control_plane(settings: Settings) -> tuple[Addresses, str]:
 def _explain(error: grpc.RpcError, address: Address) -> str:
     details = error.details() or error.code().name
     match error.code():
+        case grpc.StatusCode.UNAVAILABLE if re.search("TLS|SSL|handshake|peer name", details, re.I):
+            cause = details.rpartition(": ")[2]
+            return f"TLS with the control plane at {address} failed ({cause}); check control.tls"
         case grpc.StatusCode.UNAVAILABLE if "failed to connect" in details or "DNS" in details:
             fix = "start it, or check --control and control.tls"
             return f"no control plane answers at {address}; {fix}"

@@ -131,7 +131,7 @@ function serialise(removed, requestedUrl) {
 
   function one(node) {
     if (node.nodeType === Node.TEXT_NODE) return escapeText(node.data);
-    if (node.nodeType !== Node.ELEMENT_NODE || removed.has(node) || node.matches(LEFT_OUT)) return "";
+    if (node.nodeType !== Node.ELEMENT_NODE || removed.has(node) || matches(node, LEFT_OUT)) return "";
     const name = node.localName;
     if (name === "slot" && node.getRootNode() !== document) return inside(node);
     if (name === "link" && node.sheet && node.href.startsWith("blob:")) {

@@ -17,6 +17,8 @@ const MAIN = "main, article, [role=main]";
 const PICTURES = new Set(["img", "video", "canvas", "iframe", "embed", "object"]);
 const UNSEEN = new Set(["script", "style", "noscript", "template"]);
 
+// A form's fields hide its own methods, and `matches` is a plausible name for one.
+const matches = (element, selector) => Element.prototype.matches.call(element, selector);
 const shadowOf = (element) => shadowRoots.get(element) ?? element.shadowRoot;
 
 /** A node's children as they are displayed: shadow trees in place, and slots filled. */
@@ -51,8 +53,8 @@ function survey(removed) {
     if (node.nodeType !== Node.ELEMENT_NODE || found.words > ENOUGH_WORDS) return;
     if (UNSEEN.has(node.localName) || removed.has(node)) return;
     if (!node.checkVisibility() && getComputedStyle(node).display === "none") return;
-    if (node.matches(MAIN)) [place, found.main] = ["main", true];
-    else if (place !== "main" && node.matches(FURNITURE)) place = "furniture";
+    if (matches(node, MAIN)) [place, found.main] = ["main", true];
+    else if (place !== "main" && matches(node, FURNITURE)) place = "furniture";
     const before = found.words;
     for (const child of displayedChildren(node)) walk(child, place);
     if (place === "furniture") return;

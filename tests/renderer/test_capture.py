@@ -197,3 +197,8 @@ async def test_an_answer_too_large_to_observe_is_owned_up_to(studio):
     studio.origin.serve("/api/all", ["x" * 600_000])
     observed = (await studio.show(app("await get('/api/all'); show('Mug')"))).result.observations
     assert (len(observed.requests), observed.incomplete) == (1, True)
+
+
+async def test_a_form_field_may_be_named_like_a_method(studio):
+    seen = await studio.show(app("show('<form><input name=matches>Matches only</form>')"))
+    assert '<form><input name="matches">Matches only</form>' in seen.html

@@ -79,6 +79,14 @@ async def test_only_clients_with_a_certificate_get_through_tls(start_control, tm
     assert not await gets_through(good | {"client_cert_file": stranger})
     assert not await gets_through(good | {"server_name": "elsewhere.test"})
 
+    distrusting = {
+        "PRERENDER_CONTROL__TLS__CA_FILE": str(saved("other.pem", theirs.cert_pem)),
+        "PRERENDER_TOKEN": TOKEN,
+    }
+    ran = await prerender("status", "--control", str(addresses[0]), cwd=tmp_path, env=distrusting)
+    assert "TLS with the control plane" in ran.complaint
+    assert "certificate" in ran.complaint.lower()
+
 
 @pytest.mark.parametrize("listener", ["CONTROL", "CONSOLE"])
 async def test_a_listener_off_loopback_needs_a_token(tmp_path, listener):
