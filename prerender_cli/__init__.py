@@ -16,3 +16,9 @@ tokens        `token`
 data_folder   one running system to a folder, and where to reach it
 text          text from a site, made safe for a terminal
 """
+
+import os
+
+# gRPC reads these as it is imported.
+os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")  # we only ever fork to exec
+os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # it writes its own lines, not in JSON

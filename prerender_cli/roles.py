@@ -46,8 +46,6 @@ _CLASSES = {
 
 def import_role(role: Role) -> Any:
     """By name, so that no process pays for the libraries of another role."""
-    os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")  # we only ever fork to exec
-    os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # it writes its own lines, not in JSON
     return pkgutil.resolve_name(_CLASSES[role])
 
 

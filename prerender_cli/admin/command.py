@@ -157,7 +157,7 @@ def _explain(error: grpc.RpcError, address: Address) -> str:
     details = error.details() or error.code().name
     match error.code():
         case grpc.StatusCode.UNAVAILABLE if re.search("TLS|SSL|handshake|peer name", details, re.I):
-            cause = details.rpartition(": ")[2]
+            cause = details.removesuffix(": OK").rpartition(": ")[2]
             return f"TLS with the control plane at {address} failed ({cause}); check control.tls"
         case grpc.StatusCode.UNAVAILABLE if "failed to connect" in details or "DNS" in details:
             fix = "start it, or check --control and control.tls"
