@@ -16,7 +16,7 @@ ALLOWANCES = {
     "threads": (0.10, 8),  # libuv starts four in each worker, whenever they are first needed
     "processes": (0, 0),
     "store": (0.10, 0.2),
-    "store's log": (0, 4.2),  # SQLite starts it again at about this size
+    "store's log": (0, 4.2),  # its file stays as large as the biggest burst of writes
     "temporary files": (0, 0),
 }
 # Its tabs come and go, and the renderer replaces it when it is worn.
