@@ -15,7 +15,7 @@ ALLOWANCES = {
     "descriptors": (0.10, 8),
     "threads": (0.10, 8),  # libuv starts four in each worker, whenever they are first needed
     "processes": (0, 0),
-    "store": (0.10, 0.2),
+    "store": (0.10, 0.4),  # traffic figures and admin calls are kept for longer than a run
     "store's log": (0, 4.2),  # its file stays as large as the biggest burst of writes
     "temporary files": (0, 0),
 }
