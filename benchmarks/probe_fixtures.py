@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import sqlite3
 from contextlib import closing
+from functools import cache
 from pathlib import Path
 from typing import Any
 from zlib import crc32
@@ -48,17 +49,15 @@ def price_of(n: int, changed_tenths: int) -> str:
 
 
 def answer_for(n: int, changed_tenths: int = 0) -> bytes:
-    return orjson.dumps(
-        {
-            "id": n % ORIGINALS,
-            "name": f"Product {n % ORIGINALS}",
-            "price": price_of(n, changed_tenths),
-            "currency": "USD",
-            "in_stock": True,
-            "description": "Plain and hard-wearing.",
-            "request_id": next(_request_ids),
-        }
-    )
+    return _template(n % ORIGINALS, changed_tenths) % next(_request_ids)
+
+
+@cache
+def _template(n: int, changed_tenths: int) -> bytes:
+    """Made once, because the origin's work runs in the process that is being timed."""
+    product = {"id": n, "name": f"Product {n}", "price": price_of(n, changed_tenths)}
+    details = {"currency": "USD", "in_stock": True, "description": "Plain and hard-wearing."}
+    return orjson.dumps(product | details | {"request_id": "%d"})
 
 
 def rendered(n: int, *requests: ObservedRequest) -> Any:

@@ -13,7 +13,7 @@ REASON_CHARACTERS = 140
 EVENTS = frozenset({"result", "change_found", "revalidated", "purged", "rolled_back", "unlisted"})
 
 _PREPEND = f"""
-    INSERT INTO histories SELECT id, :line FROM targets WHERE key = :key
+    INSERT INTO histories SELECT id, ? FROM targets WHERE key = ?
     ON CONFLICT (target_id)
     DO UPDATE SET lines = substr(excluded.lines || histories.lines, 1, {KEPT_CHARACTERS})
 """
@@ -22,7 +22,7 @@ _PREPEND = f"""
 def note_events(tx: Transaction) -> None:
     """Add to their URLs' histories the events that a transaction is about to commit."""
     lines = [
-        {"key": fields["key"], "line": _line(tx.now, event, fields)}
+        (_line(tx.now, event, fields), fields["key"])
         for event, fields in tx.events
         if event in EVENTS
     ]

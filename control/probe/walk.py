@@ -138,7 +138,8 @@ class Walk:
             self._count_waiting(-1)
         committed = actor.start(Action(step.subject, finding, report.id, report.reseed))
         committed.add_done_callback(partial(self._on_committed, step, finding))
-        report.most_actions_in_flight = max(report.most_actions_in_flight, actor.in_flight)
+        if actor.in_flight > report.most_actions_in_flight:
+            report.most_actions_in_flight = actor.in_flight
 
     def _on_committed(self, step: _Step, finding: Finding, committed: asyncio.Future[bool]) -> None:
         if error := committed.exception():

@@ -1,5 +1,7 @@
 """How a row is admitted, gated and filed due."""
 
+from typing import Any
+
 from control.schedule.cadence import cadence_for
 from control.schedule.target import NOT_A_PAGE, NOT_ADMITTED, Cause, Target
 from prerender_core.freshness import Standing
@@ -42,11 +44,11 @@ def file_now(target: Target, now: float) -> Target:
 def mark_changed(target: Target, now: float) -> Target:
     """Make every page wrong, until a render granted after this moment."""
     changed_at = now if target.changed_at is None else target.changed_at
-    return _next_generation(target, now)._replace(changed_at=changed_at)
+    return _next_generation(target, now, changed_at=changed_at)
 
 
 def mark_purged(target: Target, now: float) -> Target:
-    return _next_generation(target, now)._replace(purged_at=now, suspicion="")
+    return _next_generation(target, now, purged_at=now, suspicion="")
 
 
 def want(target: Target, until: float, *, unlisted: bool, now: float) -> Target:
@@ -97,5 +99,6 @@ def apply_gate(target: Target, route: Route, now: float, *, defer: bool) -> Targ
     return set_aside(target, Standing.DEFERRED) if defer else admit(target, now)
 
 
-def _next_generation(target: Target, now: float) -> Target:
-    return without_pages(file_now(target, now), now)._replace(generation=target.generation + 1)
+def _next_generation(target: Target, now: float, **marks: Any) -> Target:
+    bare = without_pages(file_now(target, now), now)
+    return bare._replace(generation=target.generation + 1, **marks)
