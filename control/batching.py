@@ -41,8 +41,20 @@ class Batcher[Item, Outcome]:
 
     async def _commit_all(self) -> None:
         while self._waiting:
+            await self._let_it_fill()
             batch, self._waiting = self._waiting[: self._most], self._waiting[self._most :]
             await self._commit(batch)
+
+    async def _let_it_fill(self) -> None:
+        """Wait while each turn of the loop brings more.
+
+        A writer that works beside a busy loop trades the interpreter with it at every row, which
+        costs both of them more than taking turns does.
+        """
+        seen = 0
+        while seen < len(self._waiting) < self._most:
+            seen = len(self._waiting)
+            await asyncio.sleep(0)
 
     async def _commit(self, batch: list[Waiting[Item, Outcome]]) -> None:
         try:

@@ -164,7 +164,8 @@ class Walk:
         ahead = self._ahead
         while ahead and (first := ahead[0].finding):
             self._done.append((ahead.popleft().subject, first))
-        if not ahead or 2 * len(self._done) >= self._batch:
+        # No sooner: threads that read rows side by side trade the interpreter at every row.
+        if not ahead or (self._to_probe.empty() and 2 * len(self._done) >= self._batch):
             self._worth_a_heartbeat.set()
 
     async def _heartbeat(self) -> bool:
