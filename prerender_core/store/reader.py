@@ -1,5 +1,6 @@
 """The proxy's one read. It goes straight to the store, so serving outlives the control plane."""
 
+import asyncio
 import sqlite3
 from pathlib import Path
 from typing import Protocol
@@ -33,9 +34,9 @@ _READ_ORDINARY = """
     SELECT b.gzip, p.{digest}, p.{size}, p.headers, p.modified_at, p.rendered_at, p.fresh_until,
            p.generation, p.verified_at, t.listed
     FROM targets t
-    JOIN pages p ON p.target_id = t.id AND p.device = :device AND p.generation = t.generation
+    JOIN pages p ON p.target_id = t.id AND p.device = ? AND p.generation = t.generation
     JOIN bodies b ON b.digest = p.{digest}
-    WHERE t.key = :key AND t.standing = 'active' AND t.strikes = 0 AND t.purged_at IS NULL
+    WHERE t.key = ? AND t.standing = 'active' AND t.strikes = 0 AND t.purged_at IS NULL
       AND NOT EXISTS (SELECT 1 FROM verdicts WHERE target_id = t.id)
       AND NOT EXISTS (SELECT 1 FROM invalidations)
       AND NOT EXISTS (SELECT 1 FROM holds)
@@ -51,7 +52,7 @@ class PageReader(Protocol):
     """
 
     def read_now(self, key: str, device: str, route: str, markdown: bool = False) -> Reading | None:
-        """The reading, if it can be had without waiting."""
+        """The reading, if it can be had without waiting. Call it on the event loop."""
 
     async def read(
         self, key: str, device: str, route: str, markdown: bool = False, *, timeout: float
@@ -89,22 +90,29 @@ def reading_from(row: Row | None) -> Reading:
 
 
 class SqlitePageReader:
-    """Reads on the event loop: a WAL reader never waits for the writer."""
+    """Reads on the event loop: a WAL reader never waits for the writer.
+
+    The reads of one turn of the loop share a snapshot, and so pay for its locks once.
+    """
 
     def __init__(self, file: Path) -> None:
         self._uri = f"{file.absolute().as_uri()}?mode=ro"
-        self._db: sqlite3.Connection | None = None
+        self._cursor: sqlite3.Cursor | None = None
+        self._has_snapshot = False
 
     def read_now(self, key: str, device: str, route: str, markdown: bool = False) -> Reading:
         try:
-            if self._db is None:
-                self._db = sqlite3.connect(self._uri, uri=True, timeout=0.02, autocommit=True)
-            asked = {"key": key, "device": device, "route": route}
+            cursor = self._cursor or self._connect()
+            if not self._has_snapshot:
+                asyncio.get_running_loop().call_soon(self._end_snapshot)
+                cursor.execute("BEGIN")
+                self._has_snapshot = True
             ordinary = _ORDINARY_MARKDOWN if markdown else _ORDINARY_PAGE
-            for row in self._db.execute(ordinary, asked).fetchall():
-                page, listed = Page._make(row[:-1]), bool(row[-1])
-                return Reading(Standing.ACTIVE, listed, page.generation, page=page)
-            [row] = self._db.execute(READ_MARKDOWN if markdown else READ_PAGE, asked).fetchall()
+            for row in cursor.execute(ordinary, (device, key)).fetchall():
+                page = Page._make(row[:-1])
+                return Reading(Standing.ACTIVE, row[-1] == 1, page.generation, page=page)
+            asked = {"key": key, "device": device, "route": route}
+            [row] = cursor.execute(READ_MARKDOWN if markdown else READ_PAGE, asked).fetchall()
         except sqlite3.Error as error:
             self._disconnect()
             raise StoreError(str(error)) from error
@@ -113,12 +121,25 @@ class SqlitePageReader:
     async def read(
         self, key: str, device: str, route: str, markdown: bool = False, *, timeout: float
     ) -> Reading:
+        self._end_snapshot()  # whoever waited for a render must see it
         return self.read_now(key, device, route, markdown)
 
     async def close(self) -> None:
         self._disconnect()
 
+    def _connect(self) -> sqlite3.Cursor:
+        self._cursor = sqlite3.connect(self._uri, uri=True, timeout=0.02, autocommit=True).cursor()
+        return self._cursor
+
+    def _end_snapshot(self) -> None:
+        if self._cursor and self._has_snapshot:
+            self._has_snapshot = False
+            try:
+                self._cursor.execute("ROLLBACK")
+            except sqlite3.Error:
+                self._disconnect()
+
     def _disconnect(self) -> None:
-        if self._db is not None:
-            self._db.close()
-            self._db = None
+        if self._cursor:
+            self._cursor.connection.close()
+        self._cursor, self._has_snapshot = None, False

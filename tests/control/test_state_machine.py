@@ -1,10 +1,11 @@
 """Random histories of the whole schedule, checked against a model of what crawlers may be told."""
 
 import gzip
+import asyncio
 import shutil
 import tempfile
 from collections import Counter
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -64,6 +65,7 @@ class Schedule(RuleBasedStateMachine):
         self.db = connect(self.settings)
         self.db.run("PRAGMA synchronous = OFF")
         self.reader = SqlitePageReader(sqlite_file(self.settings))
+        self.loop = asyncio.new_event_loop()
         self.recorder = Recorder(SimpleNamespace(full=False, tight=False))
         self.now = START
         sitemap = self.do(catalogue.follow, f"{SITE}/sitemap.xml", from_settings=False)
@@ -86,7 +88,8 @@ class Schedule(RuleBasedStateMachine):
 
     def stored(self, key):
         route = self.settings.served.locate(key).route.name
-        return {device: self.reader.read_now(key, device, route) for device in DEVICES}
+        read = partial(self.reader.read, key, route=route, timeout=1)
+        return {device: self.loop.run_until_complete(read(device)) for device in DEVICES}
 
     def served(self, key):
         """The versions that crawlers would be given."""
@@ -225,6 +228,8 @@ class Schedule(RuleBasedStateMachine):
             claimed = self.do(claims.claim, claims.Room(len(KEYS))).grants
             assert {grant.key for grant in claimed} == {row.key for row in self.rows()}
         finally:
+            self.loop.run_until_complete(self.reader.close())
+            self.loop.close()
             self.db.close()
             shutil.rmtree(self.settings.data)
 

@@ -1,3 +1,4 @@
+import asyncio
 from contextlib import closing
 
 from prerender_core.store.connection import connect
@@ -28,7 +29,7 @@ async def test_the_short_statement_reads_what_the_full_one_does(start_control):
             db.run(change)
             for markdown, statement in enumerate((READ_PAGE, READ_MARKDOWN)):
                 in_full = reading_from(db.row(statement, **asked))
-                assert reader.read_now(**asked, markdown=bool(markdown)) == in_full, change
+                assert await reader.read(**asked, markdown=markdown, timeout=1) == in_full, change
             seen.add(reader.read_now(**asked))
             db.run(
                 """UPDATE targets SET listed = FALSE, generation = 0, strikes = 0,
@@ -38,3 +39,14 @@ async def test_the_short_statement_reads_what_the_full_one_does(start_control):
                 db.run(f"DELETE FROM {table}")
     await reader.close()
     assert len(seen) == len(UNUSUAL)
+
+
+async def test_a_snapshot_lasts_for_one_turn_of_the_loop(control):
+    await control.render("/a", page("first"))
+    reader, asked = open_page_reader(control.settings.current), (f"{SITE}/a", "desktop", "default")
+    assert reader.read_now(*asked).generation == 0
+    with closing(connect(control.settings.current)) as db:
+        db.run("UPDATE targets SET generation = 1")
+    await asyncio.sleep(0)
+    assert reader.read_now(*asked).generation == 1
+    await reader.close()
