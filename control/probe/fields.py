@@ -33,6 +33,7 @@ _ASPECT_BITS = 0b11
 _ID = re.compile(r"[\da-fA-F-]*\d{3}[\da-fA-F-]*")
 _SUBSCRIPT = re.compile(r"\[(?:\d+|\*)\]")
 _ATTRIBUTES = {"a": "href", "img": "src", "meta": "content", "link": "href"}
+_NESTED = frozenset({dict, list})
 _UNSEEN = ("style", "noscript", "template")
 
 
@@ -136,7 +137,11 @@ def _flatten(value: Any, name: str, fields: Fields) -> None:
     waiting = [(name, value)]
     for name, value in waiting:  # it grows, so that depth needs no recursion
         if type(value) is dict:
-            waiting += [(_child_name(name, key), item) for key, item in value.items()]
+            for key, item in value.items():
+                if type(item) in _NESTED:
+                    waiting.append((_child_name(name, key), item))
+                else:
+                    fields[_child_name(name, key) or WHOLE].append(item)
         elif type(value) is list:
             waiting += [(f"{name}[]", item) for item in value]
         else:

@@ -1,7 +1,7 @@
 """Random histories of the whole schedule, checked against a model of what crawlers may be told."""
 
-import gzip
 import asyncio
+import gzip
 import shutil
 import tempfile
 from collections import Counter
