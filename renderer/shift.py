@@ -103,9 +103,7 @@ class Shift:
             self._outbox.put_result(Result(token=job.token, devices=devices))
         except (BrowserLostError, OperatorError) as error:
             log.warning("job_released", key=job.url, reason=str(error))
-            if isinstance(
-                error, OperatorError
-            ):  # no browser starts, so the next job would fail too
+            if isinstance(error, OperatorError):  # no browser starts, so the next would fail too
                 self._pause(FAULT_PAUSE_SECONDS)
             self._send(RendererMessage(release=Release(tokens=[job.token])))
         finally:
