@@ -62,9 +62,12 @@ class ProxyWorker:
             master = new_master()
             master.options.update(keep_host_header=True)
             theirs = [load_script(path) for path in settings.proxy.addons]
-            hooks = hooks_of(theirs)
+            hooks = set(hooks_of(theirs))
             lane = ExpressLane(policy, hooks)
-            await stack.enter_async_context(running(master, [*chain(policy, theirs, hooks), lane]))
+            addons = [*chain(policy, theirs, hooks), lane]
+            await stack.enter_async_context(running(master, addons))
+            # A script may have added further addons as it loaded.
+            hooks |= hooks_of(addon for addon in master.addons.chain if addon not in addons)
 
             mode = ReverseMode.parse(f"reverse:{settings.served.all[0].origin}")
             driver = partial(Driver, master=master, mode=mode, operator_hooks=hooks)

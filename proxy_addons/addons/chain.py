@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 
 from proxy_addons.addons.cache import Cache
 from proxy_addons.addons.gate import Gate
@@ -8,7 +8,7 @@ from proxy_addons.addons.streaming import Streaming
 from proxy_addons.policy.policy import Policy
 
 
-def chain(policy: Policy, theirs: Sequence[object], their_hooks: frozenset[str]) -> list[object]:
+def chain(policy: Policy, theirs: Sequence[object], their_hooks: Set[str]) -> list[object]:
     """The operator's addons see requests that passed the gate, and responses as we send them."""
     return [
         Gate(policy),

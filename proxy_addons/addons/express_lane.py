@@ -1,3 +1,5 @@
+from collections.abc import Set
+
 from mitmproxy.proxy.layer import NextLayer
 
 from proxy_addons.internals.front import install_front
@@ -16,14 +18,15 @@ class ExpressLane:
 
     name = "prerender.express_lane"
 
-    def __init__(self, policy: Policy, operator_hooks: frozenset[str]) -> None:
+    def __init__(self, policy: Policy, operator_hooks: Set[str]) -> None:
         self._policy = policy
-        self._stands_aside = not HTTP_HOOKS.isdisjoint(operator_hooks)
+        self._operator_hooks = operator_hooks
         self._reader = RequestReader()
 
     @property
     def is_open(self) -> bool:
-        return self._policy.settings.current.proxy.express_lane and not self._stands_aside
+        is_wanted = self._policy.settings.current.proxy.express_lane
+        return is_wanted and HTTP_HOOKS.isdisjoint(self._operator_hooks)
 
     def next_layer(self, choice: NextLayer) -> None:
         install_front(choice, self._policy, self._reader if self.is_open else None)

@@ -1,3 +1,5 @@
+from collections.abc import Set
+
 from mitmproxy import ctx, http, tcp
 
 from proxy_addons.addons.flows import EXCHANGES
@@ -14,7 +16,7 @@ class Streaming:
 
     name = "prerender.streaming"
 
-    def __init__(self, hooks: frozenset[str]) -> None:
+    def __init__(self, hooks: Set[str]) -> None:
         self._hooks = hooks
 
     def running(self) -> None:

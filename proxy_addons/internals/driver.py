@@ -8,7 +8,7 @@ import asyncio
 import logging
 import time
 from collections import deque
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Set
 from typing import Any, ClassVar
 
 import structlog
@@ -66,7 +66,7 @@ class Driver(ClientSocket):
     _hooks: ClassVar[set[asyncio.Task[None]]] = set()
 
     def __init__(
-        self, listener: Listener, master: Master, mode: ReverseMode, operator_hooks: frozenset[str]
+        self, listener: Listener, master: Master, mode: ReverseMode, operator_hooks: Set[str]
     ) -> None:
         super().__init__(listener)
         self.conduits: dict[Connection, _Conduit] = {}

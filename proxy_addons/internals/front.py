@@ -65,7 +65,7 @@ class Front(Layer):
     _is_handed_over = False
     _buffer = b""
     _searched = 0
-    _is_timing_head = False
+    _head_deadline = 0.0
 
     def __init__(self, context: SocketContext, policy: Policy, lane: Express | None) -> None:
         super().__init__(context)
@@ -129,7 +129,7 @@ class Front(Layer):
                 self._refuse(Refusal(414, "url_too_long") if is_url else Refusal(431, "head"))
             return None
         end = found.end()
-        self._buffer, self._searched, self._is_timing_head = buffer[end:], 0, False
+        self._buffer, self._searched = buffer[end:], 0
         self._socket.deadline = NEVER
         return buffer[:end]
 
@@ -148,10 +148,9 @@ class Front(Layer):
 
     def _time_head(self) -> None:
         """Once for each head, so that dripping it gains nothing."""
-        if not self._is_timing_head or self._socket.deadline == NEVER:
-            self._is_timing_head = True
+        if self._socket.deadline != self._head_deadline:
             timeout = self._policy.settings.current.proxy.timeouts.request_head
-            self._socket.deadline = monotonic() + timeout
+            self._socket.deadline = self._head_deadline = monotonic() + timeout
 
     def _hand_over(self, head: bytes) -> CommandGenerator[None]:
         if self._http is None:

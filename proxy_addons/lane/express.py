@@ -26,12 +26,11 @@ class Express:
         self.client = client
         self._policy = policy
         self._reader = reader
-        self._max_head = policy.settings.current.proxy.limits.head
         self.responses = ResponseReader()
 
     def take_alone(self, data: bytes) -> bool:
         """Most reads are exactly one request, and need no buffering and no events."""
-        if self.exchange or len(data) > self._max_head or not self.take(data):
+        if self.exchange or len(data) > self._policy.max_head or not self.take(data):
             return False
         if self.exchange:
             self.client.deadline = NEVER

@@ -94,7 +94,7 @@ class ClientSocket(asyncio.Protocol, ABC):
     def tick(self, now: float) -> None:
         if self.is_full or self.is_closing:
             self._check_progress(now)
-        if now >= self._gives_up_at and not self.transport.get_write_buffer_size():
+        if now >= self._gives_up_at and self._has_sent_all():
             self._stop()
             self.transport.close()
         elif now >= self.deadline and not self.is_closing:
@@ -117,6 +117,7 @@ class ClientSocket(asyncio.Protocol, ABC):
             self.received(data)
 
     def eof_received(self) -> bool:
+        self.listener.outbox.flush(self.transport)  # with TLS, this is the last chance
         if self.is_closing or self.tls:
             return False
         self.has_hung_up = True
@@ -147,6 +148,10 @@ class ClientSocket(asyncio.Protocol, ABC):
             self.closed()
             for call in list(self.calls):
                 call.abort()
+
+    def _has_sent_all(self) -> bool:
+        self.listener.outbox.flush(self.transport)
+        return not self.transport.get_write_buffer_size()
 
     def _check_progress(self, now: float) -> None:
         unsent = self.transport.get_write_buffer_size()

@@ -141,6 +141,7 @@ class Policy:
 
     def _follow(self, settings: Settings) -> None:
         self.classifier = Classifier(settings.crawlers)
+        self.max_head = settings.proxy.limits.head
         self._max_url = settings.proxy.limits.url
         self._verifies = settings.crawlers.verify
         self.key_file = settings.indexnow.key_file

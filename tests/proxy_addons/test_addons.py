@@ -78,6 +78,20 @@ async def test_an_addon_without_http_hooks_leaves_the_lane_open(start, script, l
     assert "express_lane_off" not in [line["event"] for line in lines]
 
 
+async def test_an_addon_that_a_script_adds_as_it_loads_sees_requests(start, script):
+    mine = script("""
+        from mitmproxy import ctx, http
+
+        class Wall:
+            def request(self, flow):
+                flow.response = http.Response.make(403)
+
+        def load(loader):
+            ctx.master.addons.add(Wall())
+    """)
+    assert (await (await start(proxy=mine)).ask("/")).status == 403
+
+
 async def test_a_broken_addon_is_one_clear_error(start, script):
     with pytest.raises(OperatorError, match=r"mine\.py: SyntaxError"):
         await start(proxy=script("def request(:"))

@@ -84,6 +84,22 @@ async def test_dripping_a_request_does_not_extend_its_time(alone, opening, lines
     assert [line["status"] for line in logged(lines)] == [408]
 
 
+async def test_a_later_head_is_timed_like_the_first(alone):
+    wire = await (await alone(proxy={"timeouts": {"request_head": "300ms"}})).connect()
+    for _ in range(2):
+        await wire.ask("/")
+    wire.send(b"GET / HT")
+    assert (await asyncio.wait_for(wire.reply(), 30)).status == 408  # and not after keep_alive
+
+
+async def test_a_lowered_limit_applies_to_an_open_connection(alone):
+    proxy = await alone()
+    wire = await proxy.connect()
+    await wire.ask("/")
+    proxy.change_settings(proxy={"limits": {"head": 2048, "url": 1024}})
+    assert (await wire.ask("/", cookie="a" * 5000)).status == 431
+
+
 async def test_an_idle_connection_is_closed_without_a_word(alone):
     wire = await (await alone(proxy={"timeouts": {"keep_alive": "100ms"}})).connect()
     await wire.ask("/")

@@ -1,6 +1,7 @@
 """TLS on both sides, and HTTP/2."""
 
 import ssl
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from ipaddress import ip_address
 
@@ -14,7 +15,8 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from prerender_core.errors import OperatorError
 from tests.kit.origin import ScriptedOrigin
-from tests.kit.proxy import HOST, stalls
+from tests.kit.proxy import GOOGLEBOT, HOST, Proxy, request, stalls
+from tests.kit.renderer import page
 from tests.kit.waiting import eventually
 
 
@@ -168,3 +170,29 @@ async def test_a_client_that_only_resets_streams_is_sent_away(start_http2):
         client.h2.reset_stream(client.start("/"))
     goaway = await client.until(h2.events.ConnectionTerminated)
     assert goaway.error_code == h2.errors.ErrorCodes.ENHANCE_YOUR_CALM
+
+
+async def test_a_request_that_comes_with_the_clients_goodbye_is_answered(clock, plane, pem):
+    await plane.render("/kettle", page())
+    async with Proxy(clock, plane.tree, proxy={"tls": {"certificate": pem}}) as proxy:
+        wire, received, to_send = await proxy.connect(), ssl.MemoryBIO(), ssl.MemoryBIO()
+        tls = trusting(pem).wrap_bio(received, to_send, server_hostname="127.0.0.1")
+
+        async def exchange(step):
+            while True:
+                with suppress(ssl.SSLWantReadError):
+                    return step()
+                wire.send(to_send.read())
+                received.write(await wire.reader.read(1 << 16))
+
+        await exchange(tls.do_handshake)
+        tls.write(request("/kettle", agent=GOOGLEBOT))
+        assert (await exchange(tls.read)).startswith(b"HTTP/1.1 200")
+        while tls.pending():
+            tls.read()
+        tls.write(request("/kettle", agent=GOOGLEBOT))
+        with suppress(ssl.SSLWantReadError):
+            tls.unwrap()
+        wire.send(to_send.read())
+        received.write(await wire.rest())
+        assert tls.read().startswith(b"HTTP/1.1 200")
