@@ -100,6 +100,10 @@ class Bench:
 
     def scale(self) -> None:
         stores = ((self.ours, URLS), (self.proxy("more_pages"), URLS * 10))
+        for store in ("pages", "more_pages"):  # both in the system's cache, as when they are busy
+            with (self.folder / store / "store.sqlite").open("rb") as file:
+                while file.read(1 << 20):
+                    pass
         for server, urls in stores:
             self.warm(server, CRAWLER, 2 * URLS, urls)
         runs = [[median(rig.paced(*store, 2)) for store in stores] for _ in range(self.runs)]
@@ -146,6 +150,7 @@ def main() -> None:
         if "scale" in parts:
             rig.fill_store(folder / "more_pages", URLS * 10)
         rig.write_site(folder, sitemap_urls=1_000_000)
+        os.sync()  # or writing those files back would take CPU from the first runs
         bench = Bench(folder, stack, arguments.runs, arguments.seconds)
         for part in parts:
             getattr(bench, part)()

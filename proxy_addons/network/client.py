@@ -58,7 +58,7 @@ class ClientSocket(asyncio.Protocol, ABC):
 
     def rest(self) -> None:
         """Wait for the next request."""
-        self.deadline = monotonic() + self.listener.settings.current.proxy.timeouts.keep_alive
+        self.deadline = monotonic() + self.listener.keep_alive
 
     def write(self, data: bytes) -> None:
         if not self.is_closing:

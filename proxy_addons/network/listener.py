@@ -10,6 +10,7 @@ from typing import Self
 import structlog
 
 from prerender_core.listening import BACKLOG
+from prerender_core.settings.schema import Settings
 from proxy_addons.network import wire
 from proxy_addons.network.certificate import Certificate
 from proxy_addons.network.client import ClientSocket
@@ -40,6 +41,8 @@ class Listener:
         self.origins = OriginPool(policy.settings)
         self.outbox = Outbox()
         self.is_draining = False
+        self._follow(policy.settings.current)
+        policy.settings.on_change(self._follow)
         self._policy = policy
         self._port = port
         self._protocol = protocol
@@ -101,6 +104,9 @@ class Listener:
             self._by_peer[client.peer] -= 1
             if not self._by_peer[client.peer]:
                 del self._by_peer[client.peer]
+
+    def _follow(self, settings: Settings) -> None:
+        self.keep_alive = settings.proxy.timeouts.keep_alive  # read after every request
 
     async def _keep_time(self) -> None:
         refreshed_at = monotonic()

@@ -31,6 +31,7 @@ class Hits:
         self._crawler = crawler
         self._sites = settings.served
         self._serve = settings.serve
+        self._is_always_on = settings.serve.mode == "on" and not settings.serve.rollout
         self._device = settings.devices.serving(crawler.device)
         self._markdown = prefers_markdown(request) and settings.serve.markdown
         self._gzip = answers.accepts_gzip(request)
@@ -41,7 +42,8 @@ class Hits:
         try:
             location = self._sites.locate_target(self._site, request.target.decode())
             key, route = location.key, location.route.name
-            if not location.is_page or serve.mode_for(route, crawler.name, key) != "on":
+            is_on = self._is_always_on or serve.mode_for(route, crawler.name, key) == "on"
+            if not (is_on and location.is_page):
                 return None
             reading = policy.pages.read_now(key, self._device, route, self._markdown)
             if reading is None or (page := reading.page) is None:

@@ -1,6 +1,7 @@
 """Lends tabs, and replaces the browser when it is worn, idle or lost."""
 
 import asyncio
+import gc
 import time
 from collections.abc import AsyncIterator, Coroutine
 from contextlib import asynccontextmanager
@@ -50,6 +51,7 @@ class TabPool:
         self._current: _Generation | None = None
         self._starting = asyncio.Lock()
         self._last_used = time.monotonic()
+        self._has_garbage = False
         self._chores: set[asyncio.Task[Any]] = set()
 
     async def __aenter__(self) -> Self:
@@ -160,13 +162,23 @@ class TabPool:
         if generation is not self._current and not generation.lent:
             for gateway in generation.gateways:
                 gateway.close()
-            self._chore(generation.chromium.close())
+            self._chore(self._close(generation.chromium))
+
+    async def _close(self, chromium: Chromium) -> None:
+        await chromium.close()
+        self._has_garbage = True
 
     async def _watch(self) -> None:
         while True:
             settings = self._settings.current
             await asyncio.sleep(min(CHECK_SECONDS, settings.renderer.close_idle_after))
-            if (generation := self._current) is None:
+            generation = self._current
+            if self._has_garbage:
+                # Playwright's objects for a closed browser are old and cyclic, and Python would
+                # let those of many browsers pile up before it looked.
+                self._has_garbage = False
+                gc.collect()
+            if generation is None:
                 continue
             idle_for = 0 if generation.lent else time.monotonic() - self._last_used
             if idle_for >= settings.renderer.close_idle_after:

@@ -1,7 +1,9 @@
 """The browser's life: recycled, closed when idle, killed when frozen, and never left behind."""
 
 import asyncio
+import gc
 import sys
+import weakref
 from contextlib import asynccontextmanager
 from subprocess import PIPE
 
@@ -48,6 +50,24 @@ async def test_a_browser_frozen_just_before_it_is_recycled_is_killed(origin):
         frozen = freeze()
         assert (await studio.render()).text == "Mug"
         await all_gone(frozen)
+
+
+async def test_what_playwright_kept_of_a_closed_browser_is_freed(origin, monkeypatch):
+    browsers, launch = weakref.WeakSet(), chromium.launch
+
+    async def noting(*arguments, **options):
+        browsers.add(browser := await launch(*arguments, **options))
+        return browser
+
+    monkeypatch.setattr(chromium, "launch", noting)
+    monkeypatch.setattr(pool, "CHECK_SECONDS", 0.05)
+    gc.disable()  # in a renderer, it hardly ever looks at the oldest objects
+    try:
+        async with studio_with(origin, recycle_after=1) as studio:
+            await studio.render()
+            await eventually(lambda: not browsers)
+    finally:
+        gc.enable()
 
 
 async def test_a_browser_that_freezes_under_a_render_is_not_the_pages_fault(origin, monkeypatch):
