@@ -23,8 +23,10 @@ class RequestReader:
         """None unless this is one whole, well-formed HTTP/1.1 GET or HEAD with no body."""
         line, _, block = head.partition(b" HTTP/1.1\r\n")
         method, _, target = line.partition(b" ")
-        sender = self._senders.get((block, peer, secure))
-        if method not in _METHODS or not (sender or (sender := self._meet(block, peer, secure))):
+        if method not in _METHODS:
+            return None
+        sender = self._senders.get((block, peer, secure)) or self._meet(block, peer, secure)
+        if sender is None:
             return None
         # The policy judges the target, and whatever it refuses goes to mitmproxy.
         return Request(_METHODS[method], target, "HTTP/1.1", sender)
