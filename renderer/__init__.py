@@ -1,7 +1,7 @@
 """The renderer: takes jobs from the control plane, and reports what a browser saw.
 
 worker        the role: connects to the control plane, reconnects and drains
-shift         the jobs of one stream: slots, leases, results and backing off
+job_stream    the jobs of one stream: slots, leases, results and backing off
 capacity      how many jobs to take, and when to take none
 engine        one URL on one device, within a deadline, whatever the browser does
 visit         one page, from navigation to capture

@@ -14,8 +14,8 @@ from prerender_core.rpc import bearer, open_channel
 from prerender_core.settings.live import LiveSettings
 from protos.render_pb2_grpc import RenderStub
 from renderer.engine import OVERTIME_SECONDS, Engine
+from renderer.job_stream import JobStream
 from renderer.screenshots import Photographer
-from renderer.shift import Shift
 
 log = structlog.get_logger()
 
@@ -29,9 +29,9 @@ class RendererWorker:
         self._token = token
         self._name = f"{socket.gethostname()}-{os.getpid()}"
         self._engine = Engine(settings)
-        self._shift: Shift | None = None
+        self._jobs: JobStream | None = None
         self._connected = asyncio.Event()
-        settings.on_change(lambda _: self._shift.offer() if self._shift else None)
+        settings.on_change(lambda _: self._jobs.offer() if self._jobs else None)
 
     async def __aenter__(self) -> Self:
         await self._engine.__aenter__()
@@ -41,8 +41,8 @@ class RendererWorker:
 
     async def __aexit__(self, *_: object) -> None:
         try:
-            if self._shift:
-                await self._shift.drain(self._settings.current.renderer.timeout + OVERTIME_SECONDS)
+            if self._jobs:
+                await self._jobs.drain(self._settings.current.renderer.timeout + OVERTIME_SECONDS)
         finally:
             self._photographing.cancel()
             await asyncio.wait([self._photographing])
@@ -61,15 +61,15 @@ class RendererWorker:
             target = self._settings.current.control.target
             async with open_channel(target, self._settings.current.control.tls) as channel:
                 stream = RenderStub(channel).Work(metadata=bearer(self._token))
-                shift = self._shift = Shift(self._name, self._settings, self._engine, stream)
+                jobs = self._jobs = JobStream(self._name, self._settings, self._engine, stream)
                 try:
-                    await shift.run(on_welcome=self._connected.set)
+                    await jobs.run(on_welcome=self._connected.set)
                     complaint = "the control plane closed the stream"
                 except grpc.aio.AioRpcError as error:
                     complaint = _explain(error)
                 finally:
-                    self._shift = None
-            if shift.is_draining:
+                    self._jobs = None
+            if jobs.is_draining:
                 return
             if self._connected.is_set():
                 self._connected.clear()

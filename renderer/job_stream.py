@@ -1,4 +1,7 @@
-"""The jobs of one stream. When it ends they are back in the schedule, so they are dropped here."""
+"""The jobs of one stream to the control plane.
+
+When the stream ends, its jobs are back in the schedule, so they are dropped here.
+"""
 
 import asyncio
 import time
@@ -37,7 +40,9 @@ GOODBYE_SECONDS = 2.0
 type Stream = grpc.aio.StreamStreamCall[RendererMessage, ControlMessage]
 
 
-class Shift:
+class JobStream:
+    """Takes jobs from the control plane, renews their leases, and sends back their results."""
+
     def __init__(self, name: str, settings: LiveSettings, engine: Engine, stream: Stream) -> None:
         self.is_draining = False
         self._settings = settings
