@@ -24,3 +24,10 @@ def span(seconds: float) -> str:
 def no_such(kind: str, name: str, known: Collection[str]) -> str:
     [nearest] = get_close_matches(name, known, n=1, cutoff=0)
     return f"there is no {kind} {name!r}; did you mean {nearest}?"
+
+
+def one_line(text: str, most: int = 500) -> str:
+    """Make a page's own words fit for a header, a log line and any database."""
+    if text.isprintable():
+        return text[:most].strip()
+    return "".join(c if c.isprintable() else " " for c in text[:most]).strip()

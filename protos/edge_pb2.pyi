@@ -181,6 +181,26 @@ Global___AwaitRenderResponse: _TypeAlias = AwaitRenderResponse  # noqa: Y015
 class NodeReport(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class FailingJobsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     NAME_FIELD_NUMBER: _builtins.int
     ROLE_FIELD_NUMBER: _builtins.int
     HOST_FIELD_NUMBER: _builtins.int
@@ -190,6 +210,7 @@ class NodeReport(_message.Message):
     SAMPLES_FIELD_NUMBER: _builtins.int
     SETTINGS_REFUSED_FIELD_NUMBER: _builtins.int
     AWAITING_RESTART_FIELD_NUMBER: _builtins.int
+    FAILING_JOBS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """Unique among running processes."""
     role: _builtins.str
@@ -209,6 +230,10 @@ class NodeReport(_message.Message):
     def awaiting_restart(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Settings that its file has changed, and that only a restart applies."""
 
+    @_builtins.property
+    def failing_jobs(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """Its background jobs that have lately raised an error, each with that error."""
+
     def __init__(
         self,
         *,
@@ -221,10 +246,11 @@ class NodeReport(_message.Message):
         samples: _abc.Iterable[Global___Sample] | None = ...,
         settings_refused: _builtins.str = ...,
         awaiting_restart: _abc.Iterable[_builtins.str] | None = ...,
+        failing_jobs: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["awaiting_restart", b"awaiting_restart", "host", b"host", "interval_seconds", b"interval_seconds", "leaving", b"leaving", "name", b"name", "role", b"role", "samples", b"samples", "settings_refused", b"settings_refused", "started_at", b"started_at"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["awaiting_restart", b"awaiting_restart", "failing_jobs", b"failing_jobs", "host", b"host", "interval_seconds", b"interval_seconds", "leaving", b"leaving", "name", b"name", "role", b"role", "samples", b"samples", "settings_refused", b"settings_refused", "started_at", b"started_at"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

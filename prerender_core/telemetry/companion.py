@@ -4,9 +4,10 @@ import asyncio
 import os
 import socket
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from typing import Any, Self
+from functools import partial
+from typing import Self
 
 import psutil
 import structlog
@@ -16,6 +17,8 @@ from prerender_core.loop_lag import LoopLagMonitor, Window, log_window
 from prerender_core.settings.live import LiveSettings
 from prerender_core.settings.values import Address
 from prerender_core.store.connection import StoreError
+from prerender_core.tasks import Tasks, failing_jobs
+from prerender_core.tasks import in_background as in_background
 from prerender_core.telemetry import catalogue
 from prerender_core.telemetry.meters import Meters
 from protos.edge_pb2 import NodeReport
@@ -25,16 +28,6 @@ log = structlog.get_logger()
 
 def node_name(role: str) -> str:
     return f"{role}-{socket.gethostname()}-{os.getpid()}"
-
-
-@asynccontextmanager
-async def in_background(work: Coroutine[Any, Any, None]) -> AsyncIterator[None]:
-    task = asyncio.create_task(work)
-    try:
-        yield
-    finally:
-        task.cancel()
-        await asyncio.wait([task])
 
 
 class Companion:
@@ -64,10 +57,11 @@ class Companion:
         await self._settings.reload()  # a replacement is started with the first process's settings
         self._stack = stack = AsyncExitStack()
         await stack.enter_async_context(LoopLagMonitor(self._settings, self._note_lag))
-        await stack.enter_async_context(in_background(self._settings.follow_file()))
+        tasks = await stack.enter_async_context(Tasks())
+        tasks.keep_running("settings_file", self._settings.follow_file)
         if listen := self._settings.current.monitoring.listen:
             address = Address(listen.host, listen.port and listen.port + self._place)
-            await stack.enter_async_context(in_background(self._serve_endpoints(address)))
+            tasks.keep_running("monitoring", partial(self._serve_endpoints, address))
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -78,10 +72,9 @@ class Companion:
         await self._beat()
         self._off_duty = ""
         try:
-            async with (
-                in_background(self._every("heartbeat", self._beat)),
-                in_background(self._every("health_line", self._log_alive)),
-            ):
+            async with Tasks() as tasks:
+                for period, step in (("heartbeat", self._beat), ("health_line", self._log_alive)):
+                    tasks.keep_running(period, partial(self._every, period, step))
                 yield
         finally:
             self._off_duty = "draining"
@@ -127,6 +120,7 @@ class Companion:
             samples=meters.samples(),
             settings_refused=settings.refused,
             awaiting_restart=settings.awaiting_restart,
+            failing_jobs=failing_jobs(),
         )
 
     def _note_lag(self, window: Window) -> None:
