@@ -1,0 +1,35 @@
+-- negative.sqlite as release 0.1.0 wrote it. Never edit this file.
+BEGIN TRANSACTION;
+CREATE TABLE bodies (digest TEXT PRIMARY KEY, reclaim_at REAL, gzip BLOB);
+INSERT INTO "bodies" VALUES('4c7e0ff1d5686d310dd51f45cd9391ce',1800081207.0805035,X'1F8B08000000000000FFB3C930B4F3CB2F5148CB2FCD4BB1D107F200430A20CF12000000');
+INSERT INTO "bodies" VALUES('32d528b3a7bf1eeaf67ce0a04c9ff05b',1800060827.0654976,X'1F8B08000000000000FFB3C930B40BC8292D5648CD53284BCD2B49D5514839BCB2383FE7F04A1B7DA01C00B6E6233C20000000');
+INSERT INTO "bodies" VALUES('44f22bb4aa90f5b051425673584c5935',1800085817.0400896,X'1F8B08000000000000FFB3C930B4F3CB2F51C8CF5348492DCE2EC92F28B6D1078A01004BE4EEB218000000');
+CREATE TABLE entries (
+        url TEXT REFERENCES urls ON DELETE CASCADE, audience TEXT,
+        status INTEGER, headers TEXT, digest TEXT, size INTEGER, confirmed_at REAL,
+        PRIMARY KEY (url, audience)
+    ) WITHOUT ROWID;
+INSERT INTO "entries" VALUES('93d1ce9c1937680bd0a5069c892e438b','*',404,'Content-Type: text/html; charset=utf-8','4c7e0ff1d5686d310dd51f45cd9391ce',18,1800000000.0);
+INSERT INTO "entries" VALUES('c343c71aaebf9f27b483db34606902c5','desktop',404,'Content-Type: text/html; charset=utf-8','44f22bb4aa90f5b051425673584c5935',24,1800000000.0);
+INSERT INTO "entries" VALUES('dd80e9aab4ba1c68b927919c513e5541','*',410,'X-Robots-Tag: noindex
+Content-Type: text/html; charset=utf-8','32d528b3a7bf1eeaf67ce0a04c9ff05b',32,1800000000.0);
+CREATE TABLE totals(urls,bytes);
+INSERT INTO "totals" VALUES(3,130);
+CREATE TABLE urls (
+        url TEXT PRIMARY KEY, lease TEXT NOT NULL, reclaim_at REAL NOT NULL,
+        filled INTEGER NOT NULL DEFAULT 0, claimed_until REAL NOT NULL DEFAULT 0
+    ) WITHOUT ROWID;
+INSERT INTO "urls" VALUES('93d1ce9c1937680bd0a5069c892e438b','bd9ee134bc1b2cf9',1800081207.0805035,1,0.0);
+INSERT INTO "urls" VALUES('c343c71aaebf9f27b483db34606902c5','b158b701f7b65309',1800085817.0400896,1,0.0);
+INSERT INTO "urls" VALUES('dd80e9aab4ba1c68b927919c513e5541','cd0c3a8c523f969f',1800060827.0654976,1,0.0);
+CREATE INDEX urls_by_reclaim ON urls (filled, reclaim_at);
+CREATE INDEX bodies_by_reclaim ON bodies (reclaim_at);
+CREATE TRIGGER url_filled AFTER UPDATE OF filled ON urls WHEN NOT old.filled
+        BEGIN UPDATE totals SET urls = urls + 1; END;
+CREATE TRIGGER url_deleted AFTER DELETE ON urls WHEN old.filled
+        BEGIN UPDATE totals SET urls = urls - 1; END;
+CREATE TRIGGER body_added AFTER INSERT ON bodies
+        BEGIN UPDATE totals SET bytes = bytes + length(new.gzip); END;
+CREATE TRIGGER body_deleted AFTER DELETE ON bodies
+        BEGIN UPDATE totals SET bytes = bytes - length(old.gzip); END;
+COMMIT;
