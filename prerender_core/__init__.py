@@ -5,6 +5,7 @@ urls            the one spelling of a URL
 sites           which site and route a URL belongs to, and its key
 crawlers/       who is asking
 freshness       what a stored page is worth at a given moment
+serving         the serving rule: what a crawler gets for a URL
 store/          connections, migrations and the page reader
 markup          HTML, and the offers in its JSON-LD
 url_lists       a list of URLs, as people save one

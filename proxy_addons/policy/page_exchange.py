@@ -4,13 +4,14 @@ from typing import TYPE_CHECKING
 
 from prerender_core.crawlers.classify import Crawler
 from prerender_core.freshness import Reading
+from prerender_core.serving import STORE_ERROR
 from prerender_core.sites import Location
 from prerender_core.urls import fold_escapes
 from protos.edge_pb2 import Visit
 from proxy_addons.negative.cache import Lookup
 from proxy_addons.negative.exchange import DEAD_STATUSES, Question, Reply
 from proxy_addons.policy import answers
-from proxy_addons.policy.decision import Decision, Source, decide
+from proxy_addons.policy.decision import Source, decide
 from proxy_addons.policy.exchange import Bypass, Step
 from proxy_addons.policy.messages import Answer, Headers, Request, by_name, without
 from proxy_addons.policy.negotiation import prefers_markdown
@@ -34,7 +35,7 @@ _NO_RETRY = frozenset({"suppressed", "robots_txt", "discovery_budget", "control_
 class PageExchange(Bypass):
     decision = "miss"
     _reading = Reading()
-    _decided = Decision(Source.ORIGIN, "store_error")
+    _decided = STORE_ERROR
     _lookup: Lookup | None = None
     _is_reported = False
 

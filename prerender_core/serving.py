@@ -1,0 +1,219 @@
+"""The serving rule: what a crawler gets for a URL, from top to bottom.
+
+There is one pure function for each moment of a request. The proxy, its express lane, the service
+listener and `prerender explain` gather the facts, call these functions and add nothing to them.
+
+    on_request            the request arrives
+    after_store           the store has answered
+    after_origin          the origin has answered
+    after_origin_failure  the origin has failed
+    after_wait            the wait for a render has ended without a page
+"""
+
+from collections.abc import Mapping
+from enum import Enum, StrEnum, auto
+from typing import Literal, NamedTuple
+
+from prerender_core.freshness import Freshness, Reading, Standing, doubt, freshness
+from prerender_core.settings.negative import NegativeSettings
+from prerender_core.settings.serving import ServeSettings
+from prerender_core.sites import Location
+
+DEAD_STATUSES = frozenset({404, 410})
+
+_PAGE_TYPES = (b"text/html", b"application/xhtml+xml")
+# After a wait that ended for one of these reasons, no render is coming or the fault is ours.
+_NO_RETRY = frozenset({"suppressed", "robots_txt", "discovery_budget", "control_unavailable"})
+
+
+class BypassReason(StrEnum):
+    """Why a crawler's request goes to the origin without a look at the store."""
+
+    METHOD = auto()
+    AUTHORIZATION = auto()
+    WEBSOCKET = auto()
+    REQUEST_BODY = auto()
+    URL = auto()
+    ROUTE = auto()
+    ASSET = auto()
+    OFF = auto()
+
+
+class AnswerSource(Enum):
+    """Where the answer to a request for a page comes from."""
+
+    PAGE = auto()
+    VERDICT = auto()
+    """The status that the page's own script declared."""
+    NEGATIVE = auto()
+    """A remembered 404 or 410."""
+    ORIGIN = auto()
+
+
+class ServingReason(StrEnum):
+    """Why the answer comes from there, in the words of the log and of `Cache-Status`."""
+
+    # Hits
+    FRESH = auto()
+    STALE = auto()
+    NEGATIVE = auto()
+    REDIRECT = auto()
+    ORIGIN_FAILED = auto()
+    # Misses
+    RENDERED = auto()
+    NEW = auto()
+    EXPIRED = auto()
+    CHANGED = auto()
+    INVALIDATED = auto()
+    SUPPRESSED = auto()
+    REDIRECTED = auto()
+    STORE_ERROR = auto()
+
+
+class ServingDecision(NamedTuple):
+    """Where an answer comes from, and what may still happen if that is the origin."""
+
+    source: AnswerSource
+    reason: ServingReason
+    expects_render: bool = False
+    """The origin's 200 would be a shell that a render is going to replace."""
+    may_wait: bool = False
+    """That render is worth waiting for."""
+    page_if_origin_fails: bool = False
+    adds_verdict_headers: bool = False
+    """The origin's page is sent with the headers that its script declared, such as noindex."""
+
+
+class OriginOutcome(Enum):
+    """What the origin's answer to a miss amounts to."""
+
+    FAILURE = auto()
+    """A stored page may stand in for it: see `after_origin_failure`."""
+    DEAD = auto()
+    """It is relayed, and may be remembered."""
+    SHELL = auto()
+    """A render may replace it: see `after_wait`."""
+    OTHER = auto()
+    """It is relayed."""
+
+
+class MissAnswer(Enum):
+    """What a crawler gets when the origin has a page and we have no snapshot of it."""
+
+    ORIGIN = auto()
+    """The origin's page, which no snapshot is meant to replace."""
+    SHELL = auto()
+    """The origin's page, for want of a snapshot."""
+    RETRY_LATER = auto()
+    """503 with Retry-After."""
+
+
+STORE_ERROR = ServingDecision(AnswerSource.ORIGIN, ServingReason.STORE_ERROR)
+"""The decision when the store cannot be read."""
+
+_FRESH = ServingDecision(AnswerSource.PAGE, ServingReason.FRESH)
+_STALE = ServingDecision(AnswerSource.PAGE, ServingReason.STALE)
+
+
+def on_request(
+    method: str,
+    headers: Mapping[bytes, bytes],
+    location: Location | None,
+    crawler: str,
+    serve: ServeSettings,
+) -> BypassReason | Literal["on", "shadow"]:
+    """Return why a crawler's request bypasses the store, or else the mode in which it is served.
+
+    `headers` has lower-case names. `location` is None for a URL that cannot be a page's key.
+    """
+    if method not in ("GET", "HEAD"):
+        return BypassReason.METHOD
+    if b"authorization" in headers:
+        return BypassReason.AUTHORIZATION
+    if b"upgrade" in headers and b"sec-websocket-key" in headers:
+        return BypassReason.WEBSOCKET
+    if b"transfer-encoding" in headers or headers.get(b"content-length", b"0") != b"0":
+        return BypassReason.REQUEST_BODY
+    if location is None:
+        return BypassReason.URL
+    if not location.is_page:
+        return BypassReason.ROUTE if location.route.mode == "pass" else BypassReason.ASSET
+    mode = serve.mode_for(location.route.name, crawler, location.key)
+    return BypassReason.OFF if mode == "off" else mode
+
+
+def after_store(
+    reading: Reading, remembered_dead: bool, serve: ServeSettings, now: float
+) -> ServingDecision:
+    """Decide where the answer comes from. `remembered_dead` means that a remembered 404 applies."""
+    page, verdict = reading.page, reading.verdict
+
+    # What the page's own script declared comes first, because the shell would contradict it.
+    if verdict and not doubt(verdict, reading):
+        if verdict.status == 200:
+            reason = ServingReason.SUPPRESSED
+            return ServingDecision(AnswerSource.ORIGIN, reason, adds_verdict_headers=True)
+        is_dead = verdict.status in DEAD_STATUSES
+        reason = ServingReason.NEGATIVE if is_dead else ServingReason.REDIRECT
+        return ServingDecision(AnswerSource.VERDICT, reason)
+
+    state = freshness(page, reading, serve.stale_for, now) if page else None
+    if state is Freshness.FRESH:
+        return _FRESH
+    if state is Freshness.STALE:
+        return _STALE
+
+    if remembered_dead:
+        return ServingDecision(AnswerSource.NEGATIVE, ServingReason.NEGATIVE)
+
+    if reading.standing in (Standing.SUPPRESSED, Standing.REDIRECTED):
+        return ServingDecision(AnswerSource.ORIGIN, ServingReason(reading.standing))
+    return ServingDecision(
+        AnswerSource.ORIGIN,
+        ServingReason(state) if state else ServingReason.NEW,
+        expects_render=True,
+        may_wait=serve.miss_wait > 0 and not (reading.backing_off or reading.held),
+        # An old page is better than an error, but a wrong one is not.
+        page_if_origin_fails=state is Freshness.EXPIRED,
+    )
+
+
+def may_use_remembered(
+    confirmed_at: float, reading: Reading, crawler: str, negative: NegativeSettings
+) -> bool:
+    """Say whether a 404 that was confirmed at that time applies to a request, whatever its age."""
+    # A verdict comes from a render, for which the origin must have answered 200.
+    rendered_at = reading.verdict.verified_at if reading.verdict else 0.0
+    return (
+        not reading.listed
+        and reading.page is None
+        and confirmed_at > max(reading.purged_at, reading.invalidated_at, rendered_at)
+        and crawler.lower() not in negative.exclude_crawlers
+    )
+
+
+def after_origin(status: int, content_type: bytes) -> OriginOutcome:
+    """Classify the head of the origin's answer to a miss."""
+    if status >= 500:
+        return OriginOutcome.FAILURE
+    if status in DEAD_STATUSES:
+        return OriginOutcome.DEAD
+    if status == 200 and content_type.lower().startswith(_PAGE_TYPES):
+        return OriginOutcome.SHELL
+    return OriginOutcome.OTHER
+
+
+def after_origin_failure(decision: ServingDecision) -> ServingDecision:
+    """Let an expired page stand in for an origin that is down or answers 5xx."""
+    if decision.page_if_origin_fails:
+        return ServingDecision(AnswerSource.PAGE, ServingReason.ORIGIN_FAILED)
+    return decision
+
+
+def after_wait(decision: ServingDecision, wait_reason: str, serve: ServeSettings) -> MissAnswer:
+    """Choose between the shell and a 503. `wait_reason` is the control plane's, such as "busy"."""
+    if not decision.expects_render:
+        return MissAnswer.ORIGIN
+    if serve.on_miss == "retry_later" and wait_reason not in _NO_RETRY:
+        return MissAnswer.RETRY_LATER
+    return MissAnswer.SHELL

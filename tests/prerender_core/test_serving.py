@@ -1,0 +1,109 @@
+"""The serving rule, as tables."""
+
+import pytest
+
+from prerender_core import serving
+from prerender_core.freshness import Page, Reading, Standing, Verdict
+from prerender_core.serving import AnswerSource, MissAnswer, OriginOutcome
+from prerender_core.settings.loading import check_settings
+from prerender_core.settings.serving import ServeSettings
+
+NOW = 100
+SERVE = ServeSettings(stale_for="10s")
+SITES = check_settings(
+    {
+        "site": "https://shop.example",
+        "origin": "http://127.0.0.1:3000",
+        "routes": [{"name": "account", "prefix": "/account/", "mode": "pass"}],
+    }
+).served
+
+
+def page(fresh_until):
+    return Page(b"", "", 0, "", 0, 0, fresh_until, generation=0, verified_at=5)
+
+
+def known(**facts):
+    return Reading(**{"standing": Standing.ACTIVE} | facts)
+
+
+@pytest.mark.parametrize(
+    ("method", "target", "headers", "mode", "expected"),
+    [
+        ("GET", "/a", {}, "on", "on"),
+        ("HEAD", "/a", {b"content-length": b"0"}, "shadow", "shadow"),
+        ("GET", "/a", {}, "off", "off"),
+        ("POST", "/a", {}, "on", "method"),
+        ("GET", "/a", {b"authorization": b"x"}, "on", "authorization"),
+        ("GET", "/a", {b"upgrade": b"websocket", b"sec-websocket-key": b"x"}, "on", "websocket"),
+        ("GET", "/a", {b"content-length": b"3"}, "on", "request_body"),
+        ("GET", None, {}, "on", "url"),
+        ("GET", "/account/a", {}, "on", "route"),
+        ("GET", "/a.js", {}, "on", "asset"),
+    ],
+)
+def test_when_the_request_arrives(method, target, headers, mode, expected):
+    location = target and SITES.locate_claimed(target)
+    serve = ServeSettings(mode=mode)
+    assert serving.on_request(method, headers, location, "googlebot", serve) == expected
+
+
+@pytest.mark.parametrize(
+    ("reading", "remembered_dead", "source", "reason"),
+    [
+        (known(page=page(200)), True, "PAGE", "fresh"),
+        (known(page=page(95)), False, "PAGE", "stale"),
+        (known(page=page(80), held=True), False, "PAGE", "stale"),
+        (known(page=page(80)), False, "ORIGIN", "expired"),
+        (known(page=page(200), generation=1), False, "ORIGIN", "changed"),
+        (known(page=page(200), invalidated_at=9), False, "ORIGIN", "invalidated"),
+        (known(page=page(200), verdict=Verdict(410, "", 0, 5)), False, "VERDICT", "negative"),
+        (known(verdict=Verdict(301, "", 0, 5)), False, "VERDICT", "redirect"),
+        (known(verdict=Verdict(200, "", 0, 5)), False, "ORIGIN", "suppressed"),
+        (known(verdict=Verdict(404, "", 0, 5), generation=1), False, "ORIGIN", "new"),
+        (known(standing=Standing.SUPPRESSED), True, "NEGATIVE", "negative"),
+        (known(standing=Standing.REDIRECTED), False, "ORIGIN", "redirected"),
+        (Reading(), False, "ORIGIN", "new"),
+    ],
+)
+def test_when_the_store_has_answered(reading, remembered_dead, source, reason):
+    decision = serving.after_store(reading, remembered_dead, SERVE, NOW)
+    assert (decision.source.name, decision.reason) == (source, reason)
+
+
+@pytest.mark.parametrize(
+    ("status", "content_type", "expected"),
+    [
+        (200, b"Text/HTML; charset=utf-8", OriginOutcome.SHELL),
+        (200, b"application/json", OriginOutcome.OTHER),
+        (302, b"text/html", OriginOutcome.OTHER),
+        (410, b"text/html", OriginOutcome.DEAD),
+        (502, b"text/html", OriginOutcome.FAILURE),
+    ],
+)
+def test_when_the_origin_has_answered(status, content_type, expected):
+    assert serving.after_origin(status, content_type) is expected
+
+
+def test_an_old_page_stands_in_for_a_failing_origin_but_a_wrong_one_does_not():
+    def source(reading):
+        return serving.after_origin_failure(serving.after_store(reading, False, SERVE, NOW)).source
+
+    assert source(known(page=page(80))) is AnswerSource.PAGE
+    assert source(known(page=page(80), generation=1)) is AnswerSource.ORIGIN
+
+
+@pytest.mark.parametrize(
+    ("reading", "on_miss", "wait_reason", "expected"),
+    [
+        (Reading(), "origin", "busy", MissAnswer.SHELL),
+        (Reading(), "retry_later", "busy", MissAnswer.RETRY_LATER),
+        (Reading(), "retry_later", "robots_txt", MissAnswer.SHELL),
+        (Reading(), "retry_later", "control_unavailable", MissAnswer.SHELL),
+        (known(standing=Standing.SUPPRESSED), "retry_later", "", MissAnswer.ORIGIN),
+    ],
+)
+def test_when_the_wait_has_ended(reading, on_miss, wait_reason, expected):
+    serve = ServeSettings(on_miss=on_miss)
+    decision = serving.after_store(reading, False, serve, NOW)
+    assert serving.after_wait(decision, wait_reason, serve) is expected
