@@ -16,7 +16,7 @@ import aiohttp
 import psutil
 
 from prerender_core.clock import SYSTEM_CLOCK
-from renderer.browser.launching import find_executable
+from renderer.browser.chromium import find_executable
 from tests.kit import npm
 from tests.kit.control import TOKEN, Control
 from tests.kit.waiting import eventually

@@ -6,11 +6,10 @@ capacity      how many jobs to take, and when to take none
 engine        one URL on one device, within a deadline, whatever the browser does
 visit         one page, from navigation to capture
 traffic       the requests of that page
-standing      which of them it depends on
-polling       which of them go on for ever
+calls         one such request: how much the page depends on it, and whether it is polling
 settling      the rule for when it is done
 verdict       the rule for what came of it
-guard         which failed requests spoil a render
+guard         which failed requests make a render unusable
 declarations  the status and headers that a page declares in meta tags
 facts         title, canonical, robots, offers and the like, read from HTML
 observations  the data requests that the change probe repeats

@@ -14,11 +14,11 @@ from protos.render_pb2 import DeviceResult, Failure
 from renderer.browser.pool import TabPool
 from renderer.browser.profile import Profile
 from renderer.browser.tab import PageScriptError
+from renderer.calls import Importance
 from renderer.capacity import parse_retry_after
 from renderer.egress.upstream import Upstreams, first_party
 from renderer.guard import Fault, faults
 from renderer.observations import observe
-from renderer.standing import Standing
 from renderer.traffic import Traffic
 from renderer.verdict import Outcome, failure
 from renderer.visit import Visit
@@ -87,7 +87,7 @@ class Engine:
         return Rendering(result, faults(traffic.calls), self._pushback(traffic), screenshot)
 
     def _pushback(self, traffic: Traffic) -> float | None:
-        needed = (c.exchange for c in traffic.calls if c.standing is not Standing.INCIDENTAL)
+        needed = (c.exchange for c in traffic.calls if c.importance is not Importance.INCIDENTAL)
         waits = [
             parse_retry_after(exchange.headers.get("Retry-After", ""), time.time())
             for exchange in (traffic.document, *needed)

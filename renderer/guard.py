@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 import orjson
 
-from renderer.standing import Standing
-from renderer.traffic import Call
+from renderer.calls import Call, Importance
 
 # Every render is a stranger's visit, so these may well answer 401 or 403.
 _ASKS_WHO = re.compile(
@@ -38,21 +37,23 @@ def faults(calls: Sequence[Call]) -> list[Fault]:
     return [fault for identity, fault in last.items() if identity not in succeeded]
 
 
-def spoiling(found: Sequence[Fault], *, withdrawn: bool, troubled: bool) -> Iterator[Fault]:
-    """`withdrawn`: the page declares 404, noindex or a redirect. `troubled`: it looks unwell.
+def blocking_faults(
+    found: Sequence[Fault], *, withdrawn: bool, looks_broken: bool
+) -> Iterator[Fault]:
+    """`withdrawn`: the page declares 404, noindex or a redirect. `looks_broken`: it looks unwell.
 
     A page's own requests always count. Those that it may do without count only if it shows harm.
     """
     for fault in found:
         call = fault.call
-        if call.standing is Standing.INCIDENTAL or call.kind == "stylesheet":
+        if call.importance is Importance.INCIDENTAL or call.kind == "stylesheet":
             continue
         if call.kind == "data" and fault.status in (404, 410) and withdrawn:
             continue
         if fault.status in (401, 403) and _ASKS_WHO.search(call.url.partition("?")[0]):
             continue
-        is_doubtful = call.standing is Standing.FOREIGN or fault.cause == _ABORTED
-        if not is_doubtful or withdrawn or troubled:
+        is_doubtful = call.importance is Importance.FOREIGN or fault.cause == _ABORTED
+        if not is_doubtful or withdrawn or looks_broken:
             yield fault
 
 

@@ -13,7 +13,7 @@ _RAW_BYTES = re.compile("[\udc80-\udcff]+")
 
 
 def resolve(base: str, reference: str) -> str | None:
-    """The absolute URL, if it is an http or https one."""
+    """Return the absolute URL, or None if it is not an http or https one."""
     # A header may hold raw bytes that are not UTF-8, which arrive here as lone surrogates.
     escaped = _RAW_BYTES.sub(lambda raw: quote(raw[0], errors="surrogateescape"), reference)
     try:
@@ -31,7 +31,7 @@ def leads_to(sites: Sites, url: str, key: str) -> bool:
 
 
 def made_public(sites: Sites, url: str) -> str:
-    """An origin that redirects to its own address means the site that it serves."""
+    """Replace an origin's own address in a URL with that of the site that it serves."""
     for site in sites.all:
         if url.startswith(f"{site.origin}/"):
             return site.url.text + url.removeprefix(site.origin.text)

@@ -7,9 +7,8 @@ import orjson
 
 from prerender_core.sites import Sites
 from protos.render_pb2 import Header, Observations, ObservedRequest
+from renderer.calls import Call, Importance
 from renderer.egress.relay import Exchange
-from renderer.standing import Standing
-from renderer.traffic import Call
 
 MAX_REQUESTS = 24
 MAX_ASSETS = 100
@@ -27,7 +26,7 @@ _WRITES = re.compile(r"(?:^|\})[\s,]*(?:mutation|subscription)\b")
 
 
 def observe(document: Exchange, calls: Sequence[Call], sites: Sites) -> Observations:
-    needed = [call for call in calls if call.standing is not Standing.INCIDENTAL]
+    needed = [call for call in calls if call.importance is not Importance.INCIDENTAL]
     # The last answer to each request is the one that the page shows.
     data = {
         call.identity: call.exchange

@@ -1,4 +1,4 @@
-"""Pictures for the service listener, one at a time.
+"""Takes screenshots for the service listener, one at a time.
 
 They need images and fonts, which renders go without, so they have a browser of their own. It
 starts with the first shot.
@@ -30,7 +30,7 @@ MAX_PICTURE_BYTES = 32 << 20
 _FAULTS = (BrowserLostError, Error, InvalidUrlError, OperatorError, PageScriptError, TimeoutError)
 
 
-class Photographer:
+class ScreenshotWorker:
     def __init__(self, settings: LiveSettings, token: str) -> None:
         self._settings = settings
         self._token = token

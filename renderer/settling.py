@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from renderer.standing import Standing
-from renderer.traffic import Call
+from renderer.calls import Call, Importance
 
 # A page that looks complete waits this long for a request, which may be one that never ends.
 REQUEST_PATIENCE = 4.0
@@ -35,7 +34,7 @@ class PageState:
     empty: bool = False
     loading: bool = False
     """A loading placeholder is showing."""
-    apologetic: bool = False
+    shows_error: bool = False
     """The page is short, and reads like an error message."""
     expecting: bool = False
     """A longer timer or an open stream could still bring something."""
@@ -59,7 +58,11 @@ def is_done(
     ready_for: float,
     restless: float,
 ) -> bool:
-    """`idle_for` counts from the last awaited request's end, `ready_for` from the ready flag."""
+    """Return whether the page can be captured now.
+
+    `idle_for` is the time since an awaited request ended, and `ready_for` the time since the ready
+    flag turned true. Timers and DOM changes hold the page for `restless` seconds at most.
+    """
     if state.destination:
         return True
     if not state.parsed or state.ready is False or state.missing:
@@ -76,5 +79,5 @@ def is_done(
 
 def holds(call: Call, state: PageState, now: float) -> bool:
     """Whether a request in flight is still worth waiting for."""
-    is_needed = call.standing is Standing.OWN and (state.loading or call.kind == "script")
+    is_needed = call.importance is Importance.OWN and (state.loading or call.kind == "script")
     return state.empty or is_needed or now - call.started < REQUEST_PATIENCE

@@ -1,57 +1,28 @@
 """The requests of one page.
 
-Two witnesses see them. The browser knows what each is for and how it ended, also when it was
-cached or failed a CORS check. The gateway has the bytes.
+They are reported twice, and paired here. The browser knows what each is for and how it ended, also
+when it was cached or failed a CORS check. The gateway has the bytes.
 """
 
 import asyncio
 import time
 from contextlib import suppress
-from dataclasses import dataclass
 
 from playwright.async_api import Error, Request, Response
 from yarl import URL
 
 from prerender_core.settings.pages import PageSettings
 from prerender_core.settings.schema import Settings
+from renderer.calls import Call, Importance, PollingDetector, importance_of
 from renderer.egress.blocking import is_blocked
 from renderer.egress.relay import Exchange
 from renderer.links import leads_to
-from renderer.polling import Polling
-from renderer.standing import Standing, standing_of
 
 MAX_REQUESTS = 2000
 # An answer that was sent this long ago, and has not ended, is one that nobody is reading.
 UNREAD_SECONDS = 1.0
 
 _KINDS = {"fetch": "data", "xhr": "data", "script": "script", "stylesheet": "stylesheet"}
-
-
-@dataclass(eq=False)
-class Call:
-    """A request for data, a script or a stylesheet, made by the page itself."""
-
-    kind: str
-    method: str
-    url: str
-    body: bytes
-    standing: Standing
-    started: float = 0.0
-    is_polling: bool = False
-    status: int = 0
-    error: str = ""
-    ended: bool = False
-    exchange: Exchange | None = None
-
-    @property
-    def identity(self) -> tuple[str, str, bytes]:
-        return self.method, self.url, self.body
-
-    @property
-    def is_awaited(self) -> bool:
-        """Whether the page is unfinished while this is in flight."""
-        is_stream = self.exchange and self.exchange.content_type == "text/event-stream"
-        return not (self.is_polling or is_stream or self.standing is Standing.INCIDENTAL)
 
 
 class Traffic:
@@ -66,7 +37,7 @@ class Traffic:
         self._expects_document = False
         self._in_flight: dict[Request, Call] = {}
         self._unclaimed: list[Exchange] = []
-        self._polling = Polling()
+        self._polling = PollingDetector()
         self._sent = 0
         self._changed = asyncio.Event()
 
@@ -79,7 +50,9 @@ class Traffic:
     @property
     def goes_on(self) -> bool:
         """Whether the page polls or streams, and so may yet be brought something."""
-        return any(c.standing is not Standing.INCIDENTAL and not c.is_awaited for c in self.calls)
+        return any(
+            c.importance is not Importance.INCIDENTAL and not c.is_awaited for c in self.calls
+        )
 
     async def wait_until_idle(self, seconds: float) -> None:
         with suppress(TimeoutError):
@@ -95,11 +68,11 @@ class Traffic:
         if not kind or len(self.calls) >= MAX_REQUESTS or not _is_from_the_page(request):
             return
         url = URL(request.url, encoded=True).with_fragment(None).with_user(None)
-        standing = standing_of(url, self._key, self._settings, self._page)
+        importance = importance_of(url, self._key, self._settings, self._page)
         if kind == "data" and _is_prefetch(request.headers):
-            standing = Standing.INCIDENTAL
+            importance = Importance.INCIDENTAL
         body = request.post_data_buffer or b""
-        call = Call(kind, request.method, str(url), body, standing, time.monotonic())
+        call = Call(kind, request.method, str(url), body, importance, time.monotonic())
         call.is_polling = kind == "data" and self._polling.note(*call.identity, call.started)
         self.calls.append(call)
         self._in_flight[request] = call
@@ -131,7 +104,7 @@ class Traffic:
         return True
 
     def may_deliver(self, exchange: Exchange) -> bool:
-        """The browser gets a document only if it is a page to render, or the way to one."""
+        """Let a document through only if it is a page to render, or a redirect to that page."""
         self._changed.set()
         if exchange is not self.document:
             return True
@@ -144,7 +117,7 @@ class Traffic:
         self._end_delivered()
 
     def _pair(self) -> None:
-        """Either witness may speak first."""
+        """Match the browser's requests with the gateway's, whichever was reported first."""
         for call in self._in_flight.values():
             if call.exchange is None:
                 call.exchange = next((e for e in self._unclaimed if _is_of(call, e)), None)
@@ -152,7 +125,7 @@ class Traffic:
                     self._unclaimed.remove(call.exchange)
 
     def _end_delivered(self) -> None:
-        """The browser never reports the end of an answer that the page does not read."""
+        """End delivered requests, since the browser never ends one whose answer goes unread."""
         for request, call in self._in_flight.items():
             if call.kind == "data" and call.status and call.exchange and call.exchange.ended:
                 asyncio.get_running_loop().call_later(UNREAD_SECONDS, self.request_ended, request)

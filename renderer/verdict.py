@@ -8,15 +8,14 @@ from typing import Any, Literal
 
 from prerender_core.urls import fold_escapes
 from protos.render_pb2 import Failure, Gone, Header, Markdown, Redirect, Snapshot
+from renderer.calls import Call, Importance
 from renderer.declarations import read_declaration, safe_headers
 from renderer.egress.relay import Exchange
 from renderer.facts import read_facts
-from renderer.guard import faults, spoiling
+from renderer.guard import blocking_faults, faults
 from renderer.links import REDIRECT_STATUSES, resolve
 from renderer.markdown.document import as_markdown
 from renderer.settling import PageState
-from renderer.standing import Standing
-from renderer.traffic import Call
 
 MAX_HTML_BYTES = 15_000_000
 GOOGLEBOT_BYTES = 2_000_000
@@ -47,7 +46,7 @@ def failure(reason: Reason, detail: str, status: int = 0) -> Failure:
 
 
 def judge_document(document: Exchange | None, browser_error: str) -> Outcome | None:
-    """What the origin's answer settles by itself. None if it is a page to render."""
+    """Return the outcome that the origin's answer decides, or None for a page to render."""
     if document is None or not document.status:
         cause = (document and document.error) or browser_error
         return failure("unreachable", f"the origin did not answer: {cause}")
@@ -80,15 +79,15 @@ def judge_page(
     outcome = declared_outcome(str(document.url), state) or _snapshot(document, state, html)
     is_page = isinstance(outcome, Snapshot)
     withdrawn = outcome.facts.noindex_by_script if isinstance(outcome, Snapshot) else True
-    troubled = state.empty or state.loading or state.apologetic or not in_time
+    looks_broken = state.empty or state.loading or state.shows_error or not in_time
     found = faults(calls)
-    if fault := next(spoiling(found, withdrawn=withdrawn, troubled=troubled), None):
+    if fault := next(blocking_faults(found, withdrawn=withdrawn, looks_broken=looks_broken), None):
         return failure("request_failed", str(fault), fault.status)
     unanswered = [call for call in calls if call.is_awaited and not call.ended]
     # A page may give up on a slow API, and then say what it would of a product that has gone.
     gave_up = (
-        (withdrawn or state.apologetic)
-        and any(call.standing is Standing.OWN for call in unanswered)
+        (withdrawn or state.shows_error)
+        and any(call.importance is Importance.OWN for call in unanswered)
         and not any(fault.status in (404, 410) for fault in found)
     )
     # A page that has redirected owes us no flag and no content.
@@ -99,13 +98,15 @@ def judge_page(
         return refusal
     if isinstance(outcome, Snapshot):
         notes = [f"captured while {call.url[:300]} was unanswered" for call in unanswered]
-        notes += [str(fault) for fault in found if fault.call.standing is not Standing.INCIDENTAL]
+        notes += [
+            str(fault) for fault in found if fault.call.importance is not Importance.INCIDENTAL
+        ]
         outcome.warnings.extend(map(_encodable, notes[:MAX_WARNINGS]))
     return outcome
 
 
 def declared_outcome(url: str, state: PageState) -> Redirect | Gone | Failure | None:
-    """What the page's scripts say that it is, if not a page."""
+    """Return the redirect or status that the page's scripts declare, if there is one."""
     if not state.url.startswith("http"):
         return failure("page_error", f"the page left for {state.url[:100]}")
     moved_to = state.destination or (state.url if _place(state.url) != _place(url) else None)
@@ -122,7 +123,7 @@ def declared_outcome(url: str, state: PageState) -> Redirect | Gone | Failure | 
 
 
 def _place(url: str) -> str:
-    """Routers tidy the query and the trailing slash of a page without leaving it."""
+    """Drop the query and the trailing slash, which routers tidy without leaving the page."""
     return fold_escapes(re.split(r"[?#]", url)[0]).rstrip("/")
 
 
@@ -173,5 +174,5 @@ def _packed(body: bytes) -> dict[str, Any]:
 
 
 def _encodable(text: str) -> str:
-    """A site's bytes may have become lone surrogates, which protobuf refuses."""
+    """Shorten the text and replace lone surrogates, which protobuf refuses."""
     return text[:600].encode(errors="replace").decode()

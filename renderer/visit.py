@@ -9,7 +9,7 @@ from prerender_core.settings.schema import Settings
 from prerender_core.sites import Location
 from protos.render_pb2 import Redirect
 from renderer.browser.tab import Tab
-from renderer.guard import faults, spoiling
+from renderer.guard import blocking_faults, faults
 from renderer.links import leads_to, made_public
 from renderer.settling import RESTLESS_AGAIN_SECONDS, RESTLESS_SECONDS, PageState, is_done
 from renderer.traffic import Traffic
@@ -72,7 +72,7 @@ class Visit:
         return state
 
     async def _settle(self, restless: float) -> tuple[PageState, bool]:
-        """The page's last state, and whether it was done before the deadline."""
+        """Wait until the page is done. Return its last state, and whether it met the deadline."""
         traffic = self.traffic
         began = not_ready_at = time.monotonic()
         while True:
@@ -105,5 +105,5 @@ class Visit:
         """Whether the render is lost already, or will never match its route's selectors."""
         if declared_outcome(self._key, state) and state.ready is not False:
             return True
-        found = spoiling(faults(self.traffic.calls), withdrawn=False, troubled=False)
+        found = blocking_faults(faults(self.traffic.calls), withdrawn=False, looks_broken=False)
         return not state.expecting and any(found)

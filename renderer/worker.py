@@ -15,7 +15,7 @@ from prerender_core.settings.live import LiveSettings
 from protos.render_pb2_grpc import RenderStub
 from renderer.engine import OVERTIME_SECONDS, Engine
 from renderer.job_stream import JobStream
-from renderer.screenshots import Photographer
+from renderer.screenshots import ScreenshotWorker
 
 log = structlog.get_logger()
 
@@ -36,7 +36,7 @@ class RendererWorker:
     async def __aenter__(self) -> Self:
         await self._engine.__aenter__()
         self._connecting = asyncio.create_task(self._stay_connected())
-        self._photographing = asyncio.create_task(Photographer(self._settings, self._token).run())
+        self._screenshots = asyncio.create_task(ScreenshotWorker(self._settings, self._token).run())
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -44,8 +44,8 @@ class RendererWorker:
             if self._jobs:
                 await self._jobs.drain(self._settings.current.renderer.timeout + OVERTIME_SECONDS)
         finally:
-            self._photographing.cancel()
-            await asyncio.wait([self._photographing])
+            self._screenshots.cancel()
+            await asyncio.wait([self._screenshots])
             self._connecting.cancel()
             with suppress(asyncio.CancelledError):
                 await self._connecting

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from playwright.async_api import async_playwright
 
-from renderer.browser.launching import find_executable
+from renderer.browser.chromium import find_executable
 from tests.kit.system import ANY_PORTS, PERSON, System
 
 IMAGES = Path(__file__).parents[1] / "docs/images"

@@ -1,19 +1,63 @@
-"""One browser and its Playwright driver, from launch to the last process."""
+"""Finds and launches Chromium with its Playwright driver, and ends all their processes."""
 
 import asyncio
 import logging
 import os
 import re
 import shutil
+import tempfile
 from contextlib import suppress
+from pathlib import Path
 from typing import Self
 
 import psutil
-from playwright.async_api import Browser, Error, Playwright, async_playwright
+from playwright.async_api import Browser, BrowserType, Error, Playwright, async_playwright
 
 from prerender_core.errors import OperatorError
 from prerender_core.settings.rendering import RendererSettings
-from renderer.browser.launching import launch
+from renderer.egress.certificate import gateway_identity
+
+# The headless shell comes first because it takes a third of the full browser's CPU.
+EXECUTABLES = (
+    "chromium-headless-shell",
+    "chrome-headless-shell",
+    "chromium",
+    "chromium-browser",
+    "google-chrome",
+)
+INSTALL = (
+    "`apt-get install chromium-headless-shell` or `playwright install chromium-headless-shell`"
+)
+
+# Nothing may leave except through a tab's gateway, which does the resolving.
+_CONFINED = (
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    "--force-webrtc-ip-handling-policy=disable_non_proxied_udp",
+    "--disable-quic",
+    "--no-pings",
+)
+_FEATURES_OFF = (
+    # These build a new frame or process for each navigation: a third of a render's CPU.
+    "RenderDocument",
+    "ProactivelySwapBrowsingInstance",
+    "SpareRendererForSitePerProcess",
+    # The flag replaces Playwright's own list, of which these matter here.
+    "HttpsUpgrades",
+    "HttpsFirstBalancedModeAutoEnable",
+    "MediaRouter",
+    "NetworkTimeServiceQuerying",
+    "OptimizationHints",
+    "PaintHolding",
+    "ThirdPartyStoragePartitioning",
+)
+_FRUGAL = (
+    "--disable-gpu",
+    f"--disable-features={','.join(_FEATURES_OFF)}",
+    "--enable-features=NetworkServiceInProcess2",
+    # Helper threads shorten a page's wait, but cost CPU that other tabs could use.
+    "--js-flags=--single-threaded --no-flush-bytecode --max-old-space-size=1024",
+)
+_WITHOUT_PICTURES = ("--blink-settings=imagesEnabled=false", "--disable-remote-fonts")
 
 CLOSE_SECONDS = 3.0
 # Playwright leaves an error in a future that nothing reads, and writes to the closed pipe.
@@ -22,7 +66,7 @@ _PROFILE = re.compile(r"--user-data-dir=(.*?playwright_chromiumdev_profile-\w+)"
 
 
 class Chromium:
-    """Neither outlives us, even if we are killed: each exits when its parent's pipe closes."""
+    """A running browser and its driver. Both exit if we are killed, because their pipes close."""
 
     def __init__(self, driver: Playwright, browser: Browser, process: psutil.Process) -> None:
         root = next(parent for parent in process.parents() if parent.ppid() == os.getpid())
@@ -65,7 +109,7 @@ class Chromium:
         return list(self._seen)
 
     def memory(self) -> int:
-        """In bytes, leaving out the executable's own pages, which all the processes share."""
+        """Return the bytes in use, leaving out the executable's pages, which are shared."""
         total = 0
         for process in self.processes():
             with suppress(psutil.Error):
@@ -74,7 +118,7 @@ class Chromium:
         return total
 
     async def close(self) -> None:
-        """Ask, then kill."""
+        """Ask the browser and its driver to exit, and kill whatever is still running."""
         processes = [process for process in self.processes() if process != self._root]
         with suppress(Exception):  # a dead driver raises a bare Exception
             await asyncio.wait_for(self.browser.close(), CLOSE_SECONDS)
@@ -86,6 +130,64 @@ class Chromium:
         await asyncio.to_thread(_wait_for_exit, processes)
         for profile in self._profiles:  # the driver deletes it, unless the driver was killed
             await asyncio.to_thread(shutil.rmtree, profile, ignore_errors=True)
+
+
+async def launch(chromium: BrowserType, settings: RendererSettings, *, pictures: bool) -> Browser:
+    executable = find_executable(settings.browser)
+    try:
+        return await chromium.launch(
+            executable_path=executable,
+            args=[
+                *_CONFINED,
+                *_FRUGAL,
+                *(() if pictures else (*_WITHOUT_PICTURES, thumbnail_window(executable))),
+                f"--ignore-certificate-errors-spki-list={gateway_identity().fingerprint}",
+            ],
+            chromium_sandbox=settings.sandbox and os.geteuid() != 0,
+            # A signal means drain, and the renders in hand still need their browser.
+            handle_sigint=False,
+            handle_sigterm=False,
+            handle_sighup=False,
+            # Nothing is put there. Without it, a killed driver would leave a folder behind.
+            artifacts_dir=Path(tempfile.gettempdir(), "prerender-artifacts"),
+            timeout=30_000,
+        )
+    except Error as error:
+        raise OperatorError(_explain(executable, error.message)) from None
+
+
+def find_executable(configured: Path | None) -> str | None:
+    """Return the browser's path, or None to let Playwright use its own download."""
+    if configured is None:
+        return next(filter(None, map(shutil.which, EXECUTABLES)), None)
+    if found := shutil.which(configured.expanduser()):
+        return found
+    raise OperatorError(
+        f"no browser at {configured}; correct renderer.browser, or drop it and run {INSTALL}"
+    )
+
+
+def thumbnail_window(executable: str | None) -> str:
+    """Return the flag for a window just large enough for the thumbnail of `Profile.metrics`.
+
+    A full browser needs more height: if its toolbars fill the window, animations never end.
+    """
+    is_shell = executable is None or "headless" in Path(executable).name
+    return f"--window-size=72,{60 if is_shell else 260}"
+
+
+def _explain(executable: str | None, message: str) -> str:
+    if executable is None and "Executable doesn't exist" in message:
+        return f"no Chromium was found; install one with {INSTALL}"
+    if "sandboxing failed" in message or "No usable sandbox" in message:
+        return (
+            "Chromium's sandbox cannot start here; allow user namespaces or install "
+            "chromium-sandbox, or else set renderer.sandbox to false"
+        )
+    cause = message.partition("\n")[0].removeprefix("BrowserType.launch: ")
+    return (
+        f"{executable or 'Chromium'} did not start ({cause}); install a working one with {INSTALL}"
+    )
 
 
 def _is_worth_logging(record: logging.LogRecord) -> bool:

@@ -1,4 +1,4 @@
-"""Lends tabs, and replaces the browser when it is worn, idle or lost."""
+"""Lends tabs, and replaces the browser when it is old, idle or lost."""
 
 import asyncio
 import gc
@@ -31,8 +31,8 @@ class BrowserLostError(Exception):
 
 
 @dataclass(eq=False)
-class _Generation:
-    """One browser's life. Once retired it takes no new render, and closes after its last."""
+class _Instance:
+    """One running browser. Once retired, it takes no new render and closes after its last one."""
 
     chromium: Chromium
     renders: int = 0
@@ -48,14 +48,14 @@ class TabPool:
         self._settings = settings
         self._upstreams = upstreams
         self._pictures = pictures
-        self._current: _Generation | None = None
+        self._current: _Instance | None = None
         self._starting = asyncio.Lock()
         self._last_used = time.monotonic()
         self._has_garbage = False
-        self._chores: set[asyncio.Task[Any]] = set()
+        self._tasks: set[asyncio.Task[Any]] = set()
 
     async def __aenter__(self) -> Self:
-        await self._generation()
+        await self._instance()
         self._watching = asyncio.create_task(self._watch())
         return self
 
@@ -63,106 +63,106 @@ class TabPool:
         self._watching.cancel()
         if self._current:
             self._retire(self._current, "stopping")
-        while self._chores:
-            await asyncio.wait(self._chores)
+        while self._tasks:
+            await asyncio.wait(self._tasks)
 
     @asynccontextmanager
     async def tab(self, profile: Profile) -> AsyncIterator[Tab]:
-        """A tab with no trace of an earlier render. If its user raises, it is not used again."""
-        generation = await self._generation()
-        generation.lent += 1
-        generation.renders += 1
-        if generation.renders >= self._settings.current.renderer.recycle_after:
-            self._retire(generation, "renders")
+        """Lend a tab with no trace of an earlier render. If the borrower raises, it is closed."""
+        instance = await self._instance()
+        instance.lent += 1
+        instance.renders += 1
+        if instance.renders >= self._settings.current.renderer.recycle_after:
+            self._retire(instance, "renders")
         try:
-            tab = await self._take(generation, profile)
+            tab = await self._take(instance, profile)
             try:
                 yield tab
             except asyncio.CancelledError:
-                self._chore(self._discard(generation, tab))
+                self._spawn(self._discard(instance, tab))
                 raise
             except Exception as error:
-                await self._discard(generation, tab)
-                if generation.is_lost:
+                await self._discard(instance, tab)
+                if instance.is_lost:
                     raise BrowserLostError("the browser died or froze") from error
                 raise
-            self._keep(generation, tab)
+            self._keep(instance, tab)
         finally:
-            generation.lent -= 1
+            instance.lent -= 1
             self._last_used = time.monotonic()
-            self._close_if_finished(generation)
+            self._close_if_finished(instance)
 
-    async def _generation(self) -> _Generation:
+    async def _instance(self) -> _Instance:
         async with self._starting:
             if self._current and not self._current.chromium.is_running:
                 self._retire(self._current, "lost")
             if self._current is None:
                 settings = self._settings.current.renderer
-                self._current = _Generation(await Chromium.start(settings, pictures=self._pictures))
+                self._current = _Instance(await Chromium.start(settings, pictures=self._pictures))
                 log.info("browser_started", version=self._current.chromium.browser.version)
             return self._current
 
-    async def _take(self, generation: _Generation, profile: Profile) -> Tab:
-        while fitting := [spare for spare in generation.spare if spare[0].profile == profile]:
-            generation.spare.remove(fitting[0])
+    async def _take(self, instance: _Instance, profile: Profile) -> Tab:
+        while fitting := [spare for spare in instance.spare if spare[0].profile == profile]:
+            instance.spare.remove(fitting[0])
             tab, wiping = fitting[0]
             if await asyncio.shield(wiping) and tab.is_usable:
                 return tab
-            self._chore(self._discard(generation, tab))
+            self._spawn(self._discard(instance, tab))
         gateway = Gateway(self._upstreams)
-        generation.gateways = {gateway, *(g for g in generation.gateways if g.is_open)}
+        instance.gateways = {gateway, *(g for g in instance.gateways if g.is_open)}
         try:
             async with asyncio.timeout(OPEN_SECONDS):
-                browser = generation.chromium.browser
+                browser = instance.chromium.browser
                 return await Tab.open(browser, profile, gateway, pictures=self._pictures)
         except Exception as error:
-            self._lose(generation)
+            self._lose(instance)
             raise BrowserLostError("the browser could not open a tab") from error
 
-    def _keep(self, generation: _Generation, tab: Tab) -> None:
-        if generation is not self._current:
+    def _keep(self, instance: _Instance, tab: Tab) -> None:
+        if instance is not self._current:
             return
-        generation.spare.append((tab, self._chore(self._wipe(generation, tab))))
-        if len(generation.spare) > spare_tabs_for(self._settings.current):
-            oldest, _ = generation.spare.pop(0)
-            self._chore(self._discard(generation, oldest))
+        instance.spare.append((tab, self._spawn(self._wipe(instance, tab))))
+        if len(instance.spare) > spare_tabs_for(self._settings.current):
+            oldest, _ = instance.spare.pop(0)
+            self._spawn(self._discard(instance, oldest))
 
-    async def _wipe(self, generation: _Generation, tab: Tab) -> bool:
+    async def _wipe(self, instance: _Instance, tab: Tab) -> bool:
         try:
             is_clean = await asyncio.wait_for(tab.wipe(), WIPE_SECONDS)
         except Exception as error:
             log.debug("tab_not_wiped", error=repr(error))
             is_clean = False
         if not is_clean:
-            await self._discard(generation, tab)
+            await self._discard(instance, tab)
         return is_clean
 
-    async def _discard(self, generation: _Generation, tab: Tab) -> None:
-        """Closing needs nothing of the page, so a browser that cannot do it is frozen."""
+    async def _discard(self, instance: _Instance, tab: Tab) -> None:
+        """Close a tab. That needs nothing of the page, so a browser that cannot is frozen."""
         try:
             await asyncio.wait_for(tab.close(), FROZEN_SECONDS)
         except TimeoutError:
-            self._lose(generation)
+            self._lose(instance)
         except Exception:  # a dead driver raises a bare Exception
             log.debug("tab_already_closed")
-        if not generation.chromium.is_running:
-            self._lose(generation)
+        if not instance.chromium.is_running:
+            self._lose(instance)
 
-    def _lose(self, generation: _Generation) -> None:
-        generation.is_lost = True
-        self._retire(generation, "lost")
+    def _lose(self, instance: _Instance) -> None:
+        instance.is_lost = True
+        self._retire(instance, "lost")
 
-    def _retire(self, generation: _Generation, reason: str) -> None:
-        if generation is self._current:
+    def _retire(self, instance: _Instance, reason: str) -> None:
+        if instance is self._current:
             self._current = None
-            log.info("browser_retired", reason=reason, renders=generation.renders)
-            self._close_if_finished(generation)
+            log.info("browser_retired", reason=reason, renders=instance.renders)
+            self._close_if_finished(instance)
 
-    def _close_if_finished(self, generation: _Generation) -> None:
-        if generation is not self._current and not generation.lent:
-            for gateway in generation.gateways:
+    def _close_if_finished(self, instance: _Instance) -> None:
+        if instance is not self._current and not instance.lent:
+            for gateway in instance.gateways:
                 gateway.close()
-            self._chore(self._close(generation.chromium))
+            self._spawn(self._close(instance.chromium))
 
     async def _close(self, chromium: Chromium) -> None:
         await chromium.close()
@@ -172,22 +172,22 @@ class TabPool:
         while True:
             settings = self._settings.current
             await asyncio.sleep(min(CHECK_SECONDS, settings.renderer.close_idle_after))
-            generation = self._current
+            instance = self._current
             if self._has_garbage:
                 # Playwright's objects for a closed browser are old and cyclic, and Python would
                 # let those of many browsers pile up before it looked.
                 self._has_garbage = False
                 gc.collect()
-            if generation is None:
+            if instance is None:
                 continue
-            idle_for = 0 if generation.lent else time.monotonic() - self._last_used
+            idle_for = 0 if instance.lent else time.monotonic() - self._last_used
             if idle_for >= settings.renderer.close_idle_after:
-                self._retire(generation, "idle")
-            elif await asyncio.to_thread(generation.chromium.memory) > memory_allowance(settings):
-                self._retire(generation, "memory")
+                self._retire(instance, "idle")
+            elif await asyncio.to_thread(instance.chromium.memory) > memory_allowance(settings):
+                self._retire(instance, "memory")
 
-    def _chore[T](self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+    def _spawn[T](self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         task = asyncio.create_task(work)
-        self._chores.add(task)
-        task.add_done_callback(self._chores.discard)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
         return task

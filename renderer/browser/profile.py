@@ -46,7 +46,7 @@ class Profile(NamedTuple):
         }
 
     def metrics(self, *, pictures: bool) -> dict[str, Any]:
-        """The page is laid out at full size. If nobody will look, it is painted as a thumbnail."""
+        """Return the screen to emulate. Without `pictures`, it is painted as a thumbnail."""
         screen = SCREENS[self.device]
         return {
             "width": screen.width,

@@ -56,7 +56,7 @@ class Tab:
 
     @property
     def is_usable(self) -> bool:
-        """A popup shares the tab's storage, and could write to it at any time."""
+        """Whether the tab is alive and has no popup, which could write to its storage."""
         return not self._crashed.done() and len(self._page.context.pages) == 1
 
     @contextmanager
@@ -75,7 +75,7 @@ class Tab:
             )
 
     async def navigate(self, url: str) -> str:
-        """Returns once the document has arrived, or with the browser's error if none did."""
+        """Wait for the document to arrive, and return the browser's error if none did."""
         answer = await self._cdp.send("Page.navigate", {"url": url})
         return str(answer.get("errorText", ""))
 
@@ -84,13 +84,13 @@ class Tab:
         return await self._evaluate(f"{AGENT}.{method}({orjson.dumps(arguments).decode()})")
 
     async def resize(self, width: int, height: int) -> None:
-        """For a picture. The size outlasts a wipe."""
+        """Set the viewport for a screenshot. The size is kept when the tab is wiped."""
         size = {"width": width, "height": height, "screenWidth": width, "screenHeight": height}
         metrics = self.profile.metrics(pictures=True) | size
         await self._cdp.send("Emulation.setDeviceMetricsOverride", metrics)
 
     async def screenshot(self, kind: str = "png", *, whole: bool = True) -> bytes:
-        """`kind` is png, jpeg or pdf. Unless `whole`, an image is of the viewport."""
+        """Return a png, jpeg or pdf of the whole page, or else of the viewport."""
         if kind == "pdf":
             return await self._page.pdf(print_background=True)
         request: dict[str, object] = {"format": kind}
@@ -101,7 +101,7 @@ class Tab:
         return base64.b64decode((await self._cdp.send("Page.captureScreenshot", request))["data"])
 
     async def wipe(self) -> bool:
-        """Forget the last render, all but its cached scripts. False if that cannot be proven."""
+        """Clear the last render's state, but not cached scripts, and return whether it worked."""
         if not self.is_usable:
             return False
         await self.navigate("about:blank")

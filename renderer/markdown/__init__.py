@@ -1,7 +1,6 @@
 """A snapshot as Markdown, for agents that would rather not read HTML.
 
 document   the whole text: front matter, main content and offers
-content    which part of a page is its main content
 blocks     headings, paragraphs, lists, quotes, code and tables
 inline     text, links, images and emphasis, with a page's own punctuation kept inert
 """

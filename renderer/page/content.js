@@ -12,7 +12,7 @@ const LOADING_TEXT = new RegExp(
 );
 const ERROR_TEXT = /went wrong|error|unavailable|try again|(?:failed|unable) to|could ?n.t load/i;
 const INDICATOR = /(?:^|[\s_-])(?:spinner|loader|skeleton|loading|shimmer)(?:$|[\s_-])/i;
-const FURNITURE = "nav, header, footer, aside, [role=navigation], [role=banner], [role=contentinfo]";
+const BOILERPLATE = "nav, header, footer, aside, [role=navigation], [role=banner], [role=contentinfo]";
 const MAIN = "main, article, [role=main]";
 const PICTURES = new Set(["img", "video", "canvas", "iframe", "embed", "object"]);
 const UNSEEN = new Set(["script", "style", "noscript", "template"]);
@@ -38,13 +38,13 @@ const isIndicator = (element) =>
   INDICATOR.test(`${element.getAttribute("id")} ${element.getAttribute("class")}`);
 
 function survey(removed) {
-  const found = { words: 0, furniture: 0, pictures: 0, main: false, loading: false, error: false };
+  const found = { words: 0, boilerplate: 0, pictures: 0, main: false, loading: false, error: false };
 
   function readText(text, place) {
     if (LOADING_TEXT.test(text)) return void (found.loading = true);
     // A word, or a character of a script that is written without spaces.
     const words = text.match(/[\u3040-\u30ff\u3400-\u9fff]|[^\s\u3040-\u30ff\u3400-\u9fff]+/g).length;
-    found[place === "furniture" ? "furniture" : "words"] += words;
+    found[place === "boilerplate" ? "boilerplate" : "words"] += words;
     found.error ||= ERROR_TEXT.test(text);
   }
 
@@ -54,20 +54,20 @@ function survey(removed) {
     if (UNSEEN.has(node.localName) || removed.has(node)) return;
     if (!node.checkVisibility() && getComputedStyle(node).display === "none") return;
     if (matches(node, MAIN)) [place, found.main] = ["main", true];
-    else if (place !== "main" && matches(node, FURNITURE)) place = "furniture";
+    else if (place !== "main" && matches(node, BOILERPLATE)) place = "boilerplate";
     const before = found.words;
     for (const child of displayedChildren(node)) walk(child, place);
-    if (place === "furniture") return;
+    if (place === "boilerplate") return;
     if (PICTURES.has(node.localName)) found.pictures++;
     // A class can outlast the wait that it named, so one around real text means nothing.
     else if (found.words === before && isIndicator(node)) found.loading = true;
   }
 
   if (document.body) walk(document.body, "page");
-  const isBare = !found.words && !found.pictures && (found.main || !found.furniture);
+  const isBare = !found.words && !found.pictures && (found.main || !found.boilerplate);
   return {
     empty: isBare || (found.loading && found.words < FEW_WORDS),
     loading: found.loading,
-    apologetic: found.error && found.words <= ENOUGH_WORDS,
+    shows_error: found.error && found.words <= ENOUGH_WORDS,
   };
 }

@@ -11,7 +11,7 @@ from control.results import holds
 from control.schedule.target import State
 from control.telemetry.traffic import VIEWS
 from prerender_core.telemetry.catalogue import LOOP_LAG_SECONDS, ORIGIN_ERRORS
-from renderer.browser.launching import find_executable
+from renderer.browser.chromium import find_executable
 from tests.kit.control import TOKEN
 from tests.kit.nodes import ScriptedNode
 from tests.kit.renderer import gone, page

@@ -1,4 +1,4 @@
-from renderer.browser.launching import thumbnail_window
+from renderer.browser.chromium import thumbnail_window
 
 
 def test_only_a_full_browser_gets_room_for_its_toolbars():

@@ -1,10 +1,10 @@
 import pytest
 
-from renderer.polling import Polling
+from renderer.calls import PollingDetector
 
 
 def first_taken_for_polling(requests, gap=0.2):
-    polling = Polling()
+    polling = PollingDetector()
     turns = (polling.note("GET", *request, now=n * gap) for n, request in enumerate(requests))
     return next((n for n, is_polling in enumerate(turns) if is_polling), None)
 
