@@ -3,14 +3,15 @@
 import asyncio
 import gc
 import time
-from collections.abc import AsyncIterator, Coroutine
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Self
 
 import structlog
 
 from prerender_core.settings.live import LiveSettings
+from prerender_core.tasks import Tasks
 from renderer.browser.chromium import Chromium
 from renderer.browser.profile import Profile
 from renderer.browser.tab import Tab
@@ -52,11 +53,11 @@ class TabPool:
         self._starting = asyncio.Lock()
         self._last_used = time.monotonic()
         self._has_garbage = False
-        self._tasks: set[asyncio.Task[Any]] = set()
+        self._tasks = Tasks()
 
     async def __aenter__(self) -> Self:
         await self._instance()
-        self._watching = asyncio.create_task(self._watch())
+        self._watching = self._tasks.keep_running("browser_watch", self._watch)
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -64,7 +65,7 @@ class TabPool:
         if self._current:
             self._retire(self._current, "stopping")
         while self._tasks:
-            await asyncio.wait(self._tasks)
+            await self._tasks.wait()
 
     @asynccontextmanager
     async def tab(self, profile: Profile) -> AsyncIterator[Tab]:
@@ -79,7 +80,7 @@ class TabPool:
             try:
                 yield tab
             except asyncio.CancelledError:
-                self._spawn(self._discard(instance, tab))
+                self._tasks.start(self._discard(instance, tab))
                 raise
             except Exception as error:
                 await self._discard(instance, tab)
@@ -108,7 +109,7 @@ class TabPool:
             tab, wiping = fitting[0]
             if await asyncio.shield(wiping) and tab.is_usable:
                 return tab
-            self._spawn(self._discard(instance, tab))
+            self._tasks.start(self._discard(instance, tab))
         gateway = Gateway(self._upstreams)
         instance.gateways = {gateway, *(g for g in instance.gateways if g.is_open)}
         try:
@@ -122,10 +123,10 @@ class TabPool:
     def _keep(self, instance: _Instance, tab: Tab) -> None:
         if instance is not self._current:
             return
-        instance.spare.append((tab, self._spawn(self._wipe(instance, tab))))
+        instance.spare.append((tab, self._tasks.start(self._wipe(instance, tab))))
         if len(instance.spare) > spare_tabs_for(self._settings.current):
             oldest, _ = instance.spare.pop(0)
-            self._spawn(self._discard(instance, oldest))
+            self._tasks.start(self._discard(instance, oldest))
 
     async def _wipe(self, instance: _Instance, tab: Tab) -> bool:
         try:
@@ -162,7 +163,7 @@ class TabPool:
         if instance is not self._current and not instance.lent:
             for gateway in instance.gateways:
                 gateway.close()
-            self._spawn(self._close(instance.chromium))
+            self._tasks.start(self._close(instance.chromium))
 
     async def _close(self, chromium: Chromium) -> None:
         await chromium.close()
@@ -185,9 +186,3 @@ class TabPool:
                 self._retire(instance, "idle")
             elif await asyncio.to_thread(instance.chromium.memory) > memory_allowance(settings):
                 self._retire(instance, "memory")
-
-    def _spawn[T](self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
-        task = asyncio.create_task(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
-        return task
