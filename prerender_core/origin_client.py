@@ -1,17 +1,19 @@
 """Requests of our own to a first-party host: sitemaps, probes and rechecks."""
 
+import asyncio
 import ssl
 from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager
 from functools import cache
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import aiohttp
+from multidict import CIMultiDict
 from yarl import URL
 
 from prerender_core.settings.live import LiveSettings
-from prerender_core.settings.sites import Site
+from prerender_core.settings.sites import Host, Site
 from prerender_core.sites import ForeignUrlError
 
 # Middleware at the origin looks for this word and this header, and then does not divert to us.
@@ -32,6 +34,32 @@ def user_agent_for(device: str) -> str:
 @cache
 def tls_context(ca_file: Path | None) -> ssl.SSLContext:
     return ssl.create_default_context(cafile=ca_file)
+
+
+def first_party_request(
+    host: Host, url: URL, headers: Mapping[str, str]
+) -> tuple[URL, dict[str, Any]]:
+    """Return the upstream URL for a host's public URL, and aiohttp's options for sending to it.
+
+    The options hold `headers`, with the host's secret headers and our loop mark on top.
+    """
+    sent = CIMultiDict(headers)
+    sent.update({name: value.get_secret_value() for name, value in host.headers.items()})
+    sent.update({"Host": host.url.authority, "X-Forwarded-Proto": host.url.scheme})
+    if isinstance(host, Site):
+        sent[LOOP_HEADER] = "1"
+    options: dict[str, Any] = {"headers": sent}
+    if host.upstream.scheme == "https":
+        options |= {"ssl": tls_context(host.ca_file), "server_hostname": host.upstream.address.host}
+    return URL(host.upstream.text + url.raw_path_qs, encoded=True), options
+
+
+async def read_bounded(stream: aiohttp.StreamReader, limit: int) -> bytes:
+    """Read a body, but stop one byte past `limit`, so a result longer than that was cut short."""
+    try:
+        return await stream.readexactly(limit + 1)
+    except asyncio.IncompleteReadError as ended:
+        return ended.partial
 
 
 class OriginClient:
@@ -63,19 +91,12 @@ class OriginClient:
         host = self._settings.current.served.first_party(public.raw_authority)
         if host is None:
             raise ForeignUrlError(f"{public.raw_authority} is not a first-party host")
-        ours = {name: value.get_secret_value() for name, value in host.headers.items()}
-        ours["Host"] = host.url.authority
-        ours["X-Forwarded-Proto"] = host.url.scheme
-        if isinstance(host, Site):
-            ours[LOOP_HEADER] = "1"
-        taken = {name.lower() for name in ours}
+        upstream, options = first_party_request(host, public, headers or {})
         return self._session.request(
             method,
-            URL(host.upstream.text + public.raw_path_qs, encoded=True),
-            headers={k: v for k, v in (headers or {}).items() if k.lower() not in taken} | ours,
+            upstream,
             data=body,
             allow_redirects=False,
-            ssl=tls_context(host.ca_file) if host.upstream.scheme == "https" else True,
-            server_hostname=host.upstream.address.host if host.upstream.scheme == "https" else None,
             timeout=aiohttp.ClientTimeout(total=timeout),
+            **options,
         )

@@ -8,9 +8,9 @@ import aiohttp
 from multidict import CIMultiDict
 from yarl import URL
 
-from prerender_core.origin_client import LOOP_HEADER, tls_context
+from prerender_core.origin_client import first_party_request
 from prerender_core.settings.live import LiveSettings
-from prerender_core.settings.sites import Host, Site
+from prerender_core.settings.sites import Host
 from prerender_core.sites import Sites
 from renderer.egress.headers import USER_AGENT_MARK
 from renderer.egress.policy import is_listed, may_dial
@@ -55,21 +55,13 @@ class Upstreams:
     def dial(self, url: URL, headers: CIMultiDict[str]) -> Dial:
         settings = self._settings.current
         host = first_party(settings.served, url)
+        if host:
+            return Dial(self._trusted, *first_party_request(host, url, headers))
         headers = headers.copy()
-        if isinstance(host, Site):
-            headers[LOOP_HEADER] = "1"
-        if host is None:
-            if agent := headers.get("User-Agent"):
-                headers["User-Agent"] = agent.removesuffix(USER_AGENT_MARK)
-            listed = is_listed(url.raw_host or "", url.port or 0, settings.renderer.allow_hosts)
-            return Dial(self._trusted if listed else self._checked, url, {"headers": headers})
-        headers.update({name: value.get_secret_value() for name, value in host.headers.items()})
-        headers.update({"Host": host.url.authority, "X-Forwarded-Proto": host.url.scheme})
-        options: dict[str, Any] = {"headers": headers}
-        if host.upstream.scheme == "https":
-            options["ssl"] = tls_context(host.ca_file)
-            options["server_hostname"] = host.upstream.address.host
-        return Dial(self._trusted, URL(host.upstream.text + url.raw_path_qs, encoded=True), options)
+        if agent := headers.get("User-Agent"):
+            headers["User-Agent"] = agent.removesuffix(USER_AGENT_MARK)
+        listed = is_listed(url.raw_host or "", url.port or 0, settings.renderer.allow_hosts)
+        return Dial(self._trusted if listed else self._checked, url, {"headers": headers})
 
     def _checked_socket(self, info: aiohttp.AddrInfoType) -> socket.socket:
         family, kind, protocol, _, (address, port, *_) = info
