@@ -1,20 +1,18 @@
 """The `prerender` command.
 
-main          the registry of subcommands
-options       the flags that several commands share
-serving       `up`, `proxy`, `control` and `renderer`
-roles         one role in this process, until a signal
-supervisor/   starts, watches and stops the roles' processes
-admin/        one command for each call of the admin API
-demo/         a small client-rendered shop, and `demo`
-doctor/       checks what surrounds the system, and `doctor`
-backup        `backup` and `restore`, for the embedded store
-migrate       `migrate`, from the embedded store to PostgreSQL
-preview       `preview`, one page with and without rendering
-replay/       `replay`, negative-cache policies over access logs
-tokens        `token`
-data_folder   one running system to a folder, and where to reach it
-text          text from a site, made safe for a terminal
+main           the registry of subcommands
+options        the flags that several commands share
+display        tables, progress bars, and text made safe for a terminal
+run_commands   `up`, `proxy`, `control` and `renderer`
+roles          runs one role in this process, until a signal
+supervisor/    starts, watches and stops the roles' processes
+admin/         one command for each call of the admin API
+data_commands  `backup`, `restore`, `migrate` and `token`
+data_folder    locks a data folder, and finds the system that is running on it
+demo/          a small client-rendered shop, and `demo`
+doctor/        `doctor`, which checks what the system depends on
+preview        `preview`, which shows one page with and without rendering
+replay/        `replay`, which runs negative-cache policies over access logs
 """
 
 import os

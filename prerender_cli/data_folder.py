@@ -1,4 +1,4 @@
-"""One running system to a data folder, and a note in the folder of where to reach it."""
+"""Locks a data folder for one running system, and records there how to reach that system."""
 
 import fcntl
 import json
@@ -18,12 +18,12 @@ from prerender_core.settings.values import Address
 from prerender_core.tokens import prepare_data_folder, writing_to
 
 DEMO_FOLDER = Path("prerender-data/demo")
-NOTE = "running.json"
+LOCK_FILE = "running.json"
 ORPHANS_LEAVE_WITHIN = 10.0
 
 
 @dataclass(frozen=True)
-class Claim:
+class FolderLock:
     """The lock on a folder. It lasts while any process holds the descriptor."""
 
     descriptor: int
@@ -35,21 +35,21 @@ class Claim:
 
 
 @contextmanager
-def claim_data_folder(data: Path) -> Iterator[Claim]:
+def lock_data_folder(data: Path) -> Iterator[FolderLock]:
     prepare_data_folder(data)
     with writing_to(data):
-        claim = Claim(os.open(data / NOTE, os.O_RDWR | os.O_CREAT, 0o600))
+        lock = FolderLock(os.open(data / LOCK_FILE, os.O_RDWR | os.O_CREAT, 0o600))
     try:
-        _lock(data, claim.descriptor)
+        _acquire(data, lock.descriptor)
         with writing_to(data):
-            claim.announce(None)
-        yield claim
+            lock.announce(None)
+        yield lock
     finally:
-        os.close(claim.descriptor)
+        os.close(lock.descriptor)
 
 
 def likely_folders(settings: Settings) -> list[Path]:
-    """Where a command that was not given a folder looks for a running system."""
+    """List the folders in which a command looks for a running system."""
     return [settings.data] if "data" in settings.model_fields_set else [settings.data, DEMO_FOLDER]
 
 
@@ -58,19 +58,19 @@ def folder_in_use(settings: Settings) -> Path:
 
 
 def running_control(data: Path) -> Address | None:
-    """Where the control plane of the system that is running on this folder listens."""
-    note = _read_note(data)
+    """Return the control plane's address, if a system is running on this folder."""
+    note = _read_lock_file(data)
     return Address.parse(note["control"]) if note.get("control") and _is_alive(note) else None
 
 
-def _lock(data: Path, descriptor: int) -> None:
+def _acquire(data: Path, descriptor: int) -> None:
     deadline = time.monotonic() + ORPHANS_LEAVE_WITHIN
     while True:
         try:
             return fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             # The roles of a supervisor that was killed keep the lock until they have drained.
-            note = _read_note(data)
+            note = _read_lock_file(data)
             if _is_alive(note) or time.monotonic() > deadline:
                 raise OperatorError(
                     f"the data folder {data} is in use by another prerender"
@@ -79,9 +79,9 @@ def _lock(data: Path, descriptor: int) -> None:
             time.sleep(0.05)
 
 
-def _read_note(data: Path) -> dict[str, Any]:
+def _read_lock_file(data: Path) -> dict[str, Any]:
     try:
-        return dict(json.loads((data / NOTE).read_bytes()))
+        return dict(json.loads((data / LOCK_FILE).read_bytes()))
     except (OSError, ValueError, TypeError):
         return {}
 

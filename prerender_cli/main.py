@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from prerender_cli.text import plain
+from prerender_cli.display import plain
 from prerender_core.errors import OperatorError
 
 # Help panel, then command, then its function (or Typer group) under `prerender_cli`.
@@ -15,31 +15,31 @@ from prerender_core.errors import OperatorError
 PANELS = {
     "Run": {
         "demo": "demo.command:demo",
-        "up": "serving:up",
-        "proxy": "serving:proxy",
-        "control": "serving:control",
-        "renderer": "serving:renderer",
+        "up": "run_commands:up",
+        "proxy": "run_commands:proxy",
+        "control": "run_commands:control",
+        "renderer": "run_commands:renderer",
     },
     "Look": {
-        "health": "admin.health:health",
-        "status": "admin.status:status",
-        "queue": "admin.health:queue",
-        "traffic": "admin.traffic:traffic",
-        "negative": "admin.traffic:negative",
-        "nodes": "admin.health:nodes",
-        "search": "admin.records:search",
-        "explain": "admin.explain:explain",
-        "snapshot": "admin.snapshots:snapshot",
-        "diff": "admin.snapshots:diff",
-        "history": "admin.records:history",
-        "audit": "admin.records:audit",
+        "health": "admin.overview:health",
+        "status": "admin.overview:status",
+        "queue": "admin.overview:queue",
+        "traffic": "admin.overview:traffic",
+        "negative": "admin.overview:negative",
+        "nodes": "admin.overview:nodes",
+        "search": "admin.urls:search",
+        "explain": "admin.urls:explain",
+        "snapshot": "admin.urls:snapshot",
+        "diff": "admin.urls:diff",
+        "history": "admin.urls:history",
+        "audit": "admin.urls:audit",
     },
     "Act": {
         "render": "admin.actions:render",
         "revalidate": "admin.actions:revalidate",
         "purge": "admin.actions:purge",
-        "changed": "admin.changed:changed",
-        "invalidate": "admin.invalidate:invalidate",
+        "changed": "admin.actions:changed",
+        "invalidate": "admin.actions:invalidate",
         "probe": "admin.probe:probe",
         "pause": "admin.actions:pause",
         "resume": "admin.actions:resume",
@@ -51,10 +51,10 @@ PANELS = {
     },
     "Without a running system": {
         "doctor": "doctor.command:doctor",
-        "backup": "backup:backup",
-        "restore": "backup:restore",
-        "migrate": "migrate:migrate",
-        "token": "tokens:token",
+        "backup": "data_commands:backup",
+        "restore": "data_commands:restore",
+        "migrate": "data_commands:migrate",
+        "token": "data_commands:token",
         "preview": "preview:preview",
         "replay": "replay.command:replay",
     },
@@ -92,7 +92,7 @@ def build_app(names: Iterable[str]) -> typer.Typer:
 
 
 def _show_flags_bare(command: Any) -> None:
-    """Typer's help writes `<bool>` after a flag, as if it took a value."""
+    """Stop Typer's help from writing `<bool>` after a flag, as if it took a value."""
     for parameter in command.get_params(typer.Context(command)):
         if getattr(parameter, "is_flag", False):
             parameter.metavar = ""

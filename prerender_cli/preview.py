@@ -15,8 +15,8 @@ from rich.table import Table
 from rich.text import Text
 from typer import Argument, Option
 
+from prerender_cli.display import plain
 from prerender_cli.options import AsJson, Config, Origin
-from prerender_cli.text import plain
 from prerender_core.errors import OperatorError
 from prerender_core.settings.live import LiveSettings
 from prerender_core.settings.loading import load_settings

@@ -23,14 +23,14 @@ STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 
 class Role(StrEnum):
-    """In the order in which they stop: each needs those after it to finish its work."""
+    """The roles, in the order that they stop, since each needs those after it to finish."""
 
     PROXY = "proxy"
     RENDERER = "renderer"
     CONTROL = "control"
 
 
-class Bound(NamedTuple):
+class BoundAddresses(NamedTuple):
     """Where a role listens. A renderer listens nowhere, and only a control plane has a console."""
 
     address: Address | None = None
@@ -45,7 +45,7 @@ _CLASSES = {
 
 
 def import_role(role: Role) -> Any:
-    """By name, so that no process pays for the libraries of another role."""
+    """Import one role's class, so that no process loads the libraries of another role."""
     return pkgutil.resolve_name(_CLASSES[role])
 
 
@@ -53,11 +53,11 @@ def run_role(
     role: Role,
     settings: Settings,
     token: str,
-    on_ready: Callable[[Bound], None],
+    on_ready: Callable[[BoundAddresses], None],
     place: int = 0,
     **listeners: socket.socket,
 ) -> None:
-    """`place` is the process's number among those of one command."""
+    """Run a role until a stop signal. `place` numbers it among one command's processes."""
     token = token_for(ADMIN if role is Role.CONTROL else role, token)
     os.environ.pop(TOKEN_VARIABLE, None)  # so that no browser inherits it
     configure_logs(role.value, settings.log.level)
@@ -67,7 +67,9 @@ def run_role(
     async def report_ready(running: Any) -> None:
         if role is Role.RENDERER:
             await running.wait_connected()
-        on_ready(Bound(getattr(running, "address", None), getattr(running, "console", None)))
+        on_ready(
+            BoundAddresses(getattr(running, "address", None), getattr(running, "console", None))
+        )
 
     async def serve() -> None:
         stop = asyncio.Event()
@@ -75,7 +77,7 @@ def run_role(
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
         live = LiveSettings(settings)
         running = role_class(live, token=token, **listeners)
-        async with _accompanied(role, running, live, token, place):
+        async with _with_telemetry(role, running, live, token, place):
             reporting = asyncio.create_task(report_ready(running))
             await stop.wait()
             reporting.cancel()
@@ -84,7 +86,7 @@ def run_role(
 
 
 @asynccontextmanager
-async def _accompanied(
+async def _with_telemetry(
     role: Role, running: Any, live: LiveSettings, token: str, place: int
 ) -> AsyncIterator[None]:
     # Imported here, so that the supervisor, which also imports this module, does without gRPC.

@@ -1,8 +1,9 @@
-"""One command for each call of `prerender.v1.Admin`.
+"""One command for each call of `prerender.v1.Admin`. Copy `actions.pause` to add one.
 
-command     `@admin_command`: the shared flags, the connection, and errors as one line
-display     an answer as JSON, or as tables and sentences
-health, traffic, records, settings,
-status, explain, snapshots, sitemaps, actions, probe, changed, invalidate
-            the commands; `actions.pause` is the one to copy for a new command
+command     `@admin_command`, which adds the shared flags, connects, and reports errors
+overview    the commands that describe the whole system
+urls        the commands that look up URLs
+actions     the commands that change what is served or rendered
+probe, settings, sitemaps
+            the command groups of those names
 """

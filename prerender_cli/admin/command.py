@@ -1,4 +1,4 @@
-"""What every admin command shares: four flags, a connection, and failure as one line."""
+"""Gives every admin command its shared flags, a connection, and errors as one line."""
 
 import getpass
 import inspect
@@ -16,8 +16,8 @@ import grpc
 from google.protobuf.message import Message
 from rich.console import RenderableType
 
-from prerender_cli.admin.display import display, print_document
 from prerender_cli.data_folder import likely_folders, running_control
+from prerender_cli.display import display, print_document
 from prerender_cli.options import AsJson, Config, Control, Data
 from prerender_core.documents import as_document
 from prerender_core.errors import OperatorError
@@ -36,7 +36,9 @@ LONG_CALL_SECONDS = 6 * 3600
 LARGEST_PAGE = 1000
 
 
-class Admin:
+class AdminClient:
+    """Calls the admin API with the token, and prints its answers."""
+
     def __init__(
         self, channel: grpc.Channel, address: Address, token: str, *, as_json: bool
     ) -> None:
@@ -54,7 +56,7 @@ class Admin:
     def call_all[Q, A](
         self, method: "grpc.UnaryUnaryMultiCallable[Q, A]", request: Q, most: int = sys.maxsize
     ) -> A:
-        """The pages of a list as one answer, up to `most` items."""
+        """Fetch the pages of a list, up to `most` items, and merge them into one answer."""
         asked: Any = request
         whole: Any = None
         while whole is None or (whole.next_page_token and most):
@@ -72,7 +74,7 @@ class Admin:
         return method(request, metadata=self._metadata, timeout=LONG_CALL_SECONDS)
 
     def show(self, answer: Message, *readable: RenderableType | None, failure: str = "") -> None:
-        """`failure` says that the answer is bad news. In JSON, the document says so itself."""
+        """Print the answer as JSON, or print `readable` and then fail with `failure`, if any."""
         if self.as_json:
             print_document(as_document(answer))
             return
@@ -81,7 +83,7 @@ class Admin:
             raise OperatorError(failure)
 
 
-def admin_command[**P](command: Callable[Concatenate[Admin, P], None]) -> Callable[..., None]:
+def admin_command[**P](command: Callable[Concatenate[AdminClient, P], None]) -> Callable[..., None]:
     """Give a command the shared flags in place of its first parameter."""
 
     def run(
@@ -105,18 +107,18 @@ def admin_command[**P](command: Callable[Concatenate[Admin, P], None]) -> Callab
 
 
 @contextmanager
-def connected(settings: Settings, *, as_json: bool = False) -> Iterator[Admin]:
+def connected(settings: Settings, *, as_json: bool = False) -> Iterator[AdminClient]:
     addresses, token = _find_control_plane(settings)
     address = _first_answering(addresses, settings.control.tls)
     with _open_channel(address, settings.control.tls) as channel:
         try:
-            yield Admin(channel, address, token, as_json=as_json)
+            yield AdminClient(channel, address, token, as_json=as_json)
         except grpc.RpcError as error:
             raise OperatorError(_explain(error, address)) from None
 
 
 def _first_answering(addresses: Addresses, tls: TlsSettings | None) -> Address:
-    """The last is not tested, so that its call can say what is wrong."""
+    """Return the first address that answers, or else the last, whose call will say why not."""
     for address in addresses[:-1]:
         with _open_channel(address, tls) as channel, suppress(grpc.RpcError):
             check: grpc.UnaryUnaryMultiCallable[bytes, bytes] = channel.unary_unary(HEALTH_CHECK)

@@ -1,15 +1,13 @@
-"""`prerender probe …`."""
+"""The `probe` commands, which run and follow the search for changed pages."""
 
 from collections.abc import Iterable, Iterator
 from typing import Annotated
 
-from rich.console import Console
-from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 from rich.table import Table
 from typer import Argument, Option, Typer
 
-from prerender_cli.admin.command import Admin, admin_command
-from prerender_cli.admin.display import Rows, cell, facts, table, when
+from prerender_cli.admin.command import AdminClient, admin_command
+from prerender_cli.display import AlignedRows, cell, facts, progress_bar, table, when
 from prerender_core.errors import OperatorError
 from prerender_core.wording import count, span
 from protos import probe_pb2 as pb
@@ -22,7 +20,7 @@ PASSES_SHOWN = 10
 @probe.command()
 @admin_command
 def run(
-    admin: Admin,
+    admin: AdminClient,
     wait: Annotated[bool, Option("--wait", help="Show progress, and report at the end.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Only report what has changed.")] = False,
     reseed: Annotated[
@@ -52,7 +50,7 @@ def run(
 @probe.command()
 @admin_command
 def cancel(
-    admin: Admin,
+    admin: AdminClient,
     number: Annotated[
         int, Argument(metavar="[PASS]", min=0, max=2**31 - 1, help="By default, the running one.")
     ] = 0,
@@ -64,8 +62,8 @@ def cancel(
 
 @probe.command()
 @admin_command
-def status(admin: Admin) -> None:
-    """The running and past passes, the longest-unprobed URL, and the canary."""
+def status(admin: AdminClient) -> None:
+    """Show the running and past passes, the longest-unprobed URL, and the canary."""
     answer = admin.call(admin.stub.GetProbeStatus, pb.GetProbeStatusRequest())
     past = (
         (p.id, _kind(p), p.state, when(p.started_at), p.probed, p.triggered, p.errors)
@@ -84,7 +82,7 @@ def status(admin: Admin) -> None:
 
 @probe.command()
 @admin_command
-def canary(admin: Admin) -> None:
+def canary(admin: AdminClient) -> None:
     """Take the canary's sample now. It invalidates a route if most of its pages have changed."""
     answer = admin.call(admin.stub.RunCanary, pb.RunCanaryRequest(), long=True)
     admin.show(answer, _canary(answer.canary) or "No URL has anything to watch yet.")
@@ -92,11 +90,8 @@ def canary(admin: Admin) -> None:
 
 def _follow(reports: Iterator[pb.ProbePass]) -> pb.ProbePass:
     """Draw a progress bar, and return the last report."""
-    console, report = Console(stderr=True), pb.ProbePass()
-    columns = SpinnerColumn(), BarColumn(), TextColumn("{task.description}"), TimeElapsedColumn()
-    with Progress(
-        *columns, console=console, transient=True, disable=not console.is_terminal
-    ) as bar:
+    report = pb.ProbePass()
+    with progress_bar() as bar:
         task = bar.add_task("Starting", total=None)
         for report in reports:
             done = f"{report.probed:,} probed, {report.triggered:,} changed"
@@ -158,7 +153,7 @@ def _kind(report: pb.ProbePass) -> str:
     return ", ".join(filter(None, terms)) + ("" if report.scope == "all" else f" of {report.scope}")
 
 
-def _canary(readings: Iterable[pb.CanaryReading]) -> Rows | None:
+def _canary(readings: Iterable[pb.CanaryReading]) -> AlignedRows | None:
     rows = (
         (
             r.route,

@@ -1,11 +1,11 @@
-"""`prerender settings …`."""
+"""The `settings` commands, which list settings and override them in a running system."""
 
 from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from prerender_cli.admin.command import Admin, admin_command
-from prerender_cli.admin.display import cell, table, when
+from prerender_cli.admin.command import AdminClient, admin_command
+from prerender_cli.display import cell, table, when
 from prerender_core.errors import OperatorError
 from protos import operations_pb2 as pb
 
@@ -15,11 +15,11 @@ settings = Typer(help="See the settings in force, and override them live.", no_a
 @settings.command("list")
 @admin_command
 def list_settings(
-    admin: Admin,
+    admin: AdminClient,
     prefix: Annotated[str, Argument(help="Only keys that start with this.")] = "",
     changed: Annotated[bool, Option("--changed", help="Leave out the defaults.")] = False,
 ) -> None:
-    """Every setting in force at the control plane, and where it came from."""
+    """List every setting in force at the control plane, and where it came from."""
     answer = admin.call_all(admin.stub.ListSettings, pb.ListSettingsRequest(prefix=prefix))
     shown = [it for it in answer.settings if not changed or it.source != "default" or it.warning]
     rows = ((it.key, _origin(it), it.value) for it in shown)
@@ -34,7 +34,7 @@ def list_settings(
 @settings.command("set")
 @admin_command
 def set_settings(
-    admin: Admin,
+    admin: AdminClient,
     changes: Annotated[list[str], Argument(metavar="KEY=VALUE...", help="Values are YAML.")],
     dry_run: Annotated[bool, Option("--dry-run", help="Only check the change.")] = False,
 ) -> None:
@@ -51,7 +51,7 @@ def set_settings(
 
 @settings.command()
 @admin_command
-def clear(admin: Admin, keys: Annotated[list[str], Argument(metavar="KEY...")]) -> None:
+def clear(admin: AdminClient, keys: Annotated[list[str], Argument(metavar="KEY...")]) -> None:
     """Remove overrides, so that the file, the environment and flags apply again."""
     answer = admin.call(admin.stub.UpdateSettings, pb.UpdateSettingsRequest(clear=keys))
     admin.show(answer, f"Cleared {', '.join(keys)}.")

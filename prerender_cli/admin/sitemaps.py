@@ -1,16 +1,14 @@
-"""`prerender sitemap …`."""
+"""The `sitemap` commands, which add, read and remove sitemaps."""
 
 from collections.abc import Iterator
 from typing import Annotated
 
-from rich import progress
-from rich.console import Console
 from rich.filesize import decimal
 from rich.table import Table
 from typer import Argument, Option, Typer
 
-from prerender_cli.admin.command import Admin, admin_command
-from prerender_cli.admin.display import cell, facts, table, when
+from prerender_cli.admin.command import AdminClient, admin_command
+from prerender_cli.display import cell, facts, progress_bar, table, when
 from prerender_core.wording import count, span
 from protos import admin_pb2 as pb
 
@@ -22,7 +20,7 @@ Wait = Annotated[bool, Option("--wait", help="Show progress, and report when it 
 @sitemap.command()
 @admin_command
 def add(
-    admin: Admin,
+    admin: AdminClient,
     url: Annotated[str, Argument(help="A sitemap, or a site whose robots.txt names some.")],
     wait: Wait = False,
     dry_run: Annotated[
@@ -40,7 +38,7 @@ def add(
 @sitemap.command()
 @admin_command
 def refresh(
-    admin: Admin,
+    admin: AdminClient,
     url: Annotated[str, Argument(help="One followed sitemap. Without one, all of them.")] = "",
     confirm: Annotated[
         bool, Option("--confirm", help="Accept that a held sitemap has lost half its URLs.")
@@ -53,8 +51,8 @@ def refresh(
 
 @sitemap.command("list")
 @admin_command
-def list_sitemaps(admin: Admin) -> None:
-    """The followed sitemaps, and how each was last read."""
+def list_sitemaps(admin: AdminClient) -> None:
+    """List the followed sitemaps, and how each was last read."""
     answer = admin.call_all(admin.stub.ListSitemaps, pb.ListSitemapsRequest())
     rows = (
         (
@@ -77,7 +75,7 @@ def list_sitemaps(admin: Admin) -> None:
 
 @sitemap.command()
 @admin_command
-def remove(admin: Admin, url: Annotated[str, Argument(help="A followed sitemap.")]) -> None:
+def remove(admin: AdminClient, url: Annotated[str, Argument(help="A followed sitemap.")]) -> None:
     """Stop following a sitemap. Its URLs stay until retention retires them."""
     answer = admin.call(admin.stub.RemoveSitemap, pb.RemoveSitemapRequest(url=url), long=True)
     admin.show(answer, f"Stopped following it, which unlisted {count(answer.departed, 'URL')}.")
@@ -85,16 +83,8 @@ def remove(admin: Admin, url: Annotated[str, Argument(help="A followed sitemap."
 
 def _follow(walk: Iterator[pb.SitemapProgress]) -> pb.SitemapProgress:
     """Draw a progress bar, and return the sum of every sitemap's last report."""
-    console, latest = Console(stderr=True), {}
-    with progress.Progress(
-        progress.SpinnerColumn(),
-        progress.BarColumn(),
-        progress.TextColumn("{task.description}"),
-        progress.TimeElapsedColumn(),
-        console=console,
-        transient=True,
-        disable=not console.is_terminal,
-    ) as bar:
+    latest = {}
+    with progress_bar() as bar:
         task = bar.add_task("Fetching", total=None)
         for report in walk:
             latest[report.url] = report
@@ -122,7 +112,7 @@ def _sum_of(reports: list[pb.SitemapProgress]) -> pb.SitemapProgress:
     return total
 
 
-def _report(admin: Admin, report: pb.SitemapProgress, note: str = "") -> None:
+def _report(admin: AdminClient, report: pb.SitemapProgress, note: str = "") -> None:
     unread = f"{count(report.failed, 'sitemap file')} could not be read; fix that, then try again"
     admin.show(
         report,

@@ -40,7 +40,7 @@ class Product:
 
     @property
     def price(self) -> str:
-        """As the page and its JSON-LD offer spell it, for the default size."""
+        """The default size's price, as the page and its JSON-LD offer spell it."""
         return self.price_of("M")
 
     def price_of(self, size: str) -> str:
@@ -57,7 +57,7 @@ class Catalogue:
         self._random = random.Random(0)
 
     def ids(self, start: int = 0, stop: int | None = None) -> Iterator[int]:
-        """The products on sale, or those at positions `start` to `stop`."""
+        """Yield the numbers of the products on sale, or of those at positions `start` to `stop`."""
         numbers = map(_number_at, range(self.size)[start:stop])
         return (number for number in numbers if number not in self._withdrawn)
 
@@ -83,7 +83,7 @@ class Catalogue:
             self.set_price(number, cents - step if falls else cents + step)
 
     def sample(self, count: int) -> list[int]:
-        """Some products' numbers, the same ones on every run."""
+        """Pick some products' numbers, the same ones on every run."""
         return [_number_at(position) for position in self._random.sample(range(self.size), count)]
 
     def withdraw(self, number: int) -> None:

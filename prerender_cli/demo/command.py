@@ -11,7 +11,7 @@ import structlog
 from rich.console import Console
 from typer import Option
 
-from prerender_cli.data_folder import DEMO_FOLDER, claim_data_folder
+from prerender_cli.data_folder import DEMO_FOLDER, lock_data_folder
 from prerender_cli.options import Config, ControlListen, Listen, Workers
 from prerender_cli.supervisor.supervisor import Supervisor
 from prerender_core.errors import OperatorError
@@ -68,17 +68,17 @@ async def _run(shop: "Shop", period: float, config: Path | None, flags: dict[str
         listen = _with_port(load_settings(config, flags).proxy.listen)
         sites = _site_settings(listen, shop.url)
         settings = load_settings(config, flags | sites | {"proxy.listen": str(listen)})
-        with claim_data_folder(settings.data) as claim:
+        with lock_data_folder(settings.data) as lock:
             if settings.data == DEMO_FOLDER:  # the last run's pages show the last run's prices
                 for file in DEMO_FOLDER.glob("*.sqlite*"):
                     file.unlink()
             changing = asyncio.create_task(_change_prices(shop, period))
-            await Supervisor(settings, claim, _print_tour).run()
+            await Supervisor(settings, lock, _print_tour).run()
             changing.cancel()
 
 
 def _with_port(listen: Address) -> Address:
-    """The port is part of the site's URL, so port 0 has to be settled first."""
+    """Replace port 0 with a free port, because the port is part of the site's URL."""
     with listen_on(listen, "--listen") as trial:
         return Address(listen.host, trial.getsockname()[1])
 
@@ -128,7 +128,7 @@ def _print_tour(settings: Settings) -> None:
 
 
 def _command_as_typed() -> str:
-    """How to run this program from another terminal, where it may not be on the PATH."""
+    """Say how to run this program from another terminal, where it may not be on the PATH."""
     program = Path(sys.argv[0]).absolute()
     if program.name != "prerender":
         return f"{shlex.quote(sys.executable)} -m prerender_cli"

@@ -24,7 +24,7 @@ SITEMAP_NAMESPACE = "http://www.sitemaps.org/schemas/sitemap/0.9"
 
 
 class Shop:
-    """`async with Shop(products=300) as shop`, then use `shop.url` and `shop.catalogue`."""
+    """Serves the shop at `url` while it is entered, as in `async with Shop(products=300)`."""
 
     def __init__(self, products: int = 48, listen: Address = ANY_PORT) -> None:
         self.catalogue = Catalogue(products)
@@ -39,7 +39,7 @@ class Shop:
         return f"http://{self.address}"
 
     async def __aenter__(self) -> Self:
-        """Entering again takes the same port again."""
+        """Start serving. A shop that is entered again takes the same port."""
         listener = listen_on(self.address, "--shop-listen")
         self.address = Address(self.address.host, listener.getsockname()[1])
         self._runner = web.AppRunner(self._app(), access_log=None, shutdown_timeout=0.1)

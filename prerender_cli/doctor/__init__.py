@@ -1,8 +1,18 @@
-"""`prerender doctor`: is everything around the system as it needs to be? It changes no setting.
+"""`prerender doctor` checks what the system depends on, and changes nothing.
 
-command     runs the checks and prints them
-diagnosis   what a check answers
-running     the control plane, if there is one, and the sites that it serves
-services    the browser, the store and Redis
-sites       the origin, its bypass secret, render loops, and a CDN in front
+command     asks the running system for its sites, runs the checks and prints them
+services    checks the browser, the store and Redis
+sites       checks the origin, its bypass secret, request loops and a CDN in front
 """
+
+from typing import Literal, NamedTuple
+
+type Level = Literal["ok", "watch", "bad", "skipped"]
+
+
+class Diagnosis(NamedTuple):
+    """The result of one check."""
+
+    name: str
+    level: Level
+    detail: str

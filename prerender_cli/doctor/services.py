@@ -1,10 +1,10 @@
-"""The browser, the store and Redis."""
+"""Checks that the browser, the store and Redis work."""
 
 import asyncio
 import os
 from contextlib import closing
 
-from prerender_cli.doctor.diagnosis import Diagnosis
+from prerender_cli.doctor import Diagnosis
 from prerender_core.errors import OperatorError
 from prerender_core.settings.live import LiveSettings
 from prerender_core.settings.schema import Settings

@@ -1,4 +1,4 @@
-"""A site's origin, its bypass secret, render loops, and a CDN in front of it."""
+"""Checks a site's origin, its bypass secret, render loops, and a CDN in front of it."""
 
 import os
 import secrets
@@ -10,7 +10,7 @@ from typing import NamedTuple
 import aiohttp
 from yarl import URL
 
-from prerender_cli.doctor.diagnosis import Diagnosis, Level
+from prerender_cli.doctor import Diagnosis, Level
 from prerender_core.origin_client import LOOP_HEADER, USER_AGENT, tls_context
 from prerender_core.settings.sites import Host, Site
 
@@ -20,11 +20,11 @@ TURNED_AWAY = (401, 403, 429)
 REQUEST_SECONDS = 15
 
 
-class Reply(NamedTuple):
+class FetchResult(NamedTuple):
     status: int
-    """0 if there was no answer."""
+    """The status is 0 if there was no answer."""
     is_ours: bool = False
-    """It is this proxy's answer to a crawler."""
+    """Whether this proxy gave the answer, as it does to a crawler."""
     error: str = ""
 
 
@@ -40,7 +40,7 @@ async def check_site(site: Site, path: str) -> AsyncIterator[Diagnosis]:
     yield await _shared_cache(site, path)
 
 
-def _origin(site: Site, path: str, reply: Reply) -> Diagnosis:
+def _origin(site: Site, path: str, reply: FetchResult) -> Diagnosis:
     if not reply.status:
         return Diagnosis("origin", "bad", f"{site.origin}: {reply.error}; check --origin")
     answered = f"{site.origin} answers {path} with {reply.status}"
@@ -71,8 +71,8 @@ async def _bypass_secret(host: Host, path: str, headers: dict[str, str]) -> Diag
     return Diagnosis(name, "ok", f"{where} accepts {names}, {needed}")
 
 
-async def _render_loop(site: Site, path: str, own: Reply) -> Diagnosis:
-    """A snapshot must never be the input of a render."""
+async def _render_loop(site: Site, path: str, own: FetchResult) -> Diagnosis:
+    """Check that the origin does not lead back to us, which would render a snapshot again."""
     name, crawler = "render_loop", {"User-Agent": CRAWLER} | _secrets(site)
     marked = await _ask_upstream(site, path, crawler | {LOOP_HEADER: "1"})
     if own.is_ours or marked.is_ours:
@@ -85,12 +85,13 @@ async def _render_loop(site: Site, path: str, own: Reply) -> Diagnosis:
 
 
 async def _shared_cache(site: Site, path: str) -> Diagnosis:
-    """Ask in both orders, each for a URL that no cache has seen but that has the page's key."""
+    """Check that no cache in front gives a person a crawler's answer, or the reverse."""
     name = "cdn"
     if site.url == site.origin:
         return Diagnosis(name, "skipped", "there is no public URL in front of the origin")
 
-    async def in_turn(*agents: str) -> list[Reply]:
+    async def in_turn(*agents: str) -> list[FetchResult]:
+        # A URL that no cache has seen, but that has the page's key.
         unseen = f"{'&' if '?' in path else '?'}utm_source=doctor-{secrets.token_hex(4)}"
         return [await _ask(site.url.text + path + unseen, {"User-Agent": it}) for it in agents]
 
@@ -114,12 +115,12 @@ def _secrets(host: Host) -> dict[str, str]:
     return {name: value.get_secret_value() for name, value in host.headers.items()}
 
 
-async def _ask_upstream(host: Host, path: str, headers: dict[str, str]) -> Reply:
+async def _ask_upstream(host: Host, path: str, headers: dict[str, str]) -> FetchResult:
     public = {"Host": host.url.authority, "X-Forwarded-Proto": host.url.scheme}
     return await _ask(host.upstream.text + path, headers | public, host)
 
 
-async def _ask(url: str, headers: dict[str, str], upstream_of: Host | None = None) -> Reply:
+async def _ask(url: str, headers: dict[str, str], upstream_of: Host | None = None) -> FetchResult:
     target = URL(url)
     try:
         async with (
@@ -133,10 +134,12 @@ async def _ask(url: str, headers: dict[str, str], upstream_of: Host | None = Non
             ) as response,
         ):
             caches = ",".join(response.headers.getall("Cache-Status", ())).split(",")
-            return Reply(response.status, any(it.strip().startswith("prerender;") for it in caches))
+            return FetchResult(
+                response.status, any(it.strip().startswith("prerender;") for it in caches)
+            )
     except aiohttp.ClientConnectorError as error:  # its own text describes our TLS context
         cause = error.os_error
         is_system = cause.errno and not isinstance(cause, ssl.SSLError | socket.gaierror)
-        return Reply(0, error=os.strerror(cause.errno or 0) if is_system else str(cause))
+        return FetchResult(0, error=os.strerror(cause.errno or 0) if is_system else str(cause))
     except (aiohttp.ClientError, TimeoutError) as error:
-        return Reply(0, error=str(error) or f"no answer within {REQUEST_SECONDS}s")
+        return FetchResult(0, error=str(error) or f"no answer within {REQUEST_SECONDS}s")

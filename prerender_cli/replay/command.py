@@ -1,3 +1,5 @@
+"""The `replay` command and its flags."""
+
 import json
 from pathlib import Path
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""Run the policies over the logs, and say what came of it."""
+"""Builds and prints the report of what each policy saved and got wrong."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,10 +7,9 @@ from typing import Any
 from rich.console import Console
 from rich.table import Table
 
-from prerender_cli.replay.passes import run_passes
-from prerender_cli.replay.simulation import simulations
-from prerender_cli.replay.visits import Tally
-from prerender_cli.text import plain
+from prerender_cli.display import plain
+from prerender_cli.replay.simulation import run_passes, simulations
+from prerender_cli.replay.visits import LogSummary
 from prerender_core.clock import iso_time
 from prerender_core.errors import OperatorError
 from prerender_core.settings.schema import Settings
@@ -22,20 +21,20 @@ _FIGURES = ("origin_requests", "stale_answers")
 
 
 def replay_logs(settings: Settings, files: Sequence[Path], nodes: int | None = None) -> Report:
-    tally, figures = run_passes(settings, files, nodes)
-    _require_requests(tally)
+    summary, figures = run_passes(settings, files, nodes)
+    _require_requests(summary)
     # A few hours say little about a whole day, so they are not scaled up to one.
-    days = max(1.0, (tally.last - tally.first) / DAY)
+    days = max(1.0, (summary.last - summary.first) / DAY)
     names = ["none", *(policy.name for policy in simulations(settings.negative))]
     return {
-        "lines": tally.lines,
-        "unreadable": tally.unreadable,
-        "unreadable_examples": [example._asdict() for example in tally.examples],
-        "skipped": dict(sorted(tally.skipped.items())),
-        "first_at": iso_time(tally.first),
-        "last_at": iso_time(tally.last),
+        "lines": summary.lines,
+        "unreadable": summary.unreadable,
+        "unreadable_examples": [example._asdict() for example in summary.examples],
+        "skipped": dict(sorted(summary.skipped.items())),
+        "first_at": iso_time(summary.first),
+        "last_at": iso_time(summary.last),
         "days": round(days, 2),
-        "nodes": tally.nodes,
+        "nodes": summary.nodes,
         "fresh_for": format_duration(settings.negative.fresh_for),
         "max_age": format_duration(settings.negative.max_age),
         "timezone": settings.negative.expiry_timezone,
@@ -84,11 +83,11 @@ def _table(report: Report) -> Table:
     return table
 
 
-def _require_requests(tally: Tally) -> None:
-    if tally.first <= tally.last:
+def _require_requests(summary: LogSummary) -> None:
+    if summary.first <= summary.last:
         return
     cause = "the logs hold no requests"
-    if tally.examples:
-        file, line, problem, _ = tally.examples[0]
+    if summary.examples:
+        file, line, problem, _ = summary.examples[0]
         cause = f"no request could be read ({file}, line {line}: {problem})"
     raise OperatorError(f"{cause}; name an nginx or Apache combined log, or the proxy's JSON log")

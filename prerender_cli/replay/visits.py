@@ -1,4 +1,4 @@
-"""The requests that a negative cache would care about, read from logs."""
+"""Reads from the logs those requests that a negative cache would act on."""
 
 import math
 import zlib
@@ -9,15 +9,33 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-from prerender_cli.replay.files import DamagedFileError, lines_of, node_of
-from prerender_cli.replay.formats import Request, UnreadableLineError, parse_line
-from prerender_cli.replay.simulation import ALIVE, DEAD, DEAD_NOT_KEPT, SEEN_ALIVE, Visit
+from prerender_cli.replay.access_logs import (
+    DamagedFileError,
+    Request,
+    UnreadableLineError,
+    lines_of,
+    node_of,
+    parse_line,
+)
 from prerender_core.crawlers.classify import Classifier
 from prerender_core.settings.schema import Settings
 from prerender_core.settings.sites import Site
 from prerender_core.sites import Sites
 from prerender_core.urls import InvalidUrlError
 from proxy_addons.negative.exchange import ALIVE_STATUSES, DEAD_STATUSES
+
+type Visit = tuple[int, float, int, int]
+"""A hash of the URL's key, the time, the node, and one of the kinds below."""
+
+# Plain numbers, because millions of them pass through SQLite.
+DEAD = 0
+"""A crawler's request, which the origin answered with 404 or 410."""
+DEAD_NOT_KEPT = 1
+"""The same, but a HEAD or with a dropped parameter: it may have an entry, but makes none."""
+ALIVE = 2
+"""A crawler's request, answered with a page or a redirect."""
+SEEN_ALIVE = 3
+"""A person's, or an excluded crawler's. It reaches the origin whatever is cached."""
 
 EXAMPLES = 5
 
@@ -26,14 +44,14 @@ _REMEMBERED_TARGETS = 1 << 19
 _ANY_SITE = Site.model_validate({"url": "https://site.invalid", "origin": "https://site.invalid"})
 
 
-class Share(NamedTuple):
+class Partition(NamedTuple):
     """One process's part of the work."""
 
     number: int
     of: int
 
 
-class Unreadable(NamedTuple):
+class UnreadableLine(NamedTuple):
     file: str
     line: int
     problem: str
@@ -41,18 +59,20 @@ class Unreadable(NamedTuple):
 
 
 @dataclass
-class Tally:
+class LogSummary:
+    """Counts the lines that were read and skipped, and records the time that they span."""
+
     nodes: int
     lines: int = 0
     unreadable: int = 0
-    examples: list[Unreadable] = field(default_factory=list)
+    examples: list[UnreadableLine] = field(default_factory=list)
     skipped: Counter[str] = field(default_factory=Counter)
     first: float = math.inf
     last: float = -math.inf
 
     @staticmethod
-    def total(parts: Sequence["Tally"]) -> "Tally":
-        return Tally(
+    def total(parts: Sequence["LogSummary"]) -> "LogSummary":
+        return LogSummary(
             parts[0].nodes,
             sum(part.lines for part in parts),
             sum(part.unreadable for part in parts),
@@ -66,20 +86,20 @@ class Tally:
         self.unreadable += 1
         # Losing the rest of a file is always worth showing.
         if len(self.examples) < EXAMPLES or isinstance(error, DamagedFileError):
-            self.examples.append(Unreadable(str(file), number, str(error), text.strip()[:120]))
+            self.examples.append(UnreadableLine(str(file), number, str(error), text.strip()[:120]))
 
 
 class LogReader:
-    """A file and its rotations are one node, unless `nodes` says how many to spread lines over."""
+    """Yields visits. A file and its rotations are one node, unless `nodes` is given."""
 
     def __init__(
-        self, settings: Settings, files: Sequence[Path], nodes: int | None, share: Share
+        self, settings: Settings, files: Sequence[Path], nodes: int | None, partition: Partition
     ) -> None:
         self._files = files
         self._names = sorted({node_of(file) for file in files})
-        self.tally = Tally(nodes or len(self._names))
+        self.summary = LogSummary(nodes or len(self._names))
         self._spread = nodes
-        self._share = share
+        self._partition = partition
         self._excluded = settings.negative.exclude_crawlers
         classify = Classifier(settings.crawlers).classify
         self._classify = lru_cache(4096)(lambda user_agent: classify(user_agent.encode()))
@@ -93,36 +113,36 @@ class LogReader:
             yield from self._visits_in(file)
 
     def _visits_in(self, file: Path) -> Iterator[Visit]:
-        tally, number, (mine, shares) = self.tally, 0, self._share
+        summary, number, (mine, partitions) = self.summary, 0, self._partition
         node = self._names.index(node_of(file))
         try:
             for number, line in enumerate(lines_of(file), 1):
-                if number // _BLOCK_LINES % shares != mine or line.isspace():
+                if number // _BLOCK_LINES % partitions != mine or line.isspace():
                     continue
-                tally.lines += 1
+                summary.lines += 1
                 try:
                     request = parse_line(line)
                 except UnreadableLineError as error:
-                    tally.note_unreadable(file, number, error, line)
+                    summary.note_unreadable(file, number, error, line)
                     continue
                 if self._spread:
                     node = zlib.crc32(b"%d" % number) % self._spread
                 visit = self._visit(request, node) if request else "not_a_request"
                 if isinstance(visit, str):
-                    tally.skipped[visit] += 1
+                    summary.skipped[visit] += 1
                 else:
                     yield visit
         except DamagedFileError as error:
             if mine == 0:
-                tally.note_unreadable(file, number + 1, error, "")
+                summary.note_unreadable(file, number + 1, error, "")
 
     def _visit(self, request: Request, node: int) -> Visit | str:
-        """The visit, or why the request is of no concern."""
+        """Turn a request into a visit, or return the reason for skipping it."""
         time, method, host, target, status, user_agent, crawler = request
-        if time < self.tally.first:
-            self.tally.first = time
-        if time > self.tally.last:
-            self.tally.last = time
+        if time < self.summary.first:
+            self.summary.first = time
+        if time > self.summary.last:
+            self.summary.last = time
         is_alive = status in ALIVE_STATUSES
         if method not in ("GET", "HEAD"):
             return "other_method"

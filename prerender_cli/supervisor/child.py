@@ -16,7 +16,7 @@ from typing import Self
 import psutil
 import structlog
 
-from prerender_cli.roles import Bound, Role
+from prerender_cli.roles import BoundAddresses, Role
 from prerender_core.errors import OperatorError
 from prerender_core.settings.schema import Settings
 from prerender_core.settings.values import Address
@@ -29,8 +29,8 @@ log = structlog.get_logger()
 
 
 @dataclass(frozen=True)
-class Launch:
-    """What a role is told. It travels on a socket, since any user can read a command line."""
+class RoleArguments:
+    """A role's arguments. They travel on a socket, since any user can read a command line."""
 
     settings: Settings
     token: str
@@ -44,15 +44,15 @@ class Launch:
         return [n for n in (*self.listeners.values(), self.data_lock) if n is not None]
 
 
-class Child:
+class RoleProcess:
     def __init__(
-        self, role: Role, process: asyncio.subprocess.Process, lifeline: socket.socket
+        self, role: Role, process: asyncio.subprocess.Process, channel: socket.socket
     ) -> None:
         self.role = role
         self.pid = process.pid
         self.started_at = time.monotonic()
         self._process = process
-        self._lifeline = lifeline
+        self._channel = channel
         self._descendants: list[psutil.Process] = []
         self.ended = asyncio.create_task(self._wait())
         """Gives the exit status, once nothing that the process started is left."""
@@ -64,7 +64,7 @@ class Child:
         with theirs:
             process = await asyncio.create_subprocess_exec(
                 # -P, or a folder named `control` in the working directory would be imported.
-                *(sys.executable, "-P", "-m", "prerender_cli.supervisor.role"),
+                *(sys.executable, "-P", "-m", "prerender_cli.supervisor.child_main"),
                 *(role, str(theirs.fileno())),
                 stdin=subprocess.DEVNULL,
                 stdout=stdout,
@@ -74,22 +74,22 @@ class Child:
             )
         return cls(role, process, ours)
 
-    async def begin(self, launch: Launch) -> Bound:
+    async def begin(self, arguments: RoleArguments) -> BoundAddresses:
         """Return where the role listens, once it is ready."""
         # The control plane has no deadline, since it may be migrating a large store.
         seconds = None if self.role is Role.CONTROL else START_SECONDS
         try:
-            return await asyncio.wait_for(self._begin(launch), seconds)
+            return await asyncio.wait_for(self._begin(arguments), seconds)
         except TimeoutError:
             raise OperatorError(
                 f"the {self.role} role was not ready within {seconds}s; see the log above"
             ) from None
 
-    async def _begin(self, launch: Launch) -> Bound:
+    async def _begin(self, arguments: RoleArguments) -> BoundAddresses:
         loop, line = asyncio.get_running_loop(), b""
         with suppress(OSError):
-            await loop.sock_sendall(self._lifeline, pickle.dumps(launch))
-            while not line.endswith(b"\n") and (more := await loop.sock_recv(self._lifeline, 4096)):
+            await loop.sock_sendall(self._channel, pickle.dumps(arguments))
+            while not line.endswith(b"\n") and (more := await loop.sock_recv(self._channel, 4096)):
                 line += more
         if not line.endswith(b"\n"):
             status = describe_exit(await asyncio.shield(self.ended))
@@ -97,7 +97,7 @@ class Child:
         report = json.loads(line)
         if "error" in report:
             raise OperatorError(report["error"])
-        return Bound(*(address and Address.parse(address) for address in report["bound"]))
+        return BoundAddresses(*(address and Address.parse(address) for address in report["bound"]))
 
     async def stop(self) -> None:
         # SIGCONT, because a process that is stopped would never see the request.
@@ -112,7 +112,7 @@ class Child:
         self._signal(signal.SIGKILL)
 
     def release(self) -> None:
-        self._lifeline.close()
+        self._channel.close()
 
     def _signal(self, *numbers: signal.Signals) -> None:
         if self._process.returncode is None:

@@ -11,9 +11,9 @@ from dataclasses import dataclass, field
 
 import structlog
 
-from prerender_cli.data_folder import Claim
+from prerender_cli.data_folder import FolderLock
 from prerender_cli.roles import STOP_SIGNALS, Role
-from prerender_cli.supervisor.child import Child, Launch, describe_exit
+from prerender_cli.supervisor.child import RoleArguments, RoleProcess, describe_exit
 from prerender_cli.supervisor.log_relay import STDOUT, LogRelay
 from prerender_core.errors import OperatorError
 from prerender_core.listening import listen_on
@@ -31,14 +31,14 @@ log = structlog.get_logger()
 
 
 def restart_delay(previous: float | None, lived: float) -> float:
-    """No wait after a first death or a steady run; a doubling one while deaths come quickly."""
+    """Return the wait before a restart, which doubles while a role keeps dying quickly."""
     if previous is None or lived >= STEADY_AFTER:
         return 0.0
     return min(max(previous * 2, FIRST_DELAY), LONGEST_DELAY)
 
 
 def _fault_in_store(settings: Settings) -> str | None:
-    """Why the SQLite store of an earlier run cannot be opened. A first start has none to lose."""
+    """Say why the SQLite store of an earlier run cannot be opened, if it cannot."""
     if settings.store.url is None and sqlite_file(settings).exists():
         try:
             connect(settings).close()
@@ -48,28 +48,28 @@ def _fault_in_store(settings: Settings) -> str | None:
 
 
 @dataclass
-class Post:
+class ProcessSlot:
     """A place that one process at a time fills."""
 
-    child: Child
+    child: RoleProcess
     number: int
     changing: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
 class Supervisor:
-    """With a claim on the data folder it runs every role; without one, only proxy workers."""
+    """Runs every role if it has the lock on the data folder, and otherwise only proxy workers."""
 
     def __init__(
         self,
         settings: Settings,
-        claim: Claim | None,
+        folder_lock: FolderLock | None,
         on_ready: Callable[[Settings], None] = lambda _: None,
     ) -> None:
         self._settings = settings
-        self._claim = claim
+        self._folder_lock = folder_lock
         self._on_ready = on_ready
         self._token = ensure_token(settings.data)
-        self._children: set[Child] = set()
+        self._children: set[RoleProcess] = set()
         self._restart_asked = asyncio.Event()
         self._had_terminal = os.isatty(STDOUT)
         self._stopping = False
@@ -81,7 +81,7 @@ class Supervisor:
             if self._settings.service.listen:
                 service = self._listen("service", "service.listen")
                 self._listeners["service_listener"] = service.fileno()
-            if self._claim:
+            if self._folder_lock:
                 listen_on(self._settings.control.listen, "--control-listen").close()
             with LogRelay() as self._relay:
                 configure_logs("supervisor", self._settings.log.level)
@@ -111,47 +111,49 @@ class Supervisor:
     async def _supervise(self) -> None:
         filled, vacant = await self._start()
         async with asyncio.TaskGroup() as tasks:
-            for post in filled:
-                tasks.create_task(self._keep_filled(post))
-            workers = [post for post in filled if post.child.role is Role.PROXY]
+            for slot in filled:
+                tasks.create_task(self._keep_filled(slot))
+            workers = [slot for slot in filled if slot.child.role is Role.PROXY]
             tasks.create_task(self._restart_workers_when_asked(workers))
-            for post in vacant:
-                await self._fill(post, delay=0)
-                tasks.create_task(self._keep_filled(post))
+            for slot in vacant:
+                await self._fill(slot, delay=0)
+                tasks.create_task(self._keep_filled(slot))
             self._announce(filled + vacant)
 
-    async def _start(self) -> tuple[list[Post], list[Post]]:
-        """All are spawned at once, to share the wait for imports, and then begun in turn.
+    async def _start(self) -> tuple[list[ProcessSlot], list[ProcessSlot]]:
+        """Spawn every process at once, to share the wait for imports, and begin them in turn.
 
-        Returns the posts that are filled, and those that must wait for the store.
+        Returns the slots that are filled, and those that must wait for the store.
         """
         # The control plane creates the store, and on port 0 picks the address that the rest need.
         # The renderer is next, so that a missing browser is found before anyone is served.
-        roles = [Role.CONTROL, Role.RENDERER] if self._claim else []
+        roles = [Role.CONTROL, Role.RENDERER] if self._folder_lock else []
         workers = [Role.PROXY] * self._settings.proxy.workers
         vacant = []
-        posts = [Post(await self._spawn(role), n) for n, role in enumerate(roles + workers)]
-        if self._claim and (fault := await asyncio.to_thread(_fault_in_store, self._settings)):
+        slots = [ProcessSlot(await self._spawn(role), n) for n, role in enumerate(roles + workers)]
+        if self._folder_lock and (
+            fault := await asyncio.to_thread(_fault_in_store, self._settings)
+        ):
             # A full disk must not keep people from the site, so the workers start alone.
-            vacant, posts = posts[: len(roles)], posts[len(roles) :]
-            for post in vacant:
-                post.child.kill()
+            vacant, slots = slots[: len(roles)], slots[len(roles) :]
+            for slot in vacant:
+                slot.child.kill()
             self._listen("control", "--control-listen").close()
             self._update("control", address=None)
-        for post in posts:
-            await self._begin(post.child, post.number)
+        for slot in slots:
+            await self._begin(slot.child, slot.number)
         if vacant:
             log.error("passing_through", listen=str(self._settings.proxy.listen), reason=fault)
-        return posts, vacant
+        return slots, vacant
 
-    async def _begin(self, child: Child, place: int) -> None:
-        address, console = await child.begin(self._launch(child.role, place))
-        if self._claim and child.role is Role.CONTROL:
+    async def _begin(self, child: RoleProcess, place: int) -> None:
+        address, console = await child.begin(self._arguments_for(child.role, place))
+        if self._folder_lock and child.role is Role.CONTROL:
             self._update("control", listen=address, address=None)
             self._update("console", listen=console)
-            self._claim.announce(address)
+            self._folder_lock.announce(address)
 
-    def _announce(self, posts: list[Post]) -> None:
+    def _announce(self, slots: list[ProcessSlot]) -> None:
         settings = self._settings
         if settings.served.trial:
             log.warning(
@@ -164,75 +166,75 @@ class Supervisor:
             listen=str(settings.proxy.listen),
             service=settings.service.listen and str(settings.service.listen),
             control=str(settings.control.target),
-            console=settings.console.url_at(settings.console.listen) if self._claim else None,
+            console=settings.console.url_at(settings.console.listen) if self._folder_lock else None,
             sites=[str(site.url) for site in settings.served.all],
             data=str(settings.data),
             pids={
-                role.value: [p.child.pid for p in posts if p.child.role is role] for role in Role
+                role.value: [p.child.pid for p in slots if p.child.role is role] for role in Role
             },
         )
         self._on_ready(settings)
 
-    async def _keep_filled(self, post: Post) -> None:
+    async def _keep_filled(self, slot: ProcessSlot) -> None:
         delay = None
         while True:
-            child = post.child
+            child = slot.child
             status = await asyncio.shield(child.ended)
-            async with post.changing:
-                if post.child is not child:
+            async with slot.changing:
+                if slot.child is not child:
                     continue  # it was replaced on purpose
                 log.error("role_died", name=child.role, pid=child.pid, reason=describe_exit(status))
                 delay = restart_delay(delay, time.monotonic() - child.started_at)
-                delay = await self._fill(post, delay)
+                delay = await self._fill(slot, delay)
 
-    async def _fill(self, post: Post, delay: float) -> float:
-        """Try until it works. Returns the last wait."""
+    async def _fill(self, slot: ProcessSlot, delay: float) -> float:
+        """Restart a slot's process until that works, and return the last wait."""
         await asyncio.sleep(delay)
-        while not await self._refill(post):
+        while not await self._refill(slot):
             delay = restart_delay(delay, lived=0)
             await asyncio.sleep(delay)
         return delay
 
-    async def _restart_workers_when_asked(self, workers: list[Post]) -> None:
+    async def _restart_workers_when_asked(self, workers: list[ProcessSlot]) -> None:
         while await self._restart_asked.wait():
             self._restart_asked.clear()
-            for post in workers:
-                async with post.changing:
-                    old = post.child
-                    if not await self._refill(post):
+            for slot in workers:
+                async with slot.changing:
+                    old = slot.child
+                    if not await self._refill(slot):
                         break  # the rest would fail alike, and the old ones still work
                 await old.stop()
             else:
-                log.info("workers_restarted", pids=[post.child.pid for post in workers])
+                log.info("workers_restarted", pids=[slot.child.pid for slot in workers])
 
-    async def _refill(self, post: Post) -> bool:
-        """Put a new process in the post, once it is ready."""
-        role, child = post.child.role, None
+    async def _refill(self, slot: ProcessSlot) -> bool:
+        """Put a new process in the slot, once it is ready."""
+        role, child = slot.child.role, None
         try:
             child = await self._spawn(role)
-            await self._begin(child, post.number)
+            await self._begin(child, slot.number)
         except (OperatorError, OSError) as error:
             log.error("role_failed_to_start", name=role, reason=str(error))
             if child:
                 await child.stop()
             return False
-        post.child = child
+        slot.child = child
         log.info("role_restarted", name=role, pid=child.pid)
         return True
 
-    async def _spawn(self, role: Role) -> Child:
+    async def _spawn(self, role: Role) -> RoleProcess:
         for ended in [child for child in self._children if child.ended.done()]:
             self._children.remove(ended)
             ended.release()
         with self._relay.inlet() as stdout:
-            child = await Child.spawn(role, self._launch(role).descriptors, stdout)
+            child = await RoleProcess.spawn(role, self._arguments_for(role).descriptors, stdout)
         self._children.add(child)
         return child
 
-    def _launch(self, role: Role, place: int = 0) -> Launch:
+    def _arguments_for(self, role: Role, place: int = 0) -> RoleArguments:
         listeners = self._listeners if role is Role.PROXY else {}
-        data_lock = self._claim.descriptor if self._claim else None
-        return Launch(self._settings, self._token, listeners, data_lock, place)
+        data_lock = self._folder_lock.descriptor if self._folder_lock else None
+        return RoleArguments(self._settings, self._token, listeners, data_lock, place)
 
     def _update(self, section: str, **values: object) -> None:
         changed = getattr(self._settings, section).model_copy(update=values)

@@ -4,9 +4,9 @@ import json
 import pytest
 
 from control.schedule import targets
-from prerender_cli import backup as backup_module
-from prerender_cli.backup import backup, restore
-from prerender_cli.data_folder import claim_data_folder
+from prerender_cli import data_commands
+from prerender_cli.data_commands import backup, restore
+from prerender_cli.data_folder import lock_data_folder
 from prerender_core.errors import OperatorError
 from tests.kit.renderer import page
 from tests.kit.sitemaps import list_urls
@@ -15,7 +15,7 @@ from tests.kit.sitemaps import list_urls
 async def test_a_backup_taken_during_writes_restores_one_moment(
     start_control, origin, tmp_path, monkeypatch, capsys
 ):
-    monkeypatch.setattr(backup_module, "PAGES_PER_STEP", 1)
+    monkeypatch.setattr(data_commands, "PAGES_PER_STEP", 1)
     control, copy = await start_control(data=tmp_path / "live"), tmp_path / "shop ?#.sqlite"
     await list_urls(control, origin, *(f"/p/{n}" for n in range(2000)))
     await control.render("/p/0", page("<h1>Kept</h1>"))
@@ -59,7 +59,7 @@ async def test_nothing_is_replaced_by_mistake(control, tmp_path):
     }.items():
         with pytest.raises(OperatorError, match=words):
             mistake()
-    with claim_data_folder(other), pytest.raises(OperatorError, match="in use"):
+    with lock_data_folder(other), pytest.raises(OperatorError, match="in use"):
         restore(copy, data=other, force=True)
 
     assert (other / "store.sqlite").read_bytes() == kept

@@ -1,7 +1,7 @@
 import pytest
 from rich.console import Console
 
-from prerender_cli.admin.display import display, facts, table
+from prerender_cli.display import display, facts, table
 
 URL = "https://shop.example/products/a-long-name"
 REASON = "the origin answered with an error, and not for the first time"

@@ -5,8 +5,8 @@ import asyncio
 import pytest
 from aiohttp import web
 
-from prerender_cli.doctor.diagnosis import Diagnosis
-from prerender_cli.doctor.running import find_running
+from prerender_cli.doctor import Diagnosis
+from prerender_cli.doctor.command import find_running
 from prerender_cli.doctor.services import check_browser, check_redis, check_store
 from prerender_cli.doctor.sites import check_site
 from prerender_core.errors import OperatorError

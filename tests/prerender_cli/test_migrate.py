@@ -3,7 +3,7 @@ from contextlib import closing
 
 import pytest
 
-from prerender_cli.data_folder import claim_data_folder
+from prerender_cli.data_folder import lock_data_folder
 from prerender_core.errors import OperatorError
 from prerender_core.settings.loading import check_settings
 from prerender_core.store import moving
@@ -101,7 +101,7 @@ async def test_a_database_in_use_is_left_alone(installation, clock):
 
 
 async def test_what_cannot_be_moved_is_refused_in_one_line(installation, tmp_path):
-    with claim_data_folder(tmp_path):
+    with lock_data_folder(tmp_path):
         assert "in use by another prerender" in (await migrate(installation)).complaint
     assert "pass --to URL" in (await prerender("migrate", cwd=tmp_path)).complaint
     (tmp_path / "empty").mkdir()

@@ -10,8 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from prerender_cli.replay.files import node_of
-from prerender_cli.replay.formats import UnreadableLineError, parse_line
+from prerender_cli.replay.access_logs import UnreadableLineError, node_of, parse_line
 from prerender_cli.replay.report import replay_logs
 from prerender_core.errors import OperatorError
 from prerender_core.settings.loading import check_settings

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import structlog
 
-from prerender_cli.data_folder import claim_data_folder
+from prerender_cli.data_folder import lock_data_folder
 from prerender_cli.options import (
     Addons,
     Config,
@@ -18,7 +18,7 @@ from prerender_cli.options import (
     Site,
     Workers,
 )
-from prerender_cli.roles import Bound, Role, run_role
+from prerender_cli.roles import BoundAddresses, Role, run_role
 from prerender_cli.supervisor.supervisor import Supervisor
 from prerender_core.errors import OperatorError
 from prerender_core.settings.loading import load_settings
@@ -47,8 +47,8 @@ def up(
     }
     settings = _load(config, origin, site, data, flags)
     _require_token_off_loopback(settings)
-    with claim_data_folder(settings.data) as claim:
-        asyncio.run(Supervisor(settings, claim).run())
+    with lock_data_folder(settings.data) as lock:
+        asyncio.run(Supervisor(settings, lock).run())
 
 
 def proxy(
@@ -69,7 +69,7 @@ def proxy(
         "control.address": control,
     }
     settings = _load(config, origin, site, data, flags)
-    asyncio.run(Supervisor(settings, claim=None).run())
+    asyncio.run(Supervisor(settings, folder_lock=None).run())
 
 
 def control(
@@ -85,11 +85,11 @@ def control(
     with ExitStack() as stack:
         # Control planes that share PostgreSQL may share a folder too.
         embedded = settings.store.url is None
-        claim = stack.enter_context(claim_data_folder(settings.data)) if embedded else None
+        lock = stack.enter_context(lock_data_folder(settings.data)) if embedded else None
 
-        def on_ready(bound: Bound) -> None:
-            if claim:
-                claim.announce(bound.address)
+        def on_ready(bound: BoundAddresses) -> None:
+            if lock:
+                lock.announce(bound.address)
             log.info(
                 "ready", control=str(bound.address), console=settings.console.url_at(bound.console)
             )
@@ -107,14 +107,14 @@ def renderer(
     """Run only a renderer."""
     settings = _load(config, origin, site, data, {"control.address": control})
 
-    def on_ready(_: Bound) -> None:
+    def on_ready(_: BoundAddresses) -> None:
         log.info("ready", control=str(settings.control.target))
 
     run_role(Role.RENDERER, settings, ensure_token(settings.data), on_ready)
 
 
 def _require_token_off_loopback(settings: Settings) -> None:
-    """One that is generated here would be known to no other machine."""
+    """Refuse to listen off loopback without a token, which other machines will need."""
     for name in ("control", "console"):
         listen = getattr(settings, name).listen
         if listen and not listen.is_loopback:

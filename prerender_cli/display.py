@@ -1,18 +1,25 @@
-"""An answer as tables and sentences. A string is only ever text: no markup, no escapes."""
+"""Shows answers as tables, sentences and progress bars. A string is never read as markup."""
 
 import json
+import re
 import textwrap
 import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from google.protobuf.timestamp_pb2 import Timestamp
 from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
+from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 from rich.table import Column, Table
 from rich.text import Text
 
-from prerender_cli.text import plain
 from prerender_core.wording import span
+
+if TYPE_CHECKING:  # the supervisor imports this module, and does without protobuf
+    from google.protobuf.timestamp_pb2 import Timestamp
+
+# Control characters drive a terminal; the rest reorder or break a line, or cannot be encoded.
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 _LEVEL_STYLES = {"ok": "green", "watch": "yellow", "bad": "bold red"}
 _GAP = Text("  ")
@@ -21,9 +28,14 @@ _INDENT = 4
 _SHORT = 24
 
 
+def plain(text: str, *, keep: str = "") -> str:
+    """Escape the characters that could drive a terminal, except those in `keep`."""
+    return _UNSAFE.sub(lambda found: found[0] if found[0] in keep else ascii(found[0])[1:-1], text)
+
+
 @dataclass
-class Rows:
-    """Aligned columns. Only the last wraps, and goes under its row if there is no room beside it.
+class AlignedRows:
+    """A table in which only the last column wraps, under its row if there is no room beside it.
 
     No URL or name is ever folded, so each can be copied and searched for.
     """
@@ -63,6 +75,13 @@ def display(*parts: RenderableType | None) -> None:
         print(*map(str.rstrip, drawn.get().splitlines()), sep="\n")
 
 
+def progress_bar() -> Progress:
+    """Make a bar that is drawn on stderr if that is a terminal, and erased at the end."""
+    console = Console(stderr=True)
+    columns = SpinnerColumn(), BarColumn(), TextColumn("{task.description}"), TimeElapsedColumn()
+    return Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
+
+
 def cell(value: object, style: str = "") -> Text:
     if isinstance(value, Text):
         return value
@@ -78,7 +97,7 @@ def level(word: str) -> Text:
 
 
 def facts(rows: Mapping[str, object]) -> Table:
-    """Names beside values. A row whose value is None or "" is left out."""
+    """Lay out names beside their values, leaving out each value that is None or empty."""
     grid = Table.grid(Column(style="dim", no_wrap=True), Column(overflow="fold"), padding=(0, 2))
     for name, value in rows.items():
         if value not in (None, ""):
@@ -86,8 +105,8 @@ def facts(rows: Mapping[str, object]) -> Table:
     return grid
 
 
-def table(headings: Iterable[str], rows: Iterable[Iterable[object]]) -> Rows | None:
-    """None if there are no rows. Put the longest text last."""
+def table(headings: Iterable[str], rows: Iterable[Iterable[object]]) -> AlignedRows | None:
+    """Build a table, or return None if there are no rows. Put the longest column last."""
     values = [list(row) for row in rows]
     if not values:
         return None
@@ -95,11 +114,11 @@ def table(headings: Iterable[str], rows: Iterable[Iterable[object]]) -> Rows | N
         Text(heading, "bold", justify="right" if type(first) is int else None)
         for heading, first in zip(headings, values[0], strict=True)
     ]
-    return Rows(titles, [list(map(cell, row)) for row in values])
+    return AlignedRows(titles, [list(map(cell, row)) for row in values])
 
 
-def when(moment: Timestamp) -> str:
-    """`in 3h` or `20m ago`, and "" for a time that is not set."""
+def when(moment: "Timestamp") -> str:
+    """Describe a time as `in 3h` or `20m ago`, or as nothing if it is not set."""
     if not moment.ByteSize():
         return ""
     ahead = moment.ToMilliseconds() / 1000 - time.time()

@@ -1,30 +1,39 @@
-"""`prerender backup` and `restore`, for the embedded store."""
+"""The commands that work on a data folder: `backup`, `restore`, `migrate` and `token`."""
 
+import json
 import os
 import sqlite3
+import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Annotated
 
-from rich.console import Console
 from rich.filesize import decimal
-from rich.progress import Progress
 from typer import Argument, Option
 
-from prerender_cli.admin.display import display, print_document
-from prerender_cli.data_folder import claim_data_folder, folder_in_use
+from prerender_cli.data_folder import folder_in_use, lock_data_folder
+from prerender_cli.display import display, print_document, progress_bar
 from prerender_cli.options import AsJson, Config, Data
 from prerender_core.errors import OperatorError
 from prerender_core.settings.loading import load_settings
 from prerender_core.settings.schema import Settings
 from prerender_core.store.connection import sqlite_file
+from prerender_core.tokens import ADMIN, find_token, token_for
 from prerender_core.wording import count
 
 PAGES_PER_STEP = 4096
 
 Force = Annotated[bool, Option("--force", help="Replace what is there.")]
+
+PROGRESS_EVERY = 2.0
+
+To = Annotated[
+    str | None,
+    Option("--to", metavar="URL", help="An empty PostgreSQL database.", show_default="store.url"),
+]
 
 
 def backup(
@@ -59,7 +68,7 @@ def restore(
     file = file / store.name if file.is_dir() else file
     if not file.is_file():
         raise OperatorError(f"there is no backup at {file}")
-    with claim_data_folder(settings.data):
+    with lock_data_folder(settings.data):
         _check_destination(file, store, force=force)
         with _copy_of(file, beside=store) as (draft, urls):
             _put_in_place(draft, store)
@@ -82,7 +91,7 @@ def _check_destination(source: Path, destination: Path, *, force: bool) -> None:
 
 @contextmanager
 def _copy_of(source: Path, beside: Path) -> Iterator[tuple[Path, int]]:
-    """A checked copy under a temporary name, and how many URLs it has."""
+    """Yield a checked copy under a temporary name, and how many URLs it has."""
     try:
         with tempfile.TemporaryDirectory(dir=beside.parent, prefix=".copying-") as folder:
             draft = Path(folder) / beside.name
@@ -95,12 +104,11 @@ def _copy_of(source: Path, beside: Path) -> Iterator[tuple[Path, int]]:
 
 
 def _copy(source: Path, draft: Path) -> int:
-    console = Console(stderr=True)
     uri = f"{source.absolute().as_uri()}?mode=ro"
     with (
         closing(sqlite3.connect(uri, uri=True, autocommit=True)) as original,
         closing(sqlite3.connect(draft, autocommit=True)) as copy,
-        Progress(console=console, transient=True, disable=not console.is_terminal) as bar,
+        progress_bar() as bar,
     ):
         # One open read pins one moment. Without it, every write would start the copy again.
         original.execute("BEGIN")
@@ -133,3 +141,46 @@ def _report(verb: str, file: Path, urls: int, *, as_json: bool) -> None:
         print_document({"file": str(file), "urls": urls, "bytes": size})
     else:
         display(f"{verb} {count(urls, 'URL')}, {decimal(size)}, to {file}.")
+
+
+def migrate(
+    to: To = None, data: Data = None, config: Config = None, as_json: AsJson = False
+) -> None:
+    """Move the embedded store to PostgreSQL. If it is interrupted, run it again."""
+    from prerender_core.store.moving import move_to_postgres
+
+    settings = load_settings(config, {"store.url": to, "data": data})
+    if settings.store.url is None:
+        raise OperatorError("there is nowhere to move to; pass --to URL, or set store.url")
+    if not sqlite_file(settings).is_file():
+        raise OperatorError(f"{settings.data} holds no store; name the data folder with --data")
+    with lock_data_folder(settings.data):
+        rows = move_to_postgres(settings, _MigrationProgress().show)
+    if as_json:
+        print_document({"urls": rows["targets"], "pages": rows["pages"], "rows": rows})
+    else:
+        display(
+            f"PostgreSQL has {count(rows['targets'], 'URL')} and {count(rows['pages'], 'page')}."
+            f" Start every role with store.url set. {sqlite_file(settings)} is no longer needed."
+        )
+
+
+class _MigrationProgress:
+    def __init__(self) -> None:
+        self._shown_at = time.monotonic()
+
+    def show(self, table: str, done: int, size: int) -> None:
+        if size and (done == size or time.monotonic() - self._shown_at >= PROGRESS_EVERY):
+            self._shown_at = time.monotonic()
+            print(f"{table}: {done:,} of {count(size, 'row')}", file=sys.stderr)
+
+
+def token(
+    holder: Annotated[str, Argument(help="admin, proxy, renderer or operator:NAME.")] = ADMIN,
+    data: Data = None,
+    config: Config = None,
+    as_json: AsJson = False,
+) -> None:
+    """Print the admin token, or one derived from it for a role or a named operator."""
+    found = token_for(holder, find_token(folder_in_use(load_settings(config, {"data": data}))))
+    print(json.dumps({"holder": holder, "token": found}) if as_json else found)

@@ -1,11 +1,27 @@
-"""One line of an nginx or Apache combined log, or of the proxy's own."""
+"""Reads access logs as servers keep them: nginx's and Apache's combined format, and ours."""
 
+import codecs
+import gzip
+import io
 import re
+import sys
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack
 from datetime import datetime
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 import orjson
+
+from prerender_core.errors import OperatorError
+
+MAX_LINE = 64 << 10
+STANDARD_INPUT = Path("-")
+
+_ROTATION = re.compile(r"(\.gz|\.\d+)+$|[-_.]?(?<!\d)20\d\d-?\d\d-?\d\d([-_T]?\d+)?")
+_OTHER_ARCHIVES = (b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"PK\x03\x04")
 
 _COMBINED_TIME = re.compile(r"(\d\d)/([A-Za-z]{3})/(\d{4}):(\d\d:\d\d) ?([+-]\d\d:?\d\d)")
 _VIRTUAL_HOST = re.compile(r"([\w.-]+?)(?::\d+)? [\da-fA-F]*[.:][\da-fA-F.:]+ \S+ \S+")
@@ -15,8 +31,45 @@ _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct",
 _YEARS = range(1990, 3000)
 
 
+class DamagedFileError(Exception):
+    """The file could be read up to this point, but no further."""
+
+
+def node_of(file: Path) -> Path:
+    """Name the node that wrote a log, alike for rotations such as `access.log.2.gz`."""
+    return file.absolute().parent / _ROTATION.sub("", file.name)
+
+
+def lines_of(file: Path) -> Iterator[str]:
+    """Yield each line, cut to MAX_LINE. Compression is recognised by content, not by name."""
+    try:
+        with ExitStack() as stack:
+            text = _open(file, stack)
+            while line := text.readline(MAX_LINE):
+                yield line
+                while line and not line.endswith("\n"):
+                    line = text.readline(MAX_LINE)
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise DamagedFileError("the gzip data is damaged or cut short from here on") from error
+    except OSError as error:
+        raise OperatorError(f"cannot read {file}: {error.strerror}; name a log file") from None
+
+
+def _open(file: Path, stack: ExitStack) -> io.TextIOWrapper:
+    stream: Any = (
+        sys.stdin.buffer if file == STANDARD_INPUT else stack.enter_context(file.open("rb"))
+    )
+    if stream.peek(2).startswith(b"\x1f\x8b"):
+        stream = stack.enter_context(gzip.GzipFile(fileobj=stream))
+    start = stream.peek(8)
+    if start.startswith(_OTHER_ARCHIVES):
+        raise OperatorError(f"{file} is compressed, but not with gzip; unpack it, or pipe it to -")
+    is_utf16 = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return io.TextIOWrapper(stream, "utf-16" if is_utf16 else "utf-8-sig", errors="replace")
+
+
 class UnreadableLineError(Exception):
-    """Its message says what is wrong with the line."""
+    """A line is in no known format. The message says what is wrong with it."""
 
 
 type Request = tuple[float, str, str, str, int, str, str | None]
@@ -27,7 +80,7 @@ The host is empty where the log does not say. Our own log names the crawler, and
 
 
 def parse_line(line: str) -> Request | None:
-    """None for a sound line that records no request for a URL."""
+    """Parse one line. Return None if it is well formed but records no request for a URL."""
     # Splitting at quotes is several times faster than a regular expression.
     fields = (_escaped_as_url(line) if "\\" in line else line).split('"', 6)
     if len(fields) > 2 and fields[0].endswith("] "):
@@ -45,7 +98,7 @@ def _escaped_as_url(line: str) -> str:
 
 
 def _from_combined(fields: list[str]) -> Request | None:
-    """`[HOST] CLIENT - USER [TIME] "REQUEST" STATUS BYTES "REFERRER" "AGENT"`, and any more."""
+    """Parse `[HOST] CLIENT - USER [TIME] "REQUEST" STATUS BYTES "REFERRER" "AGENT" ...`."""
     if len(fields) < 7:
         raise UnreadableLineError("no User-Agent, which the combined format ends with")
     status = fields[2][1:5].rstrip()

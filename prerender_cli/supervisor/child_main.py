@@ -1,4 +1,4 @@
-"""What a supervised process runs: `python -m prerender_cli.supervisor.role ROLE LIFELINE_FD`."""
+"""The program of a supervised process. Its arguments are a role and a socket's descriptor."""
 
 import json
 import os
@@ -11,33 +11,33 @@ import time
 from contextlib import suppress
 
 from prerender_cli.roles import Role, import_role, run_role
-from prerender_cli.supervisor.child import Launch
+from prerender_cli.supervisor.child import RoleArguments
 from prerender_core.errors import OperatorError
 
 ORPHAN_DRAIN_SECONDS = 3
 
 
-def main(role: Role, lifeline: socket.socket) -> None:
+def main(role: Role, channel: socket.socket) -> None:
     def report(**fields: object) -> None:
         with suppress(OSError):
-            lifeline.sendall(json.dumps(fields, default=str).encode() + b"\n")
+            channel.sendall(json.dumps(fields, default=str).encode() + b"\n")
 
     import_role(role)  # the slow part, done while the roles that come before this one start
     try:
-        launch: Launch = pickle.load(lifeline.makefile("rb"))
+        arguments: RoleArguments = pickle.load(channel.makefile("rb"))
     except (EOFError, OSError):
         return
-    for descriptor in (lifeline.fileno(), *launch.descriptors):
+    for descriptor in (channel.fileno(), *arguments.descriptors):
         os.set_inheritable(descriptor, False)
-    threading.Thread(target=_follow_supervisor, args=[lifeline], daemon=True).start()
-    listeners = {name: socket.socket(fileno=number) for name, number in launch.listeners.items()}
+    threading.Thread(target=_follow_supervisor, args=[channel], daemon=True).start()
+    listeners = {name: socket.socket(fileno=number) for name, number in arguments.listeners.items()}
     try:
         run_role(
             role,
-            launch.settings,
-            launch.token,
+            arguments.settings,
+            arguments.token,
             lambda bound: report(bound=bound),
-            launch.place,
+            arguments.place,
             **listeners,
         )
     except OperatorError as error:
@@ -45,10 +45,10 @@ def main(role: Role, lifeline: socket.socket) -> None:
         sys.exit(1)
 
 
-def _follow_supervisor(lifeline: socket.socket) -> None:
-    """End when the supervisor does. A thread, so that it works even if the loop is stuck."""
+def _follow_supervisor(channel: socket.socket) -> None:
+    """Exit when the supervisor does. This runs in a thread, in case the loop is stuck."""
     with suppress(OSError):
-        lifeline.recv(1)
+        channel.recv(1)
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # the relay has gone with it
     os.kill(os.getpid(), signal.SIGTERM)
     time.sleep(ORPHAN_DRAIN_SECONDS)
