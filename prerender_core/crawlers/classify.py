@@ -1,8 +1,17 @@
+"""Decides from a User-Agent whether a client is a crawler, which one, and on what device."""
+
 import re
 from functools import lru_cache
 from typing import NamedTuple
 
-from prerender_core.crawlers.known import KNOWN_CRAWLERS, Kind, KnownCrawler, Proof
+from prerender_core.crawlers.known import (
+    KNOWN_CRAWLERS,
+    SELF_DESCRIBED,
+    UNLISTED,
+    Kind,
+    KnownCrawler,
+    Proof,
+)
 from prerender_core.settings.crawlers import CrawlerSettings, ExtraCrawler
 from prerender_core.settings.serving import Device
 
@@ -14,6 +23,9 @@ _RENDERERS = ("prerender", "rendertron")
 _TABLET = re.compile(r"ipad|tablet")
 _MOBILE = re.compile(r"mobile|iphone|android")
 
+_SELF_DESCRIBED = re.compile(SELF_DESCRIBED)
+_UNLISTED_CRAWLER = KnownCrawler(UNLISTED, "search", ())
+
 
 class Crawler(NamedTuple):
     name: str
@@ -21,9 +33,14 @@ class Crawler(NamedTuple):
     device: Device
     proof: Proof | None = None
 
+    @property
+    def listed(self) -> bool:
+        """Whether a list names this crawler. One that is not listed may start no render."""
+        return self.name != UNLISTED
+
 
 class Classifier:
-    """The operator's crawlers, then the built-in ones."""
+    """Looks for the operator's crawlers, then the built-in ones, then any that says it is one."""
 
     def __init__(self, settings: CrawlerSettings) -> None:
         replaced = {extra.name for extra in settings.extra}
@@ -37,10 +54,13 @@ class Classifier:
         return self._recall(user_agent[:MAX_USER_AGENT])
 
     def _classify(self, user_agent: bytes) -> Crawler | None:
-        text = "^" + user_agent.decode("latin-1").lower()
+        text = user_agent.decode("latin-1").lower()
         if any(word in text for word in _RENDERERS):
             return None
-        known = next((known for token, known in self._tokens if token in text), None)
+        anchored = f"^{text}$"
+        known = next((known for token, known in self._tokens if token in anchored), None)
+        if known is None and _SELF_DESCRIBED.match(text):
+            known = _UNLISTED_CRAWLER
         if known is None or known.name in self._ignored or known.kind in self._ignored:
             return None
         return Crawler(known.name, known.kind, known.device or device_of(text), known.proof)

@@ -5,7 +5,7 @@ from typing import Annotated, Self, get_args
 
 from pydantic import AfterValidator, StringConstraints, model_validator
 
-from prerender_core.crawlers.known import KNOWN_CRAWLERS, Kind
+from prerender_core.crawlers.known import KNOWN_CRAWLERS, UNLISTED, Kind
 from prerender_core.settings.proxy import parse_network
 from prerender_core.settings.serving import Device
 from prerender_core.settings.values import Many, Section
@@ -44,7 +44,8 @@ class CrawlerSettings(Section):
 
     @property
     def names(self) -> list[str]:
-        return [known.name for known in KNOWN_CRAWLERS] + [extra.name for extra in self.extra]
+        built_in = dict.fromkeys(known.name for known in KNOWN_CRAWLERS)
+        return [*built_in, UNLISTED, *(extra.name for extra in self.extra)]
 
     @model_validator(mode="after")
     def _ignores_what_exists(self) -> Self:

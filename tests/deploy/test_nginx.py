@@ -14,6 +14,7 @@ from tests.kit.renderer import page
 from tests.kit.services import Server, find_program
 
 RECIPE = Path(__file__).parents[2] / "deploy/nginx"
+CUBOT = "Mozilla/5.0 (Linux; Android 12; CUBOT P80) Chrome/120.0 Mobile Safari/537.36"
 MAIN = """
     daemon off; master_process off; pid nginx.pid; events {}
     http {
@@ -59,11 +60,17 @@ async def test_only_crawlers_are_diverted_and_only_while_we_are_up(control, orig
     proxy = await Proxy(clock, control.tree).__aenter__()
     with Nginx(origin.port, proxy.worker.address.port) as nginx:
         for token in (token for crawler in KNOWN_CRAWLERS for token in crawler.tokens):
-            assert await nginx.ask(token.removeprefix("^").title()) == (200, True, "rendered")
+            assert await nginx.ask(f"{token}1".removesuffix("$1").lstrip("^").title()) == (
+                200,
+                True,
+                "rendered",
+            )
+        assert await nginx.ask("AcmeBot/1.0") == (200, True, "rendered")
         assert not origin.requests
 
         assert await nginx.ask(PERSON) == (200, False, SHELL)
         assert await nginx.ask(f"{PERSON} WhatsApp/2") == (200, False, SHELL)
+        assert await nginx.ask(CUBOT) == (200, False, SHELL)
         assert await nginx.ask(GOOGLEBOT, "POST") == (200, False, SHELL)
         assert await nginx.ask(GOOGLEBOT, **{"X-Prerender": "1"}) == (200, False, SHELL)
 
