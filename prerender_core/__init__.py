@@ -7,6 +7,7 @@ crawlers/       who is asking
 freshness       what a stored page is worth at a given moment
 serving         the serving rule: what a crawler gets for a URL
 store/          connections, migrations and the page reader
+negative/       the stores of remembered 404s
 markup          HTML, and the offers in its JSON-LD
 url_lists       a list of URLs, as people save one
 origin_client   requests of our own to a site

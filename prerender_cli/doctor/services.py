@@ -6,12 +6,12 @@ from contextlib import closing
 
 from prerender_cli.doctor import Diagnosis
 from prerender_core.errors import OperatorError
+from prerender_core.negative.redis_client import RedisClient
 from prerender_core.settings.live import LiveSettings
 from prerender_core.settings.schema import Settings
 from prerender_core.store.connection import StoreError, connect, sqlite_file
 from prerender_core.store.migrations import known_revisions
 from prerender_core.wording import count
-from proxy_addons.negative.redis_client import RedisClient
 from renderer.browser.pool import BrowserLostError
 from renderer.engine import Engine
 

@@ -27,9 +27,9 @@ from prerender_cli.replay.visits import (
     Visit,
 )
 from prerender_core.errors import OperatorError
+from prerender_core.negative.expiry import Age, age
 from prerender_core.settings.negative import NegativeSettings
 from prerender_core.settings.schema import Settings
-from proxy_addons.negative.expiry import Age, age
 
 type Figures = Counter[tuple[str, str]]
 """The totals, keyed by the policy's name and the figure's name."""

@@ -18,11 +18,12 @@ from prerender_cli.replay.access_logs import (
     parse_line,
 )
 from prerender_core.crawlers.classify import Classifier
+from prerender_core.negative.store import ALIVE_STATUSES
+from prerender_core.serving import DEAD_STATUSES
 from prerender_core.settings.schema import Settings
 from prerender_core.settings.sites import Site
 from prerender_core.sites import Sites
 from prerender_core.urls import InvalidUrlError
-from proxy_addons.negative.exchange import ALIVE_STATUSES, DEAD_STATUSES
 
 type Visit = tuple[int, float, int, int]
 """A hash of the URL's key, the time, the node, and one of the kinds below."""

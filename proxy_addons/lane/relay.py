@@ -1,6 +1,6 @@
 from typing import TYPE_CHECKING
 
-from proxy_addons.negative.exchange import MAX_BODY_BYTES
+from proxy_addons.negative.admission import MAX_BODY_BYTES
 from proxy_addons.network import wire
 from proxy_addons.network.origin_call import OriginCall
 from proxy_addons.network.origins import upstream_of

@@ -1,4 +1,4 @@
-"""Keeps a slow or dead store from costing requests anything."""
+"""A circuit breaker, which keeps a slow or dead store from delaying requests."""
 
 import asyncio
 import time
@@ -7,15 +7,43 @@ from typing import Any
 
 import structlog
 
-from proxy_addons.negative.patience import Patience
-from proxy_addons.negative.tasks import Tasks
+from prerender_core.tasks import Tasks
 
-log = structlog.get_logger()
-
+_STEP_SECONDS = 0.005
 type Work[T] = Callable[[], Coroutine[Any, Any, T]]
 
 FAILURES_TO_OPEN = 3
 _PROBE_SECONDS = 0.5
+
+log = structlog.get_logger()
+
+
+class LoopTimer:
+    """A timeout that stands still while this process is too busy to notice an answer.
+
+    A burst of requests can hold the event loop for longer than a store is given. By the clock, all
+    of them would then give up on answers that are already there, and go to the origin.
+    """
+
+    def __init__(self, seconds: float, on_end: Callable[[], None]) -> None:
+        self._left = seconds
+        self._on_end = on_end
+        self._step()
+
+    def cancel(self) -> None:
+        self._timer.cancel()
+
+    def _step(self) -> None:
+        step, loop = min(self._left, _STEP_SECONDS), asyncio.get_running_loop()
+        self._timer = loop.call_later(step, self._stepped, time.monotonic())
+
+    def _stepped(self, began: float) -> None:
+        took = time.monotonic() - began
+        self._left -= took if took < 2 * _STEP_SECONDS else _STEP_SECONDS
+        if self._left > 0:
+            self._step()
+        else:
+            self._on_end()
 
 
 class _Attempt[T]:
@@ -26,12 +54,12 @@ class _Attempt[T]:
         self.started = time.monotonic()
         self._report = report
         self._has_failed = False
-        self._timers: list[Patience] = []
+        self._timers: list[LoopTimer] = []
 
     def limit(self, *, release_after: float, fail_after: float) -> None:
-        self._timers.append(Patience(fail_after, lambda: self.fail("no answer in time")))
+        self._timers.append(LoopTimer(fail_after, lambda: self.fail("no answer in time")))
         if release_after < fail_after:
-            self._timers.append(Patience(release_after, self.release))
+            self._timers.append(LoopTimer(release_after, self.release))
 
     def release(self, result: T | None = None) -> None:
         if not self.outcome.done():
@@ -50,7 +78,7 @@ class _Attempt[T]:
 
 
 class Breaker:
-    """Opens after a few failures in a row. No request then tries the store; `probe` does."""
+    """Opens after a few failures in a row. Only `probe` then tries the store, until it is back."""
 
     def __init__(
         self, probe: Work[bool], timeout: Callable[[], float], count: Callable[[str], None]
@@ -64,7 +92,7 @@ class Breaker:
         self._tasks = Tasks()
 
     def attempt[T](self, work: Work[T], timeout: float) -> asyncio.Future[T | None]:
-        """The work's result, or None if it was skipped, failed or is late. Late work runs on."""
+        """Give the work's result, or None if it was skipped, failed or is late. It then runs on."""
         attempt = _Attempt[T](self._failed)
         if self.is_open:
             attempt.release()
@@ -82,7 +110,7 @@ class Breaker:
     async def _run[T](self, attempt: _Attempt[T], work: Work[T]) -> None:
         try:
             attempt.release(await work())
-            # Background work is given longer, but only a request's pace is good health.
+            # Background work is given longer, but only a quick answer shows health.
             if time.monotonic() - attempt.started <= self._timeout():
                 self._failures = 0
         except Exception as error:  # whatever it is, the request must pass through

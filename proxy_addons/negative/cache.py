@@ -6,26 +6,28 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 from prerender_core.clock import SYSTEM_CLOCK, Clock
+from prerender_core.negative import expiry
+from prerender_core.negative.expiry import Age
+from prerender_core.negative.store import ALIVE_STATUSES, FoundEntry, NegativeEntry
 from prerender_core.origin_client import OriginClient
+from prerender_core.serving import DEAD_STATUSES, may_use_remembered
 from prerender_core.settings.live import LiveSettings
 from prerender_core.settings.schema import Settings
-from proxy_addons.negative import admission, expiry
-from proxy_addons.negative.exchange import ALIVE_STATUSES, DEAD_STATUSES, Answer, Question, Reply
-from proxy_addons.negative.expiry import Age
-from proxy_addons.negative.keeper import Keeper
+from prerender_core.tasks import Tasks
+from proxy_addons.negative import admission
+from proxy_addons.negative.admission import OriginReply, PageQuery
+from proxy_addons.negative.guarded_store import GuardedStore
 from proxy_addons.negative.rechecks import Rechecks
-from proxy_addons.negative.store import Found
-from proxy_addons.negative.tasks import Tasks
 
 
-class Lookup(NamedTuple):
-    """What to answer with, if anything, and what `learn` needs to know of this request."""
+class NegativeLookup(NamedTuple):
+    """The entry to answer with, if any, and what `learn` needs to know about the request."""
 
-    question: Question
+    query: PageQuery
     started_at: float
-    answer: Answer | None = None
+    answer: NegativeEntry | None = None
     age: Age | None = None
-    """Of the entry that this request could have had."""
+    """The age of the entry that applied to this request, even if it was not used."""
     lease: str | None = None
     waited: float = 0.0
 
@@ -40,7 +42,7 @@ class NegativeCache:
         self._origin = OriginClient(settings)
         self._rechecks = Rechecks(self._origin, clock, self._count)
         self._switches = Tasks()
-        self._keeper: Keeper | None = None
+        self._store: GuardedStore | None = None
         self._place: object = None
         self._is_running = False
 
@@ -59,91 +61,99 @@ class NegativeCache:
         await self._switches.wait()
         await self._origin.__aexit__()
 
-    def lookup_now(self, question: Question) -> Lookup | None:
-        """The lookup, if it can be had without waiting. Make one before asking the origin."""
-        now, keeper = self._clock.now(), self._keeper_for(question)
-        if keeper is None or question.reading.listed:
-            return Lookup(question, now)
-        found = keeper.find_now(question.location.key, question.device)
-        return found and self._judge(Lookup(question, now), keeper, found)
+    def lookup_now(self, query: PageQuery) -> NegativeLookup | None:
+        """Look a URL up before the origin is asked, or return None if that would have to wait."""
+        now, store = self._clock.now(), self._store_for(query)
+        if store is None or query.reading.listed:
+            return NegativeLookup(query, now)
+        found = store.find_now(query.location.key, query.device)
+        return found and self._judge(NegativeLookup(query, now), store, found)
 
-    async def lookup(self, question: Question) -> Lookup:
-        if lookup := self.lookup_now(question):
+    async def lookup(self, query: PageQuery) -> NegativeLookup:
+        if lookup := self.lookup_now(query):
             return lookup
-        keeper, timeout = self._keeper, self._settings.current.negative.timeout
-        assert keeper is not None
+        store, timeout = self._store, self._settings.current.negative.timeout
+        assert store is not None
         began = time.monotonic()
-        found = await keeper.find(question.location.key, question.device, timeout)
-        lookup = Lookup(question, self._clock.now(), waited=time.monotonic() - began)
+        found = await store.find(query.location.key, query.device, timeout)
+        lookup = NegativeLookup(query, self._clock.now(), waited=time.monotonic() - began)
         if found is None:
             self._count("unavailable")
             return lookup
-        return self._judge(lookup, keeper, found)
+        return self._judge(lookup, store, found)
 
-    def learn(self, lookup: Lookup, reply: Reply) -> asyncio.Future[Any] | None:
-        """Take the origin's answer. Once any future is done, every worker knows of it."""
-        keeper = self._keeper_for(lookup.question)
-        if keeper is None:
+    def learn(self, lookup: NegativeLookup, reply: OriginReply) -> asyncio.Future[Any] | None:
+        """Record the origin's answer. Once any future returned is done, every worker knows it."""
+        store = self._store_for(lookup.query)
+        if store is None:
             return None
         timeout = self._settings.current.negative.timeout - lookup.waited
         pending = None
         if reply.status in ALIVE_STATUSES:
-            pending = self._learn_alive(keeper, lookup, timeout)
+            pending = self._learn_alive(store, lookup, timeout)
         elif reply.status in DEAD_STATUSES:
-            pending = self._learn_dead(keeper, lookup, reply, timeout)
+            pending = self._learn_dead(store, lookup, reply, timeout)
         return None if pending is None or pending.done() else pending
 
     def saw(self, host: str, target: str, status: int) -> None:
-        """Take the status of any GET or HEAD that the origin answered without a lookup."""
-        if status in ALIVE_STATUSES and self._keeper is not None:
-            self._keeper.drop_soon(host, target)
+        """Record the status of any GET or HEAD that the origin answered without a lookup."""
+        if status in ALIVE_STATUSES and self._store is not None:
+            self._store.drop_soon(host, target)
 
-    def _judge(self, lookup: Lookup, keeper: Keeper, found: Found) -> Lookup:
-        question, policy = lookup.question, self._settings.current.negative
+    def _judge(
+        self, lookup: NegativeLookup, store: GuardedStore, found: FoundEntry
+    ) -> NegativeLookup:
+        query, policy = lookup.query, self._settings.current.negative
         lookup = lookup._replace(lease=found.lease)
         answer = found.answer
-        if answer is None or not admission.may_answer(question, answer.confirmed_at, policy):
+        if answer is None or not may_use_remembered(
+            answer.confirmed_at, query.reading, query.crawler, policy
+        ):
             return lookup
         age = expiry.age(answer.confirmed_at, policy, lookup.started_at)
         if age is Age.ENDED or policy.dry_run:
             return lookup._replace(age=age)
         if age is Age.DUE:
-            self._rechecks.start(question, keeper, found.lease, policy)
+            self._rechecks.start(query, store, found.lease, policy)
         self._count("answers")
         return lookup._replace(age=age, answer=answer)
 
-    def _learn_alive(self, keeper: Keeper, lookup: Lookup, timeout: float) -> asyncio.Future[Any]:
+    def _learn_alive(
+        self, store: GuardedStore, lookup: NegativeLookup, timeout: float
+    ) -> asyncio.Future[Any]:
         if lookup.age is not None:
             self._count("expired_live" if lookup.age is Age.ENDED else "dry_run_wrong")
-        return keeper.drop(lookup.question.location.key, timeout)
+        return store.drop(lookup.query.location.key, timeout)
 
     def _learn_dead(
-        self, keeper: Keeper, lookup: Lookup, reply: Reply, timeout: float
+        self, store: GuardedStore, lookup: NegativeLookup, reply: OriginReply, timeout: float
     ) -> asyncio.Future[Any] | None:
-        question = lookup.question
+        query = lookup.query
         if lookup.age is Age.FRESH:
             # Only a dry run asks about a fresh entry. Renewing it would flatter the figures.
             self._count("dry_run_saved")
-        elif question.method == "GET":
-            if refusal := admission.refusal(question, reply):
-                self._count(f"refused_{refusal}")
+        elif query.method == "GET":
+            if reason := admission.why_not_stored(query, reply):
+                self._count(f"refused_{reason}")
             elif lookup.lease is not None:
-                return keeper.keep(question, reply, lookup.lease, lookup.started_at, timeout)
+                return store.keep(query, reply, lookup.lease, lookup.started_at, timeout)
         return None
 
-    def _keeper_for(self, question: Question) -> Keeper | None:
-        return self._keeper if question.location.route.negative else None
+    def _store_for(self, query: PageQuery) -> GuardedStore | None:
+        return self._store if query.location.route.negative else None
 
     def _follow(self, settings: Settings) -> None:
-        """Keep to the store that the settings name. Nothing moves between the two."""
+        """Switch to the store that the settings name. No entries are carried over."""
         place: object = None
         if self._is_running and settings.negative.enabled:
             place = settings.redis if settings.negative.replicate else settings.data
         if place == self._place:
             return
-        if self._keeper is not None:
-            self._switches.start(self._keeper.close())
+        if self._store is not None:
+            self._switches.start(self._store.close())
         self._place = place
-        self._keeper = None if place is None else Keeper(self._settings, self._clock, self._count)
-        if self._keeper is not None:
-            self._switches.start(self._keeper.warm_up())
+        self._store = (
+            None if place is None else GuardedStore(self._settings, self._clock, self._count)
+        )
+        if self._store is not None:
+            self._switches.start(self._store.warm_up())

@@ -7,7 +7,7 @@ from http import HTTPStatus
 from isal import isal_zlib
 
 from prerender_core.freshness import Page, Verdict, header_lines
-from proxy_addons.negative.exchange import Answer as Remembered
+from prerender_core.negative.store import NegativeEntry
 from proxy_addons.policy.messages import Answer, Headers, Request, tokens
 
 HIT_STATUS = {
@@ -46,7 +46,7 @@ def whole_snapshot(page: Page, now: float, markdown: bool, gzip: bool) -> tuple[
     return b"%bContent-Type: %b\r\n%b" % (_about(page, now), content_type, framing), body
 
 
-def remembered(entry: Remembered, request: Request, now: float) -> Answer:
+def remembered(entry: NegativeEntry, request: Request, now: float) -> Answer:
     framing, body = _encoded(entry.gzip, entry.size, accepts_gzip(request))
     date = (b"Date", _date_now(int(now)))
     return Answer(

@@ -4,12 +4,12 @@ from typing import TYPE_CHECKING
 
 from prerender_core.crawlers.classify import Crawler
 from prerender_core.freshness import Reading
-from prerender_core.serving import STORE_ERROR
+from prerender_core.serving import DEAD_STATUSES, STORE_ERROR
 from prerender_core.sites import Location
 from prerender_core.urls import fold_escapes
 from protos.edge_pb2 import Visit
-from proxy_addons.negative.cache import Lookup
-from proxy_addons.negative.exchange import DEAD_STATUSES, Question, Reply
+from proxy_addons.negative.admission import OriginReply, PageQuery
+from proxy_addons.negative.cache import NegativeLookup
 from proxy_addons.policy import answers
 from proxy_addons.policy.decision import Source, decide
 from proxy_addons.policy.exchange import Bypass, Step
@@ -36,7 +36,7 @@ class PageExchange(Bypass):
     decision = "miss"
     _reading = Reading()
     _decided = STORE_ERROR
-    _lookup: Lookup | None = None
+    _lookup: NegativeLookup | None = None
     _is_reported = False
 
     def __init__(
@@ -77,7 +77,7 @@ class PageExchange(Bypass):
             self.wants_body = self._lookup is not None and self._origin_saw_the_key(query=False)
             self._dead = (status, headers)
             return None
-        learning = self._lookup and self._policy.negative.learn(self._lookup, Reply(status))
+        learning = self._lookup and self._policy.negative.learn(self._lookup, OriginReply(status))
         content_type = by_name(headers).get(b"content-type", b"").lower()
         if status == 200 and content_type.startswith(_PAGE_TYPES):
             return self._replace_shell(learning)
@@ -95,7 +95,7 @@ class PageExchange(Bypass):
         assert self._lookup is not None
         status, headers = self._dead
         text = [(name.decode("latin-1"), value.decode("latin-1")) for name, value in headers]
-        return self._policy.negative.learn(self._lookup, Reply(status, text, body, complete))
+        return self._policy.negative.learn(self._lookup, OriginReply(status, text, body, complete))
 
     async def _look_up_remotely(self, reading: Reading | None) -> None:
         try:
@@ -203,10 +203,10 @@ class PageExchange(Bypass):
         self._decided = PageExchange._decided
         self._label_miss(self._decided.reason)
 
-    def _question(self) -> Question:
+    def _question(self) -> PageQuery:
         request, crawler = self.request, self.crawler
         has_cookie = b"cookie" in request.fields
-        return Question(
+        return PageQuery(
             self.location, self._reading, crawler.name, crawler.device, request.method, has_cookie
         )
 

@@ -6,9 +6,9 @@ import ada_url
 
 from prerender_core.crawlers.classify import MAX_USER_AGENT, Crawler, device_of
 from prerender_core.origin_client import user_agent_for
+from prerender_core.serving import DEAD_STATUSES
 from prerender_core.settings.sites import Site
 from protos.service_pb2 import RecacheRequest, Shot
-from proxy_addons.negative.exchange import DEAD_STATUSES
 from proxy_addons.policy.decision import bypass_reason
 from proxy_addons.policy.exchange import CLIENT_GONE, Bypass, Exchange
 from proxy_addons.policy.key_file import KeyFile

@@ -7,15 +7,15 @@ import pytest
 from prerender_core.freshness import Reading
 from prerender_core.settings.live import LiveSettings
 from prerender_core.settings.loading import check_settings
+from proxy_addons.negative.admission import OriginReply, PageQuery
 from proxy_addons.negative.cache import NegativeCache
-from proxy_addons.negative.exchange import Question, Reply
 from tests.kit.waiting import eventually
 
 
 class Worker:
     """A negative cache, driven as a proxy worker drives it."""
 
-    DEAD = Reply(404, [("Content-Type", "text/html")], b"<h1>No such product</h1>")
+    DEAD = OriginReply(404, [("Content-Type", "text/html")], b"<h1>No such product</h1>")
 
     def __init__(self, tree, clock):
         self._tree = tree
@@ -33,8 +33,8 @@ class Worker:
 
     async def look(self, target, *, crawler="Googlebot", device="desktop", method="GET", **reading):
         location = self.settings.current.served.locate_claimed(target)
-        question = Question(location, Reading(**reading), crawler, device, method)
-        return self.cache.lookup_now(question) or await self.cache.lookup(question)
+        query = PageQuery(location, Reading(**reading), crawler, device, method)
+        return self.cache.lookup_now(query) or await self.cache.lookup(query)
 
     async def learn(self, lookup, reply=DEAD):
         if pending := self.cache.learn(lookup, reply):

@@ -10,11 +10,10 @@ import pytest
 from aiohttp import web
 
 from prerender_core.freshness import Page, Verdict
-from proxy_addons.negative.bodies import zstd
-from proxy_addons.negative.exchange import MAX_BODY_BYTES, Reply
+from proxy_addons.negative.admission import MAX_BODY_BYTES, OriginReply, zstd
 from tests.kit.waiting import eventually
 
-ALIVE = Reply(200)
+ALIVE = OriginReply(200)
 MIDNIGHT = {"expiry": "midnight", "expiry_timezone": "UTC"}  # 16 hours after the clock starts
 ENCODERS = {
     "gzip": gzip.compress,
@@ -40,7 +39,7 @@ async def worker(start):
 async def test_a_dead_url_is_answered_to_the_very_next_request_on_another_worker(start, status):
     one, other = await start(), await start()
     headers = [("Content-Type", "text/html"), ("ETag", '"1"'), ("X-Robots-Tag", "noindex")]
-    await one.crawl("/dead", Reply(status, headers, b"gone"))
+    await one.crawl("/dead", OriginReply(status, headers, b"gone"))
     answer = (await other.look("/dead", device="mobile", method="HEAD")).answer
     assert (answer.status, gzip.decompress(answer.gzip), answer.size) == (status, b"gone", 4)
     assert answer.headers == "Content-Type: text/html\nX-Robots-Tag: noindex"
@@ -48,7 +47,7 @@ async def test_a_dead_url_is_answered_to_the_very_next_request_on_another_worker
 
 
 async def test_a_reply_that_varies_by_device_answers_only_that_device(worker):
-    await worker.crawl("/dead", Reply(404, [("Vary", "Accept-Encoding, User-Agent")]))
+    await worker.crawl("/dead", OriginReply(404, [("Vary", "Accept-Encoding, User-Agent")]))
     assert await worker.remembers("/dead", device="desktop")
     assert not await worker.remembers("/dead", device="mobile")
 
@@ -56,19 +55,19 @@ async def test_a_reply_that_varies_by_device_answers_only_that_device(worker):
 async def test_what_is_never_stored_is_counted_by_reason(worker):
     await worker.crawl("/a", listed=True)
     await worker.crawl("/a?utm_source=feed")
-    await worker.crawl("/a", Reply(404, [("set-cookie", "id=1")]))
-    await worker.crawl("/a", Reply(404, [("Cache-Control", 'max-age=0, Private="x"')]))
+    await worker.crawl("/a", OriginReply(404, [("set-cookie", "id=1")]))
+    await worker.crawl("/a", OriginReply(404, [("Cache-Control", 'max-age=0, Private="x"')]))
     await worker.crawl(
-        "/a", Reply(404, [("Cache-Control", "public"), ("cache-control", "no-store")])
+        "/a", OriginReply(404, [("Cache-Control", "public"), ("cache-control", "no-store")])
     )
-    await worker.crawl("/a", Reply(404, [("Vary", "*")]))
-    await worker.crawl("/a", Reply(404, body=b"<h1>No su", complete=False))
-    await worker.crawl("/a", Reply(404, body=bytes(MAX_BODY_BYTES + 1), complete=False))
-    await worker.crawl("/a", Reply(404, [("Content-Encoding", "compress")], b"?"))
+    await worker.crawl("/a", OriginReply(404, [("Vary", "*")]))
+    await worker.crawl("/a", OriginReply(404, body=b"<h1>No su", complete=False))
+    await worker.crawl("/a", OriginReply(404, body=bytes(MAX_BODY_BYTES + 1), complete=False))
+    await worker.crawl("/a", OriginReply(404, [("Content-Encoding", "compress")], b"?"))
     await worker.crawl("/a", method="HEAD")
-    await worker.crawl("/a", Reply(503))
+    await worker.crawl("/a", OriginReply(503))
     lookup = await worker.look("/a")
-    await worker.learn(lookup._replace(question=lookup.question._replace(credentials=True)))
+    await worker.learn(lookup._replace(query=lookup.query._replace(credentials=True)))
     assert not await worker.remembers("/a")
     assert worker.counts == {
         "refused_listed": 1,
@@ -85,7 +84,7 @@ async def test_what_is_never_stored_is_counted_by_reason(worker):
 @pytest.mark.parametrize("encoding", ENCODERS)
 async def test_a_compressed_body_is_kept_only_if_it_is_whole_and_small_enough(worker, encoding):
     def reply(body):
-        return Reply(404, [("Content-Encoding", encoding)], body)
+        return OriginReply(404, [("Content-Encoding", encoding)], body)
 
     encode, largest = ENCODERS[encoding], b"x" * MAX_BODY_BYTES
     await worker.crawl("/a", reply(encode(largest * 8)))

@@ -5,16 +5,14 @@ import secrets
 import pytest
 import redis
 
+from prerender_core.negative.node_store import NodeStore
+from prerender_core.negative.redis_store import RedisStore
+from prerender_core.negative.store import EVERY_DEVICE, EntryWrite, NegativeEntry, StoreLimits
 from prerender_core.settings.negative import RedisSettings
-from proxy_addons.negative.admission import EVERY_DEVICE
-from proxy_addons.negative.exchange import Answer
-from proxy_addons.negative.node_store import NodeStore
-from proxy_addons.negative.redis_store import RedisStore
-from proxy_addons.negative.store import Bounds, Deposit
 from tests.kit.clock import START
 from tests.kit.redis_topologies import redis_cluster
 
-ROOMY = Bounds(1000, 1 << 20)
+ROOMY = StoreLimits(1000, 1 << 20)
 
 
 @pytest.fixture(scope="module")
@@ -48,8 +46,8 @@ async def put(
     store, key, body=b"gone", *, at=START, audience=EVERY_DEVICE, lease=None, life=999, bounds=ROOMY
 ):
     lease = lease or (await store.find(key, "desktop")).lease
-    answer = Answer(404, "Content-Type: text/html", body, 17, at)
-    return await store.put(Deposit(key, lease, audience, answer, START + life), bounds)
+    answer = NegativeEntry(404, "Content-Type: text/html", body, 17, at)
+    return await store.put(EntryWrite(key, lease, audience, answer, START + life), bounds)
 
 
 async def body_of(store, key, device="desktop"):
@@ -61,7 +59,9 @@ async def test_what_one_worker_stores_the_other_finds_whole(stores):
     one, other = stores
     assert await put(one, "/商品", b"\x00\xff", at=START + 0.123456)
     found = await other.find("/商品", "mobile")
-    assert found.answer == Answer(404, "Content-Type: text/html", b"\x00\xff", 17, START + 0.123456)
+    assert found.answer == NegativeEntry(
+        404, "Content-Type: text/html", b"\x00\xff", 17, START + 0.123456
+    )
     assert await body_of(other, "/other") is None
 
 
@@ -115,13 +115,13 @@ async def test_one_worker_at_a_time_may_recheck_an_entry(stores, clock):
 async def test_a_full_store_evicts_what_would_be_deleted_first(store):
     waiting = (await store.find("/in-flight", "desktop")).lease
     for n in range(8):
-        await put(store, f"/{n}", life=1000 + n, bounds=Bounds(3, 1000))
+        await put(store, f"/{n}", life=1000 + n, bounds=StoreLimits(3, 1000))
     assert [n for n in range(8) if await body_of(store, f"/{n}")] == [5, 6, 7]
     assert await put(store, "/in-flight", lease=waiting)
 
 
 async def test_bodies_are_bounded_and_equal_ones_take_room_once(store):
-    bounds = Bounds(100, 250)
+    bounds = StoreLimits(100, 250)
     for n in range(10):
         await put(store, f"/same/{n}", b"s" * 100, life=5000, bounds=bounds)
         await put(store, f"/own/{n}", b"%100d" % n, life=1000 + n, bounds=bounds)

@@ -6,7 +6,7 @@
     {PREFIX:negative}:bytes              the size of the bodies
 
 Every key expires by itself. URLs spread over a cluster's shards. The rest share a hash tag, so that
-one script keeps the bounds.
+one script keeps the limits.
 """
 
 from collections.abc import Collection
@@ -15,18 +15,18 @@ from math import ceil
 import orjson
 
 from prerender_core.clock import Clock
-from prerender_core.settings.negative import RedisSettings
-from proxy_addons.negative.admission import EVERY_DEVICE
-from proxy_addons.negative.exchange import Answer
-from proxy_addons.negative.redis_client import RedisClient
-from proxy_addons.negative.store import (
+from prerender_core.negative.redis_client import RedisClient
+from prerender_core.negative.store import (
+    EVERY_DEVICE,
     LEASE_SECONDS,
-    Bounds,
-    Deposit,
-    Found,
+    EntryWrite,
+    FoundEntry,
+    NegativeEntry,
+    StoreLimits,
     fingerprint,
     new_lease,
 )
+from prerender_core.settings.negative import RedisSettings
 
 _KEEP = """
 local function keep(key, seconds)
@@ -93,31 +93,31 @@ class RedisStore:
     def find_now(self, key: str, device: str) -> None:
         return None
 
-    async def find(self, key: str, device: str) -> Found:
+    async def find(self, key: str, device: str) -> FoundEntry:
         lease, *entries = await self._redis.run(
             _FIND, [self._url(key)], new_lease(), LEASE_SECONDS, EVERY_DEVICE, device
         )
         if not any(entries):
-            return Found(lease.decode(), None)
+            return FoundEntry(lease.decode(), None)
         confirmed_at, status, headers, digest, size = max(map(orjson.loads, filter(None, entries)))
         gzip = await self._body(digest)
         if gzip is None:
-            return Found(lease.decode(), None)
-        return Found(lease.decode(), Answer(status, headers, gzip, size, confirmed_at))
+            return FoundEntry(lease.decode(), None)
+        return FoundEntry(lease.decode(), NegativeEntry(status, headers, gzip, size, confirmed_at))
 
-    async def put(self, deposit: Deposit, bounds: Bounds) -> bool:
-        answer, url, now = deposit.answer, self._url(deposit.key), self._clock.now()
-        digest, seconds = fingerprint(answer.gzip), max(1, ceil(deposit.reclaim_at - now))
+    async def put(self, write: EntryWrite, limits: StoreLimits) -> bool:
+        answer, url, now = write.answer, self._url(write.key), self._clock.now()
+        digest, seconds = fingerprint(answer.gzip), max(1, ceil(write.reclaim_at - now))
         entry = orjson.dumps(
             [answer.confirmed_at, answer.status, answer.headers, digest, answer.size]
         )
         if not await self._redis.run(
-            _PUT_ENTRY, [url], deposit.lease, deposit.audience, entry, seconds
+            _PUT_ENTRY, [url], write.lease, write.audience, entry, seconds
         ):
             return False
         ledger = [f"{self._tag}:{name}" for name in ("urls", "bodies", "bytes", f"body:{digest}")]
         evicted_and_scores = await self._redis.run(
-            _PUT_BODY, ledger, url, answer.gzip, now, seconds, *bounds
+            _PUT_BODY, ledger, url, answer.gzip, now, seconds, *limits
         )
         if evicted_and_scores:
             await self._redis.unlink(evicted_and_scores[::2])

@@ -11,7 +11,7 @@ from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 
 from prerender_core.settings.negative import RedisSettings
-from proxy_addons.negative.tasks import Tasks
+from prerender_core.tasks import Tasks
 
 type Command = tuple[str | bytes | float, ...]
 

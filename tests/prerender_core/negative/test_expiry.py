@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from prerender_core.negative.expiry import Age, age, next_midnight, reclaim_at
 from prerender_core.settings.negative import NegativeSettings
 from prerender_core.settings.values import DAY, HOUR
-from proxy_addons.negative.expiry import Age, age, next_midnight, reclaim_at
 
 CHICAGO = NegativeSettings(expiry="midnight", expiry_timezone="America/Chicago")
 

@@ -1,4 +1,4 @@
-"""How long an entry is good for.
+"""The rules for how long a remembered 404 may be used.
 
 Only the confirmation time is stored, so a change of policy applies to what is already there.
 """
@@ -16,7 +16,7 @@ from prerender_core.settings.values import DAY, MINUTE
 class Age(Enum):
     FRESH = "fresh"
     DUE = "due"
-    """It still answers, while the origin is asked in the background."""
+    """The entry still answers, while the origin is asked in the background."""
     ENDED = "ended"
 
 
@@ -29,13 +29,13 @@ def age(confirmed_at: float, policy: NegativeSettings, now: float) -> Age:
 
 
 def reclaim_at(key: str, confirmed_at: float, policy: NegativeSettings) -> float:
-    """When an entry is deleted: within the day after neither policy could answer from it."""
+    """Return when to delete an entry, which is within a day of both policies having ended it."""
     ended = max(next_midnight(confirmed_at, policy.expiry_timezone), confirmed_at + policy.max_age)
     return ended + DAY * zlib.crc32(key.encode()) / 2**32
 
 
 def next_midnight(moment: float, zone: str) -> float:
-    """When the local date next advances, also where the clocks skip or repeat 00:00."""
+    """Return when the local date next advances, also where the clocks skip or repeat 00:00."""
     return _next_midnight(moment // MINUTE * MINUTE, zone)
 
 

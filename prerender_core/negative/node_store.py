@@ -14,8 +14,9 @@ from pathlib import Path
 import orjson
 
 from prerender_core.clock import Clock
-from proxy_addons.negative import node_sql
-from proxy_addons.negative.store import Bounds, Deposit, Found, fingerprint
+from prerender_core.negative import node_sql
+from prerender_core.negative.store import EntryWrite, FoundEntry, StoreLimits, fingerprint
+from prerender_core.tasks import Tasks
 
 type Work[T] = Callable[[sqlite3.Connection], T]
 
@@ -38,20 +39,21 @@ class NodeStore:
         self._thread = ThreadPoolExecutor(1, "negative-store")
         self._loop_db: sqlite3.Connection | None = None
         self._thread_db: sqlite3.Connection | None = None
-        self._tidying = asyncio.create_task(self._keep_tidy())
+        self._tasks = Tasks()
+        self._tasks.keep_running("negative_tidy", self._keep_tidy)
 
-    def find_now(self, key: str, device: str) -> Found | None:
+    def find_now(self, key: str, device: str) -> FoundEntry | None:
         if self._loop_db is not None:
             with suppress(sqlite3.Error):
                 return self._find(self._loop_db, key, device)
         return None
 
-    async def find(self, key: str, device: str) -> Found:
+    async def find(self, key: str, device: str) -> FoundEntry:
         return await self._run(lambda db: self._find(db, key, device))
 
-    async def put(self, deposit: Deposit, bounds: Bounds) -> bool:
-        url = fingerprint(deposit.key.encode())
-        return await self._run(lambda db: _write(db, node_sql.put, url, deposit, bounds))
+    async def put(self, write: EntryWrite, limits: StoreLimits) -> bool:
+        url = fingerprint(write.key.encode())
+        return await self._run(lambda db: _write(db, node_sql.put, url, write, limits))
 
     async def claim_recheck(self, key: str, seconds: float) -> bool:
         url, now = fingerprint(key.encode()), self._clock.now()
@@ -68,11 +70,10 @@ class NodeStore:
         await self._run(drop)
 
     async def close(self) -> None:
-        self._tidying.cancel()
-        await asyncio.wait([self._tidying])
+        await self._tasks.cancel()
         await asyncio.to_thread(self._close)
 
-    def _find(self, db: sqlite3.Connection, key: str, device: str) -> Found:
+    def _find(self, db: sqlite3.Connection, key: str, device: str) -> FoundEntry:
         url = fingerprint(key.encode())
         found = node_sql.find(db, url, device)
         return found or _write(db, node_sql.lease, url, device, self._clock.now())
@@ -84,9 +85,9 @@ class NodeStore:
         return await self._in_thread(work)
 
     async def _in_thread[T](self, work: Work[T]) -> T:
-        return await asyncio.wrap_future(self._thread.submit(self._patiently, work))
+        return await asyncio.wrap_future(self._thread.submit(self._run_in_thread, work))
 
-    def _patiently[T](self, work: Work[T]) -> T:
+    def _run_in_thread[T](self, work: Work[T]) -> T:
         if self._thread_db is None:
             self._file.parent.mkdir(parents=True, exist_ok=True)
             self._thread_db = self._connect()

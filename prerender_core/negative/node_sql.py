@@ -2,13 +2,13 @@
 
 from sqlite3 import Connection
 
-from proxy_addons.negative.admission import EVERY_DEVICE
-from proxy_addons.negative.exchange import Answer
-from proxy_addons.negative.store import (
+from prerender_core.negative.store import (
+    EVERY_DEVICE,
     LEASE_SECONDS,
-    Bounds,
-    Deposit,
-    Found,
+    EntryWrite,
+    FoundEntry,
+    NegativeEntry,
+    StoreLimits,
     fingerprint,
     new_lease,
 )
@@ -71,7 +71,7 @@ _EVICT_BODY = """
 _DUE_URLS = "SELECT url FROM urls WHERE filled IN (0, 1) AND reclaim_at <= :now LIMIT 100"
 _DUE_BODIES = "SELECT rowid FROM bodies WHERE reclaim_at <= :now LIMIT 20"
 
-# Bounds that were lowered are reached over many writes, each of them short.
+# StoreLimits that were lowered are reached over many writes, each of them short.
 _EVICTIONS_PER_PUT = 64
 
 
@@ -79,14 +79,14 @@ def create_schema(db: Connection) -> None:
     db.executescript(_SCHEMA)
 
 
-def find(db: Connection, url: str, device: str) -> Found | None:
+def find(db: Connection, url: str, device: str) -> FoundEntry | None:
     for lease, *fields in db.execute(_FIND, (EVERY_DEVICE, device, url)).fetchall():
-        answer = Answer(*fields)
-        return Found(lease, answer if answer.gzip else None)
+        answer = NegativeEntry(*fields)
+        return FoundEntry(lease, answer if answer.gzip else None)
     return None
 
 
-def lease(db: Connection, url: str, device: str, now: float) -> Found:
+def lease(db: Connection, url: str, device: str, now: float) -> FoundEntry:
     row = (url, new_lease(), now + LEASE_SECONDS)
     db.execute("INSERT OR IGNORE INTO urls (url, lease, reclaim_at) VALUES (?, ?, ?)", row)
     found = find(db, url, device)
@@ -94,14 +94,14 @@ def lease(db: Connection, url: str, device: str, now: float) -> Found:
     return found
 
 
-def put(db: Connection, url: str, deposit: Deposit, bounds: Bounds) -> bool:
-    answer = deposit.answer
-    row = deposit._asdict() | answer._asdict() | {"url": url, "digest": fingerprint(answer.gzip)}
+def put(db: Connection, url: str, write: EntryWrite, limits: StoreLimits) -> bool:
+    answer = write.answer
+    row = write._asdict() | answer._asdict() | {"url": url, "digest": fingerprint(answer.gzip)}
     if not db.execute(_PUT_ENTRY, row).rowcount:
         return False
     db.execute(_KEEP_URL, row)
     db.execute(_KEEP_BODY, row)
-    for evict, bound in ((_EVICT_URL, bounds.entries), (_EVICT_BODY, bounds.body_bytes)):
+    for evict, bound in ((_EVICT_URL, limits.entries), (_EVICT_BODY, limits.body_bytes)):
         for _ in range(_EVICTIONS_PER_PUT):
             if not db.execute(evict, (bound,)).rowcount:
                 break
