@@ -1,13 +1,13 @@
 """The proxy: mitmproxy in reverse mode, our addons, and an express lane past its HTTP layer.
 
-policy/      what to do with a request, on any transport. Start at policy/decision.py.
-addons/      that policy as mitmproxy addons, one job each
-lane/        that policy for a plain GET or HEAD, without mitmproxy's HTTP layer
-network/     the listener, client sockets and the pool of origin connections
-internals/   every use of mitmproxy that goes past its public interface
-edge/        visit reports and waits for renders
-negative/    remembered 404s
-service/     the same policy behind the protocols of Prerender and Rendertron
-worker       one proxy process, put together
-mitmdump     the same addons as a script for a stock `mitmdump -s`
+What a crawler gets is decided in prerender_core/serving.py. Each line imports only those below it.
+
+worker     one proxy process, put together; mitmdump is the same addons as a stock script
+addons/    the mitmproxy addons
+mitm/      every use of mitmproxy that goes past its public interface
+server/    our own sockets: the listener, the express lane, the origin pool and HTTP framing
+service/   the protocols of Prerender and Rendertron
+policy/    one request's steps: gather the facts, ask the serving rule, build the answer
+negative/  remembered 404s
+edge/      visit reports to the control plane, and waits for renders
 """

@@ -22,9 +22,9 @@ from prerender_core.settings.schema import Settings
 from prerender_core.telemetry.meters import Meters
 from prerender_core.tokens import ensure_token
 from proxy_addons.addons.chain import chain
-from proxy_addons.internals.master import hooks_of
-from proxy_addons.internals.patches import install_patches
-from proxy_addons.policy.policy import Policy
+from proxy_addons.mitm.master import hooks_of, install_patches
+from proxy_addons.policy.access_log import AccessLog
+from proxy_addons.policy.router import open_router
 
 
 class Prerender:
@@ -47,12 +47,11 @@ class Prerender:
                 raise exceptions.OptionsError(str(error)) from None
 
     async def running(self) -> None:
-        policy = Policy(
-            LiveSettings(self._settings), token=self._token, clock=SYSTEM_CLOCK, meters=Meters()
-        )
+        settings = LiveSettings(self._settings)
+        opening = open_router(settings, self._token, SYSTEM_CLOCK, AccessLog(settings, Meters()))
+        router = await self._stack.enter_async_context(opening)
         scripts = ctx.master.addons.get("scriptloader")
-        self.addons = chain(policy, (), hooks_of([scripts]) | {"websocket_message"})
-        await self._stack.enter_async_context(policy)
+        self.addons = chain(router, (), hooks_of([scripts]) | {"websocket_message"})
         self._is_ready.set()
 
     async def client_connected(self, _: Client) -> None:

@@ -1,3 +1,5 @@
+"""One proxy process, put together."""
+
 import socket
 from contextlib import AsyncExitStack
 from functools import partial
@@ -14,10 +16,11 @@ from prerender_core.settings.values import Address
 from prerender_core.telemetry.meters import Meters
 from proxy_addons.addons.chain import chain
 from proxy_addons.addons.express_lane import ExpressLane
-from proxy_addons.internals.driver import Driver
-from proxy_addons.internals.master import hooks_of, load_script, new_master, running
-from proxy_addons.network.listener import Listener
-from proxy_addons.policy.policy import Policy
+from proxy_addons.mitm.driver import LayerDriver
+from proxy_addons.mitm.master import hooks_of, load_script, new_master, running
+from proxy_addons.policy.access_log import AccessLog
+from proxy_addons.policy.router import open_router
+from proxy_addons.server.listener import Listener
 from proxy_addons.service.listener import serving_service
 
 log = structlog.get_logger()
@@ -54,27 +57,26 @@ class ProxyWorker:
                 _own_port(self._inherited, settings.proxy.listen, "--listen")
             )
             self.address = Address(*port.getsockname()[:2])
-            policy = Policy(
-                self._settings, token=self._token, clock=self._clock, meters=self.meters
-            )
-            self.policy = await stack.enter_async_context(policy)
+            access_log = AccessLog(self._settings, self.meters)
+            opening = open_router(self._settings, self._token, self._clock, access_log)
+            self.policy = router = await stack.enter_async_context(opening)
 
             master = new_master()
             master.options.update(keep_host_header=True)
             theirs = [load_script(path) for path in settings.proxy.addons]
             hooks = set(hooks_of(theirs))
-            lane = ExpressLane(policy, hooks)
-            addons = [*chain(policy, theirs, hooks), lane]
+            lane = ExpressLane(self._settings, router, hooks)
+            addons = [*chain(router, theirs, hooks), lane]
             await stack.enter_async_context(running(master, addons))
             # A script may have added further addons as it loaded.
             hooks |= hooks_of(addon for addon in master.addons.chain if addon not in addons)
 
             mode = ReverseMode.parse(f"reverse:{settings.served.all[0].origin}")
-            driver = partial(Driver, master=master, mode=mode, operator_hooks=hooks)
-            await stack.enter_async_context(Listener(policy, port, driver))
+            driver = partial(LayerDriver, master=master, mode=mode, operator_hooks=hooks)
+            await stack.enter_async_context(Listener(self._settings, port, driver, router.refuse))
             if settings.service.listen:
                 port = _own_port(self._inherited_service, settings.service.listen, "service.listen")
-                service = serving_service(policy, port, self._token)
+                service = serving_service(self._settings, router, access_log, port, self._token)
                 self.service_address = await stack.enter_async_context(service)
             self._stack = stack.pop_all()
         if settings.proxy.express_lane and not lane.is_open:

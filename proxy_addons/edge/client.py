@@ -1,3 +1,5 @@
+"""Sends visit reports to the control plane, and waits there for renders."""
+
 import asyncio
 from contextlib import suppress
 from typing import Any, Self
@@ -10,14 +12,15 @@ from grpc_health.v1.health_pb2_grpc import HealthStub
 from prerender_core.clock import Clock
 from prerender_core.rpc import bearer, open_channel
 from prerender_core.settings.services import ControlSettings
+from prerender_core.tasks import Tasks
 from protos.edge_pb2 import AwaitRenderRequest, AwaitRenderResponse, Visit
 from protos.edge_pb2_grpc import EdgeStub
 from proxy_addons.edge.visits import BATCH, VisitBuffer
 
 REPORT_EVERY = 0.2
 REPORT_TIMEOUT = 10.0
-PULSE_EVERY = 0.25
-PULSE_TIMEOUT = 1.0
+HEALTH_EVERY = 0.25
+HEALTH_TIMEOUT = 1.0
 MAX_WAITS = 1000
 # Time for the control plane's own "timeout" to arrive.
 _REPLY_MARGIN = 0.25
@@ -26,36 +29,36 @@ log = structlog.get_logger()
 
 
 class EdgeClient:
-    """A dead control plane refuses calls at once. A frozen one would hold each for its whole wait,
-    so its pulse is taken while anyone waits, and nobody waits while it has none."""
+    """A proxy's client of the control plane, which never makes a crawler wait for a frozen one.
+
+    A dead control plane refuses calls at once, but a frozen one would hold each for its whole
+    wait. So its health is checked while anyone waits, and nobody waits while that check fails.
+    """
 
     def __init__(self, control: ControlSettings, token: str, clock: Clock) -> None:
         self.visits = VisitBuffer(clock)
         self._control = control
         self._metadata = bearer(token)
         self._waits: set[grpc.aio.Call] = set()
+        self._tasks = Tasks()
         self._is_frozen = False
         self._is_failing = False
 
     async def __aenter__(self) -> Self:
         self._channel = open_channel(self._control.target, self._control.tls)
         self._stub = EdgeStub(self._channel)
-        self._loops = [
-            asyncio.create_task(self._keep_reporting()),
-            asyncio.create_task(self._keep_taking_pulse()),
-        ]
+        self._tasks.keep_running("visit_reports", self._keep_reporting)
+        self._tasks.keep_running("control_health", self._keep_checking_health)
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        for loop in self._loops:
-            loop.cancel()
-        await asyncio.wait(self._loops)
+        await self._tasks.cancel()
         with suppress(TimeoutError):
-            await asyncio.wait_for(self._report(), PULSE_TIMEOUT)
+            await asyncio.wait_for(self._report(), HEALTH_TIMEOUT)
         await self._channel.close()
 
     async def await_render(self, key: str, seconds: float) -> AwaitRenderResponse:
-        """Report a miss and wait for its render. This never raises, or overstays."""
+        """Report a miss and wait for its render. It never raises, and returns in time."""
         reason = "busy" if len(self._waits) >= MAX_WAITS else "control_unavailable"
         if not self._is_frozen and len(self._waits) < MAX_WAITS:
             call = self._stub.AwaitRender(
@@ -70,7 +73,7 @@ class EdgeClient:
                 if error.code() is grpc.StatusCode.DEADLINE_EXCEEDED:
                     reason = "timeout"
             except asyncio.CancelledError:
-                # A missed pulse cancels the call, which is not the caller being cancelled.
+                # A failed health check cancels the call, which is not the caller being cancelled.
                 if (caller := asyncio.current_task()) and caller.cancelling():
                     self.visits.add(key, Visit.KIND_MISSED)
                     raise
@@ -105,15 +108,15 @@ class EdgeClient:
             if len(report.visits) < BATCH:
                 return
 
-    async def _keep_taking_pulse(self) -> None:
+    async def _keep_checking_health(self) -> None:
         health: Any = HealthStub(self._channel)  # its type stubs omit Check
         while True:
-            await asyncio.sleep(PULSE_EVERY)
+            await asyncio.sleep(HEALTH_EVERY)
             if not (self._waits or self._is_frozen):
                 continue
             try:
                 await health.Check(
-                    HealthCheckRequest(), metadata=self._metadata, timeout=PULSE_TIMEOUT
+                    HealthCheckRequest(), metadata=self._metadata, timeout=HEALTH_TIMEOUT
                 )
                 self._is_frozen = False
             except grpc.aio.AioRpcError as error:

@@ -1,3 +1,5 @@
+"""The visits and counts that are waiting to be reported to the control plane."""
+
 from collections import Counter
 from itertools import islice
 
@@ -11,14 +13,14 @@ BATCH = 250
 
 
 class VisitBuffer:
-    """Holds one visit for each URL. When it is full, sightings are shed before misses."""
+    """Holds one visit for each URL. Hits have their own room, so they never crowd out misses."""
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
-        self._news: dict[str, Visit.Kind.ValueType] = {}
-        self._sightings: dict[str, Visit.Kind.ValueType] = {}
+        self._misses: dict[str, Visit.Kind.ValueType] = {}
+        self._hits: dict[str, Visit.Kind.ValueType] = {}
         self._counts: Counter[str] = Counter()
-        # A sighting only holds off retirement, so one an hour is plenty.
+        # A hit only holds off retirement, so one an hour is plenty.
         self._recent: set[int] = set()
         self._recent_until = clock.now() + HOUR
 
@@ -26,10 +28,10 @@ class VisitBuffer:
         if kind == Visit.KIND_SEEN:
             self.saw(key)
         else:
-            self._keep(self._news, key, kind)
+            self._keep(self._misses, key, kind)
 
     def saw(self, key: str) -> None:
-        if hash(key) not in self._recent and self._keep(self._sightings, key, Visit.KIND_SEEN):
+        if hash(key) not in self._recent and self._keep(self._hits, key, Visit.KIND_SEEN):
             self._recent.add(hash(key))
 
     def count(self, name: str) -> None:
@@ -38,11 +40,11 @@ class VisitBuffer:
     def take(self) -> ReportVisitsRequest | None:
         if (now := self._clock.now()) >= self._recent_until or len(self._recent) >= MAX_RECENT:
             self._recent, self._recent_until = set(), now + HOUR
-        if not (self._news or self._sightings or self._counts):
+        if not (self._misses or self._hits or self._counts):
             return None
         report = ReportVisitsRequest(counts=self._counts)
         self._counts = Counter()
-        for waiting in (self._news, self._sightings):
+        for waiting in (self._misses, self._hits):
             for key in list(islice(waiting, BATCH - len(report.visits))):
                 report.visits.add(key=key, kind=waiting.pop(key))
         return report
@@ -50,7 +52,7 @@ class VisitBuffer:
     def put_back(self, report: ReportVisitsRequest) -> None:
         self._counts.update(dict(report.counts))
         for visit in report.visits:
-            waiting = self._sightings if visit.kind == Visit.KIND_SEEN else self._news
+            waiting = self._hits if visit.kind == Visit.KIND_SEEN else self._misses
             self._keep(waiting, visit.key, waiting.get(visit.key, visit.kind))
 
     def _keep(

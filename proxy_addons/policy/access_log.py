@@ -1,12 +1,13 @@
 """Each request's log line and metrics.
 
-Requests are noted as they end and written up in batches, which takes half the time, and none of it
-from an answer. As JSON, lines skip structlog's processors, but have the shape that
+Requests are noted as they end and written up in batches, which halves the cost and delays
+no answer. As JSON, lines skip structlog's processors, but have the shape that
 prerender_core.logs gives every other line.
 """
 
 import asyncio
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -17,12 +18,14 @@ import structlog
 
 from prerender_core.crawlers.classify import Crawler
 from prerender_core.settings.live import LiveSettings
-from proxy_addons.policy.figures import Figures
+from prerender_core.telemetry import catalogue
+from prerender_core.telemetry.meters import Meters
 from proxy_addons.policy.messages import Request
 
 # Even with every character escaped, a line then fits in one atomic write.
 MAX_URL_LENGTH = 1700
 _BATCH = 64
+_WARN_EVERY = 10.0
 _FLUSH_AFTER = 0.02
 _JSON = orjson.OPT_UTC_Z | orjson.OPT_APPEND_NEWLINE
 _ADDED_BY_STRUCTLOG = ("role", "level", "timestamp")
@@ -36,9 +39,13 @@ log = structlog.get_logger()
 
 
 class AccessLog:
-    def __init__(self, settings: LiveSettings, figures: Figures) -> None:
+    def __init__(self, settings: LiveSettings, meters: Meters) -> None:
         self._settings = settings
-        self._figures = figures
+        self._requests = meters.values(catalogue.REQUESTS)
+        self._origin_errors = meters.values(catalogue.ORIGIN_ERRORS)
+        self._answer_seconds = meters.histograms(catalogue.ANSWER_SECONDS)
+        self._page_age = meters.histograms(catalogue.PAGE_AGE_SECONDS)
+        self._quiet_until: dict[str, float] = {}
         factory = structlog.get_config()["logger_factory"]
         self._is_json = isinstance(factory, structlog.BytesLoggerFactory)
         self._batch: list[tuple[Entry, datetime]] = []
@@ -51,10 +58,24 @@ class AccessLog:
         elif self._timer is None:
             self._timer = asyncio.get_running_loop().call_later(_FLUSH_AFTER, self._on_timer)
 
+    def page_served(self, age: float) -> None:
+        self._page_age[()].observe(age)
+
+    def origin_error(self, reason: str) -> None:
+        self._origin_errors[reason,] += 1
+
+    def warn(self, event: str, error: Exception) -> None:
+        """Log a fault that every request is going to meet, but only once in a while."""
+        if (now := time.monotonic()) >= self._quiet_until.get(event, 0):
+            self._quiet_until[event] = now + _WARN_EVERY
+            log.warning(event, error=f"{type(error).__name__}: {error}")
+
     def flush(self) -> None:
         batch, self._batch = self._batch, []
         for (_, _, _, crawler, route, decision, reason, seconds, _), _ in batch:
-            self._figures.answered(crawler and crawler.name, route, decision, reason, seconds)
+            self._requests[crawler.name if crawler else "", route or "", decision, reason] += 1
+            if crawler:
+                self._answer_seconds[decision,].observe(seconds)
         if not self._is_json:
             for fields in _as_fields(batch):
                 log.info(**{k: v for k, v in fields.items() if k not in _ADDED_BY_STRUCTLOG})
@@ -88,7 +109,7 @@ def _as_fields(batch: list[tuple[Entry, datetime]]) -> Iterator[dict[str, object
 
 
 def _write_out(lines: list[bytes]) -> None:
-    """In whole lines, and no more at once than a pipe keeps apart from other processes' writes."""
+    """Write whole lines, and no more at once than a pipe keeps apart from others' writes."""
     text, start = b"".join(lines), 0
     with suppress(OSError, ValueError):  # a full disk must not fail a request
         while start < len(text):

@@ -8,21 +8,17 @@ from isal import isal_zlib
 
 from prerender_core.freshness import Page, Verdict, header_lines
 from prerender_core.negative.store import NegativeEntry
-from proxy_addons.policy.messages import Answer, Headers, Request, tokens
+from proxy_addons.policy.messages import Answer, Headers, Request
+from proxy_addons.policy.negotiation import accepts_gzip
 
-HIT_STATUS = {
-    "fresh": b"prerender; hit",
-    "redirect": b"prerender; hit",
-    "stale": b"prerender; hit; detail=stale",
-    "negative": b"prerender; hit; detail=negative",
-}
-
-_HTML = b"text/html; charset=utf-8"
-_MARKDOWN = b"text/markdown; charset=utf-8"
+_HTML = (b"Content-Type", b"text/html; charset=utf-8")
+_MARKDOWN = (b"Content-Type", b"text/markdown; charset=utf-8")
+_GZIP = (b"Content-Encoding", b"gzip")
 # A shared cache in front of us must never give a crawler's answer to a person.
-_PRIVATE = b"Cache-Control: private, no-cache\r\nVary: User-Agent, Accept, Accept-Encoding\r\n"
-# The ETag is weak, because the gzip and plain forms share it.
-_VALIDATORS = b'Date: %b\r\nETag: W/"%b"\r\nLast-Modified: %b\r\n' + _PRIVATE
+_PRIVATE = [
+    (b"Cache-Control", b"private, no-cache"),
+    (b"Vary", b"User-Agent, Accept, Accept-Encoding"),
+]
 _FOREIGN_HOST = b"421 Misdirected Request: no site here has the name in the Host header\n"
 _OURS_ALONE = frozenset(
     """
@@ -33,34 +29,35 @@ _OURS_ALONE = frozenset(
 
 
 def snapshot(page: Page, request: Request, now: float, markdown: bool) -> Answer:
+    """Answer with a stored page, or with 304 if the request shows that it has that page."""
+    headers = [
+        (b"Date", _date_now(int(now))),
+        (b"ETag", b'W/"%b"' % page.digest.encode()),  # weak, as the gzip and plain forms share it
+        (b"Last-Modified", _http_date(int(page.modified_at))),
+        *_PRIVATE,
+    ]
+    if page.headers:
+        headers += declared(page.headers, besides=b"content-type")
     if _is_unchanged(request, page):
-        return Answer(304, _parsed(_about(page, now)))
-    lines, body = whole_snapshot(page, now, markdown, accepts_gzip(request))
-    return Answer(200, _parsed(lines), body)
-
-
-def whole_snapshot(page: Page, now: float, markdown: bool, gzip: bool) -> tuple[bytes, bytes]:
-    """Its headers are already lines, because nearly always they go straight to the wire."""
-    framing, body = _encoded(page.gzip, page.size, gzip)
-    content_type = _MARKDOWN if markdown else _HTML
-    return b"%bContent-Type: %b\r\n%b" % (_about(page, now), content_type, framing), body
+        return Answer(304, headers)
+    headers.append(_MARKDOWN if markdown else _HTML)
+    return _with_body(200, headers, page, request)
 
 
 def remembered(entry: NegativeEntry, request: Request, now: float) -> Answer:
-    framing, body = _encoded(entry.gzip, entry.size, accepts_gzip(request))
-    date = (b"Date", _date_now(int(now)))
-    return Answer(
-        entry.status, [date, *declared(entry.headers), *_parsed(_PRIVATE + framing)], body
-    )
+    """Answer with the origin's remembered 404 or 410."""
+    headers = [(b"Date", _date_now(int(now))), *declared(entry.headers), *_PRIVATE]
+    return _with_body(entry.status, headers, entry, request)
 
 
 def verdict(stored: Verdict, now: float) -> Answer:
-    headers = [*_parsed(_PRIVATE), *declared(stored.headers, besides=b"content-type")]
+    """Answer with the status that a page's script declared."""
+    headers = [*_PRIVATE, *declared(stored.headers, besides=b"content-type")]
     return _plain(stored.status, headers, now)
 
 
 def error(status: int, now: float, *, retry_after: float | None = None) -> Answer:
-    """It names neither this software nor the origin."""
+    """Answer with a line of text that names neither this software nor the origin."""
     headers = [(b"Cache-Control", b"no-store")]
     if retry_after is not None:
         headers.append((b"Retry-After", b"%d" % max(1, round(retry_after))))
@@ -72,7 +69,7 @@ def text(body: bytes, now: float) -> Answer:
 
 
 def declared(lines: str, besides: bytes = b"") -> Headers:
-    """The stored headers that cannot break our framing or our caching rules."""
+    """Parse stored headers, leaving out any that could break our framing or caching rules."""
     return [
         (name.encode(), value.encode())
         for name, value in header_lines(lines)
@@ -80,10 +77,6 @@ def declared(lines: str, besides: bytes = b"") -> Headers:
         and name.lower().encode() != besides
         and (name + value).isprintable()
     ]
-
-
-def accepts_gzip(request: Request) -> bool:
-    return _accepts_gzip(request.fields.get(b"accept-encoding", b"")[:256])
 
 
 @lru_cache(128)
@@ -97,32 +90,16 @@ def _plain(status: int, headers: Headers, now: float, body: bytes = b"") -> Answ
     return Answer(status, [(b"Date", _date_now(int(now))), *headers, *framing], body)
 
 
-def _about(page: Page, now: float) -> bytes:
-    modified = _http_date(int(page.modified_at))
-    lines = _VALIDATORS % (_date_now(int(now)), page.digest.encode(), modified)
-    if page.headers:
-        lines += b"".join(b"%b: %b\r\n" % it for it in declared(page.headers, b"content-type"))
-    return lines
-
-
-def _encoded(body: bytes, size: int, gzip: bool) -> tuple[bytes, bytes]:
-    if size and gzip:
-        return b"Content-Encoding: gzip\r\nContent-Length: %d\r\n" % len(body), body
-    body = isal_zlib.decompress(body, wbits=31, bufsize=size) if size else b""
-    return b"Content-Length: %d\r\n" % len(body), body
-
-
-def _parsed(lines: bytes) -> Headers:
-    return [line.partition(b": ")[::2] for line in lines.splitlines()]
-
-
-@lru_cache(256)
-def _accepts_gzip(accept_encoding: bytes) -> bool:
-    weights = {}
-    for token in tokens(accept_encoding):
-        coding, _, weight = token.replace(b" ", b"").partition(b";q=")
-        weights[coding] = not weight or bool(weight.strip(b"0."))
-    return weights.get(b"gzip", weights.get(b"*", False))
+def _with_body(
+    status: int, headers: Headers, stored: Page | NegativeEntry, request: Request
+) -> Answer:
+    body, size = stored.gzip, stored.size
+    if size and accepts_gzip(request):
+        headers.append(_GZIP)
+    else:
+        body = isal_zlib.decompress(body, wbits=31, bufsize=size) if size else b""
+    headers.append((b"Content-Length", b"%d" % len(body)))
+    return Answer(status, headers, body)
 
 
 def _is_unchanged(request: Request, page: Page) -> bool:

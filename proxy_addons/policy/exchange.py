@@ -14,23 +14,31 @@ transport then sends that, and forgets the origin.
 
 from collections.abc import Awaitable
 from time import perf_counter
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 from urllib.parse import quote_from_bytes
 
+from prerender_core.clock import Clock
 from prerender_core.crawlers.classify import Crawler
+from prerender_core.settings.serving import ServeSettings
 from prerender_core.settings.sites import Site
+from proxy_addons.negative.cache import NegativeCache
 from proxy_addons.policy import answers, forwarding
-from proxy_addons.policy.access_log import MAX_URL_LENGTH
+from proxy_addons.policy.access_log import MAX_URL_LENGTH, AccessLog
 from proxy_addons.policy.messages import Answer, Headers, Refusal, Request
-
-if TYPE_CHECKING:
-    from proxy_addons.policy.policy import Policy
 
 type Step = Awaitable[object] | None
 
 CLIENT_GONE = 499
 _MAX_ERROR_LENGTH = 120
 _PRINTABLE = bytes(range(0x21, 0x7F))
+
+
+class ExchangeParts(NamedTuple):
+    """What every exchange uses."""
+
+    clock: Clock
+    log: AccessLog
+    negative: NegativeCache
 
 
 class Exchange:
@@ -44,8 +52,8 @@ class Exchange:
     route: str | None = None
     _is_finished = False
 
-    def __init__(self, policy: "Policy", request: Request, site: Site, reason: str) -> None:
-        self._policy = policy
+    def __init__(self, parts: ExchangeParts, request: Request, site: Site, reason: str) -> None:
+        self._clock, self._log, self._negative = parts
         self._began = perf_counter()
         self.request = request
         self.site = site
@@ -56,29 +64,26 @@ class Exchange:
         return None
 
     def headers_for_origin(self) -> Headers:
-        request, policy = self.request, self._policy
-        if request.sender.headers_for_origin is None:
-            is_trial = policy.settings.current.served.trial
-            host = self.site.origin.authority.encode() if is_trial else request.fields[b"host"]
-            trusted = policy.proxies.includes(request.sender.peer)
-            request.sender.headers_for_origin = forwarding.to_origin(request, host, trusted=trusted)
-        return request.sender.headers_for_origin
+        sender = self.request.sender
+        if sender.headers_for_origin is None:
+            sender.headers_for_origin = forwarding.to_origin(self.request, self.site)
+        return sender.headers_for_origin
 
     def origin_answered(self, status: int, headers: Headers) -> Step:
         self._relay(status, headers)
         request = self.request
         if request.method in ("GET", "HEAD"):
             target = request.target.decode(errors="replace")
-            self._policy.negative.saw(self.site.url.authority, target, status)
+            self._negative.saw(self.site.url.authority, target, status)
         return None
 
     def origin_finished(self, body: bytes) -> Step:
-        """Takes the whole body, or else more than MAX_BODY_BYTES of it."""
+        """Take the origin's whole body, or else more than MAX_BODY_BYTES of it."""
         return None
 
     def origin_failed(self, cause: str) -> None:
         self._remarks["error"] = cause[:_MAX_ERROR_LENGTH]
-        self._policy.figures.origin_error(cause.partition(":")[0])
+        self._log.origin_error(cause.partition(":")[0])
         self._answer_failure(504 if cause.endswith("timeout") else 502)
 
     def finish(self, status: int, error: str | None = None) -> None:
@@ -89,21 +94,21 @@ class Exchange:
             self._remarks.setdefault("error", error[:_MAX_ERROR_LENGTH])
         request, crawler, seconds = self.request, self.crawler, perf_counter() - self._began
         url, route, decision, reason = self._url(), self.route, self.decision, self.reason
-        self._policy.access_log.write(
+        self._log.write(
             (request, url, status, crawler, route, decision, reason, seconds, self._remarks)
         )
 
     def _relay(self, status: int, headers: Headers) -> None:
         self.relayed_headers = forwarding.to_client(status, headers)
         if status >= 500:
-            self._policy.figures.origin_error("5xx")
+            self._log.origin_error("5xx")
 
     def _url(self) -> str | None:
-        """As the log shows it."""
+        """Return the URL as the log shows it."""
         return self.site.url.text + _loggable_path(self.request.target)
 
     def _answer_failure(self, status: int) -> None:
-        self._answer_with(answers.error(status, self._policy.clock.now()))
+        self._answer_with(answers.error(status, self._clock.now()))
 
     def _answer_with(self, answer: Answer) -> None:
         self.answer = answer._replace(body=b"") if self.request.method == "HEAD" else answer
@@ -114,9 +119,11 @@ class Refused(Exchange):
 
     decision = "refused"
 
-    def __init__(self, policy: "Policy", request: Request, refusal: Refusal) -> None:
-        super().__init__(policy, request, policy.settings.current.served.all[0], refusal.reason)
-        answer = answers.error(refusal.status, policy.clock.now())
+    def __init__(
+        self, parts: ExchangeParts, request: Request, site: Site, refusal: Refusal
+    ) -> None:
+        super().__init__(parts, request, site, refusal.reason)
+        answer = answers.error(refusal.status, self._clock.now())
         answer.headers.append((b"Connection", b"close"))
         self._answer_with(answer)
 
@@ -126,18 +133,39 @@ class Refused(Exchange):
         return _loggable_path(target) if target.startswith(b"/") else None
 
 
-class Bypass(Exchange):
-    """A crawler's request for something that we do not prerender."""
+class KeyFile(Exchange):
+    """A request for the file by which a search engine checks our IndexNow announcements."""
+
+    decision = "hit"
+
+    def __init__(self, parts: ExchangeParts, request: Request, site: Site) -> None:
+        super().__init__(parts, request, site, "indexnow_key")
+        key = request.target.removeprefix(b"/").removesuffix(b".txt")
+        self._answer_with(answers.text(key, self._clock.now()))
+
+    def _url(self) -> str:
+        return f"{self.site.url}/KEY.txt"
+
+
+class CrawlerExchange(Exchange):
+    """A crawler's request, whose answer carries Cache-Status. By itself it bypasses the store."""
 
     decision = "bypass"
     crawler: Crawler
     _cache_status = b"prerender; fwd=bypass"
 
     def __init__(
-        self, policy: "Policy", request: Request, site: Site, reason: str, crawler: Crawler
+        self,
+        parts: ExchangeParts,
+        request: Request,
+        site: Site,
+        reason: str,
+        crawler: Crawler,
+        serve: ServeSettings,
     ) -> None:
-        super().__init__(policy, request, site, reason)
+        super().__init__(parts, request, site, reason)
         self.crawler = crawler
+        self._serve = serve
 
     def _relay(self, status: int, headers: Headers) -> None:
         super()._relay(status, headers)
@@ -147,8 +175,9 @@ class Bypass(Exchange):
         self._ask_to_retry()
 
     def _ask_to_retry(self) -> None:
-        retry_after = self._policy.settings.current.serve.retry_after
-        self._answer_with(answers.error(503, self._policy.clock.now(), retry_after=retry_after))
+        self._answer_with(
+            answers.error(503, self._clock.now(), retry_after=self._serve.retry_after)
+        )
 
     def _answer_with(self, answer: Answer) -> None:
         answer.headers.append((b"Cache-Status", self._cache_status))
@@ -156,7 +185,7 @@ class Bypass(Exchange):
 
 
 def _loggable_path(target: bytes) -> str:
-    """Without the query, where people's tokens travel."""
+    """Return a target's path without its query, where people's tokens travel."""
     path = target.partition(b"?")[0][:MAX_URL_LENGTH]
     if path.translate(None, _PRINTABLE):
         return quote_from_bytes(path, safe=_PRINTABLE)[:MAX_URL_LENGTH]

@@ -6,6 +6,7 @@ from functools import lru_cache
 from ipaddress import IPv4Address, IPv6Address, ip_address
 
 from prerender_core.settings.proxy import Network
+from prerender_core.settings.sites import Site
 from proxy_addons.policy.messages import Headers, Request, Sender, tokens, without
 
 _HOP_BY_HOP = frozenset(b"connection keep-alive proxy-connection te upgrade".split())
@@ -39,7 +40,7 @@ class TrustedProxies:
         self.includes = lru_cache(4096)(self._includes)
 
     def client_of(self, sender: Sender) -> str:
-        """The nearest address in the chain that is not one of ours."""
+        """Return the nearest address in X-Forwarded-For that is not a trusted proxy."""
         client = sender.peer
         if self.includes(client):
             for hop in reversed(sender.fields.get(b"x-forwarded-for", b"").split(b",")):
@@ -55,9 +56,11 @@ class TrustedProxies:
         return address is not None and any(address in network for network in self._networks)
 
 
-def to_origin(request: Request, host: bytes, *, trusted: bool) -> Headers:
-    sender = request.sender
+def to_origin(request: Request, site: Site) -> Headers:
+    """Return the headers to send to the origin in place of the client's."""
+    sender, trusted = request.sender, request.sender.is_trusted
     fields, chain = sender.fields, sender.peer.encode()
+    host = fields[b"host"] if sender.keeps_host else site.origin.authority.encode()
     dropped = _REWRITTEN if trusted else _UNTRUSTED
     if connection := fields.get(b"connection"):
         dropped = _with_named(dropped, connection)
@@ -75,11 +78,12 @@ def to_origin(request: Request, host: bytes, *, trusted: bool) -> Headers:
 
 
 def trailers_to_origin(trailers: Headers) -> Headers:
-    """Some servers merge trailers into the headers, which were already vouched for."""
+    """Drop forwarding and framing trailers, which some servers would merge into the headers."""
     return without(trailers, _UNTRUSTED | _FRAMING)
 
 
 def to_client(status: int, headers: Headers) -> Headers:
+    """Return the headers to send to the client in place of the origin's."""
     kept, dropped = [], _NOT_RELAYED
     for header in headers:
         name = header[0].lower()
@@ -93,7 +97,7 @@ def to_client(status: int, headers: Headers) -> Headers:
 
 
 def _without_port(hop: bytes) -> str:
-    """Some balancers, Azure's among them, write the client's port as well."""
+    """Strip the port that some balancers, Azure's among them, write after an address."""
     text = hop.strip()[:64].decode("latin-1")
     if text.startswith("["):
         return text[1:].partition("]")[0]

@@ -1,27 +1,33 @@
-from typing import TYPE_CHECKING, NamedTuple
+"""A request and an answer as plain values, the same on every transport."""
+
+from typing import NamedTuple
 
 from prerender_core.crawlers.classify import Crawler
 from prerender_core.settings.schema import Settings
 from prerender_core.settings.sites import Site
 
-if TYPE_CHECKING:
-    from proxy_addons.policy.hits import Hits
-
 type Headers = list[tuple[bytes, bytes]]
 
 
 class Refusal(NamedTuple):
+    """The status that a request is refused with, and the reason for the log."""
+
     status: int
     reason: str
 
 
 class Sender:
-    """What follows from a client's address and headers alone. A client repeats both from one
-    request to the next, so a transport that notices this may use the same Sender again."""
+    """A client's address and headers, and what the router has worked out from them.
+
+    A client repeats both from one request to the next, so a transport may use a Sender again.
+    """
 
     site: Site | Refusal
     crawler: Crawler | None
-    hits: "Hits | None"
+    is_trusted: bool
+    """The peer is one of `proxy.trusted_proxies`."""
+    keeps_host: bool
+    """The origin gets the client's Host header, as it does except in a trial."""
     headers_for_origin: Headers | None
 
     def __init__(self, headers: Headers, peer: str, secure: bool) -> None:
@@ -33,7 +39,7 @@ class Sender:
         self.client = peer
         """The peer, or whoever it forwards for if it is trusted."""
         self.settings: Settings | None = None
-        """Those under which the policy worked out the rest."""
+        """The settings under which the rest was worked out."""
 
 
 class Request:
@@ -58,7 +64,7 @@ class Answer(NamedTuple):
 
 
 def by_name(headers: Headers) -> dict[bytes, bytes]:
-    """Values by lower-case name. Repeats are joined, so that none can hide behind another."""
+    """Index headers by lower-case name. Repeats are joined, so none can hide behind another."""
     fields = {name.lower(): value for name, value in headers}
     if len(fields) < len(headers):
         values: dict[bytes, list[bytes]] = {}

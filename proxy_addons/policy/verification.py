@@ -16,11 +16,13 @@ import structlog
 
 from prerender_core.clock import Clock
 from prerender_core.crawlers.known import Proof
+from prerender_core.origin_client import read_bounded
 from prerender_core.settings.proxy import Network, parse_network
 from prerender_core.settings.values import DAY, MINUTE
+from prerender_core.tasks import Tasks
 from proxy_addons.policy.forwarding import parse_address
 
-MAX_FINDINGS = 50_000
+MAX_VERIFIED = 50_000
 MAX_CHECKS = 64
 MAX_RANGE_FILE_BYTES = 4 << 20
 TRUST_FOR = DAY
@@ -43,7 +45,7 @@ SYSTEM_RESOLVER = Resolver(
 )
 
 
-class _Finding(NamedTuple):
+class _Verification(NamedTuple):
     is_impostor: bool
     until: float
 
@@ -52,8 +54,9 @@ class Verifier:
     def __init__(self, clock: Clock, resolver: Resolver = SYSTEM_RESOLVER) -> None:
         self._clock = clock
         self._resolver = resolver
-        self._findings: dict[tuple[Proof, str], _Finding] = {}
-        self._checks: dict[tuple[Proof, str], asyncio.Task[None]] = {}
+        self._verified: dict[tuple[Proof, str], _Verification] = {}
+        self._checks: set[tuple[Proof, str]] = set()
+        self._tasks = Tasks()
         self._files: dict[str, tuple[list[Network] | None, float]] = {}
         self._fetching = asyncio.Lock()
         # Its own threads: slow reverse lookups must not delay resolving the origin.
@@ -61,17 +64,16 @@ class Verifier:
 
     def is_impostor(self, proof: Proof, address: str) -> bool:
         claim = (proof, address)
-        finding = self._findings.get(claim)
-        is_due = finding is None or finding.until <= self._clock.now()
+        known = self._verified.get(claim)
+        is_due = known is None or known.until <= self._clock.now()
         if is_due and claim not in self._checks and len(self._checks) < MAX_CHECKS:
-            self._checks[claim] = check = asyncio.create_task(self._check(proof, address))
-            check.add_done_callback(lambda _: self._checks.pop(claim))
-        return finding is not None and finding.is_impostor
+            self._checks.add(claim)
+            check = self._tasks.start(self._check(proof, address))
+            check.add_done_callback(lambda _: self._checks.remove(claim))
+        return known is not None and known.is_impostor
 
     async def close(self) -> None:
-        for check in self._checks.values():
-            check.cancel()
-        await asyncio.gather(*self._checks.values(), return_exceptions=True)
+        await self._tasks.cancel()
         self._threads.shutdown(wait=False, cancel_futures=True)
 
     async def _check(self, proof: Proof, address: str) -> None:
@@ -83,10 +85,10 @@ class Verifier:
             # DNS alone can settle it, should the range files be out of reach.
             evidence = [await resolves]
         is_settled = any(evidence) or None not in evidence
-        if len(self._findings) >= MAX_FINDINGS:
-            del self._findings[next(iter(self._findings))]
+        if len(self._verified) >= MAX_VERIFIED:
+            del self._verified[next(iter(self._verified))]
         until = self._clock.now() + (TRUST_FOR if is_settled else RETRY_AFTER)
-        self._findings[proof, address] = _Finding(is_settled and not any(evidence), until)
+        self._verified[proof, address] = _Verification(is_settled and not any(evidence), until)
 
     async def _lists(self, source: str, address: str) -> bool | None:
         networks = await self._published(source) if "://" in source else [parse_network(source)]
@@ -118,13 +120,11 @@ class Verifier:
 
 
 async def _fetch_ranges(url: str) -> list[Network]:
-    content = b""
     timeout = aiohttp.ClientTimeout(total=10)
     async with aiohttp.request("GET", url, timeout=timeout, raise_for_status=True) as response:
-        async for chunk in response.content.iter_any():
-            content += chunk
-            if len(content) > MAX_RANGE_FILE_BYTES:
-                raise ValueError("the file is larger than 4 MB")
+        content = await read_bounded(response.content, MAX_RANGE_FILE_BYTES)
+    if len(content) > MAX_RANGE_FILE_BYTES:
+        raise ValueError("the file is larger than 4 MB")
     match orjson.loads(content):
         case {"prefixes": [*prefixes]} if prefixes and all(isinstance(p, dict) for p in prefixes):
             return [parse_network(p.get("ipv4Prefix") or p.get("ipv6Prefix")) for p in prefixes]

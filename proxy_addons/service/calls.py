@@ -1,6 +1,9 @@
-"""Which call a request is, and who may make it."""
+"""Which of the service's calls a request is, and who may make it."""
 
 import asyncio
+import hmac
+from base64 import b64decode
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from urllib.parse import parse_qsl
 
@@ -8,18 +11,20 @@ import orjson
 import structlog
 from aiohttp import web
 
-from prerender_core.origin_client import LOOP_HEADER, OWN_NAME
+from prerender_core.origin_client import LOOP_HEADER, OWN_NAME, read_bounded
+from prerender_core.settings.live import LiveSettings
 from prerender_core.sites import ForeignUrlError
+from prerender_core.tokens import ADMIN, claimed_holder, token_for
 from prerender_core.urls import InvalidUrlError
 from protos import service_pb2 as pb
+from proxy_addons.policy.access_log import AccessLog
 from proxy_addons.policy.messages import Refusal
-from proxy_addons.policy.policy import Policy
+from proxy_addons.policy.router import RequestRouter
 from proxy_addons.service import escaping, management, orders, replies
-from proxy_addons.service.access import Access
-from proxy_addons.service.control import Control
-from proxy_addons.service.orders import Order
-from proxy_addons.service.pages import Pages, request_for
-from proxy_addons.service.rejection import RejectedError, bad_request
+from proxy_addons.service.management import ManagementClient
+from proxy_addons.service.orders import ServiceOrder
+from proxy_addons.service.pages import PageService, request_for
+from proxy_addons.service.replies import RejectedError, bad_request
 
 MAX_BODY_BYTES = 4 << 20
 
@@ -28,10 +33,60 @@ _RENDERTRON_CALLS = ("render/", "screenshot/", "invalidate", "_ah/")
 log = structlog.get_logger()
 
 
-class Calls:
-    def __init__(self, policy: Policy, access: Access, pages: Pages, control: Control) -> None:
-        self._policy = policy
-        self._settings = policy.settings
+class TokenCheck:
+    """Admits a caller that has `service.token` or the admin token."""
+
+    def __init__(self, settings: LiveSettings, token: str) -> None:
+        self._settings = settings
+        self._own = token_for("proxy", token)
+
+    def check_reader(self, headers: Mapping[str, str]) -> None:
+        """Check a request for a page. An open listener ignores middleware's old token."""
+        if not self._settings.current.service.is_open:
+            self.check(headers)
+
+    def check(self, headers: Mapping[str, str], also_offered: object = None) -> None:
+        offered = [it for it in (also_offered, *_tokens_in(headers)) if it and isinstance(it, str)]
+        if not offered:
+            raise RejectedError(403, "no-x-prerender-token-provided")
+        if not any(map(self._is_valid, offered)):
+            raise RejectedError(401, "invalid-x-prerender-token-provided")
+
+    def _is_valid(self, offered: str) -> bool:
+        if not offered.isascii():
+            return False
+        ours = self._settings.current.service.token
+        if ours and hmac.compare_digest(offered, ours.get_secret_value()):
+            return True
+        # A proxy may never be given the admin token, but its own is derived from that.
+        is_underived = claimed_holder(offered) == ADMIN
+        return is_underived and hmac.compare_digest(token_for("proxy", offered), self._own)
+
+
+def _tokens_in(headers: Mapping[str, str]) -> Iterator[str | None]:
+    yield headers.get("X-Prerender-Token")
+    scheme, _, credentials = headers.get("Authorization", "").partition(" ")
+    if scheme.lower() == "bearer":
+        yield credentials
+    elif scheme.lower() == "basic":
+        with suppress(ValueError):
+            user, _, password = b64decode(credentials).decode().partition(":")
+            yield password or user
+
+
+class ServiceHandler:
+    def __init__(
+        self,
+        settings: LiveSettings,
+        router: RequestRouter,
+        access_log: AccessLog,
+        access: TokenCheck,
+        pages: PageService,
+        control: ManagementClient,
+    ) -> None:
+        self._settings = settings
+        self._router = router
+        self._access_log = access_log
         self._access = access
         self._pages = pages
         self._control = control
@@ -52,7 +107,7 @@ class Calls:
         return response
 
     async def _route(self, http: web.BaseRequest, target: str) -> web.Response:
-        """By hand, because a router would unescape the path and resolve its parts."""
+        """Route by hand, because aiohttp's router would unescape the path and resolve its parts."""
         path = target.partition("?")[0].rstrip("/")
         name, _, rest = target.partition("/")
         if path == "_ah/health":
@@ -73,7 +128,7 @@ class Calls:
         self._access.check_reader(http.headers)
         return await self._fill(http, await self._order_in(http, target))
 
-    async def _order_in(self, http: web.BaseRequest, target: str) -> Order:
+    async def _order_in(self, http: web.BaseRequest, target: str) -> ServiceOrder:
         path, _, query = target.partition("?")
         path = path.removesuffix("/")
         name, _, rest = target.partition("/")
@@ -92,7 +147,7 @@ class Calls:
             return orders.from_cdn(rest, http.headers, settings)
         return orders.from_prerender_path(target, http.headers, settings)
 
-    async def _fill(self, http: web.BaseRequest, order: Order) -> web.Response:
+    async def _fill(self, http: web.BaseRequest, order: ServiceOrder) -> web.Response:
         settings = self._settings.current
         site, target = orders.place_of(order, settings.served)
         request = request_for(order, site, target, [*http.raw_headers], http.remote or "")
@@ -110,7 +165,7 @@ class Calls:
         self._access.check(http.headers)
         # Middleware adds its token to whatever a visitor asks for, and resolves `/../invalidate`.
         agent = http.headers.get("User-Agent", "").encode(errors="replace")
-        if "X-Prerender-Int-Type" in http.headers or self._policy.classifier.classify(agent):
+        if "X-Prerender-Int-Type" in http.headers or self._router.classifier.classify(agent):
             raise RejectedError(403, "relayed", "call /invalidate yourself, not through middleware")
         if not text:
             if "url" in http.query:
@@ -124,21 +179,19 @@ class Calls:
         return web.Response(text="OK")
 
     async def _fields_of(self, http: web.BaseRequest) -> management.Fields:
-        """A JSON object, whatever the Content-Type says."""
+        """Read the body as a JSON object, whatever its Content-Type says."""
         if http.method != "POST":
             raise RejectedError(405, "method", "send this call with POST")
-        body = bytearray()
         try:
             async with asyncio.timeout(self._settings.current.proxy.timeouts.request_body):
                 if http.headers.get("Expect", "").lower() == "100-continue":
                     await http.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
                     http.writer.output_size = 0  # or aiohttp takes the reply to have begun
-                async for chunk in http.content.iter_any():
-                    body += chunk
-                    if len(body) > MAX_BODY_BYTES:
-                        raise RejectedError(413, "too-large", "the body may be at most 4 MB")
+                body = await read_bounded(http.content, MAX_BODY_BYTES)
         except TimeoutError:
             raise RejectedError(408, "timeout", "the body did not arrive in time") from None
+        if len(body) > MAX_BODY_BYTES:
+            raise RejectedError(413, "too-large", "the body may be at most 4 MB")
         with suppress(orjson.JSONDecodeError):
             if isinstance(fields := orjson.loads(body.removeprefix(b"\xef\xbb\xbf")), dict):
                 return fields
@@ -146,11 +199,11 @@ class Calls:
 
     def _rejection_of(self, error: InvalidUrlError, is_rendertron: bool) -> RejectedError:
         if isinstance(error, ForeignUrlError):
-            self._policy.complain("service_foreign_host", error)
+            self._access_log.warn("service_foreign_host", error)
             return RejectedError(403 if is_rendertron else 504, "ignored-domain")
         return RejectedError(403 if is_rendertron else 404, "url-invalid")
 
     def _reject(self, http: web.BaseRequest, rejected: RejectedError) -> web.Response:
         # Logged without its path, which may hold a token.
-        self._policy.refuse(http.remote or "", Refusal(rejected.status, rejected.reason))
+        self._router.refuse(http.remote or "", Refusal(rejected.status, rejected.reason))
         return replies.of_rejection(rejected)

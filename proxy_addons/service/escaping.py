@@ -1,5 +1,8 @@
-"""The URL that a sender meant. It is unescaped exactly as often as that sender escaped it: once
-more would turn `H%26M` into two parameters."""
+"""Recovers the URL that a sender meant.
+
+It is unescaped exactly as often as that sender escaped it: once more would turn `H%26M` into two
+parameters.
+"""
 
 import re
 from urllib.parse import quote_from_bytes, unquote_to_bytes
@@ -23,7 +26,7 @@ def is_wholly_escaped(text: str) -> bool:
 
 
 def meant_by(text: str, escaping: str) -> str:
-    """For a URL that is the rest of a path. `escaping` is a value of `service.escaping`."""
+    """Recover a URL that was sent as the rest of a path, under a value of `service.escaping`."""
     path, mark, query = text.partition("?")
     if is_wholly_escaped(path):
         return unescaped(path) + mark + query
@@ -34,7 +37,7 @@ def meant_by(text: str, escaping: str) -> str:
 
 
 def take_parameters(url: str, names: tuple[str, ...]) -> tuple[str, dict[str, str]]:
-    """The URL without those parameters, and their values."""
+    """Return the URL without those parameters, and their values."""
     url, mark, fragment = url.partition("#")
     path, _, query = url.partition("?")
     kept, taken = [], {}
@@ -48,7 +51,7 @@ def take_parameters(url: str, names: tuple[str, ...]) -> tuple[str, dict[str, st
 
 
 def with_hashbang(url: str) -> str:
-    """Undoes the AJAX crawling scheme, in which `#!/x` is asked for as a parameter."""
+    """Undo the AJAX crawling scheme, in which `#!/x` is asked for as a parameter."""
     url, taken = take_parameters(url, (_FRAGMENT_PARAMETER,))
     fragment = taken.get(_FRAGMENT_PARAMETER)
     return f"{url.partition('#')[0]}#!{fragment}" if fragment else url

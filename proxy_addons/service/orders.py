@@ -12,7 +12,7 @@ from prerender_core.settings.sites import Site
 from prerender_core.sites import ForeignUrlError, Sites
 from prerender_core.urls import parse_url
 from proxy_addons.service import escaping
-from proxy_addons.service.rejection import bad_request
+from proxy_addons.service.replies import bad_request
 
 MAX_PIXELS = 4096
 PICTURE_TYPES = {"png": b"image/png", "jpeg": b"image/jpeg", "pdf": b"application/pdf"}
@@ -20,31 +20,33 @@ PICTURE_TYPES = {"png": b"image/png", "jpeg": b"image/jpeg", "pdf": b"applicatio
 _RENDERTRON_OPTIONS = ("mobile", "refreshCache", "timezoneId", "wc-inject-shadydom")
 
 
-class Framing(NamedTuple):
+class PictureOptions(NamedTuple):
     format: str
     width: int
     height: int
     whole_page: bool = False
 
 
-class Order(NamedTuple):
+class ServiceOrder(NamedTuple):
     url: str
     device: Device | None = None
-    """None leaves it to the User-Agent."""
+    """With None, the User-Agent decides."""
     user_agent: str | None = None
     refresh: bool = False
-    picture: Framing | None = None
+    picture: PictureOptions | None = None
 
 
-def from_prerender_path(text: str, headers: Mapping[str, str], settings: ServiceSettings) -> Order:
-    """`/<url>`, whose whole query belongs to the page."""
+def from_prerender_path(
+    text: str, headers: Mapping[str, str], settings: ServiceSettings
+) -> ServiceOrder:
+    """Read `/<url>`, whose whole query belongs to the page."""
     sender = headers.get("X-Prerender-Int-Type", "").lower()
     how = "once" if sender == "nginx" else "none" if sender else settings.escaping
-    return Order(escaping.meant_by(text, how))
+    return ServiceOrder(escaping.meant_by(text, how))
 
 
-def from_prerender_options(options: Mapping[str, object]) -> Order:
-    """`/render`, with a query or a JSON body."""
+def from_prerender_options(options: Mapping[str, object]) -> ServiceOrder:
+    """Read `/render`, with a query or a JSON body."""
     if options.get("javascript"):
         raise bad_request("javascript is not run for callers; put it in the page")
     url, kind = options.get("url"), options.get("renderType") or "html"
@@ -54,37 +56,37 @@ def from_prerender_options(options: Mapping[str, object]) -> Order:
         raise bad_request(f"renderType must be html, {', '.join(PICTURE_TYPES)}")
     whole_page = options.get("fullpage") not in (None, False, "false", "0")
     size = _pixels(options, "width", 1440), _pixels(options, "height", 718)
-    return Order(
+    return ServiceOrder(
         escaping.in_ascii(url.strip().encode(errors="surrogateescape")),
         user_agent=str(options["userAgent"]) if options.get("userAgent") else None,
-        picture=None if kind == "html" else Framing(str(kind), *size, whole_page),
+        picture=None if kind == "html" else PictureOptions(str(kind), *size, whole_page),
     )
 
 
-def from_rendertron(text: str, *, picture: bool = False) -> Order:
-    """`/render/<url>`, `/screenshot/<url>` and `/invalidate/<url>`."""
+def from_rendertron(text: str, *, picture: bool = False) -> ServiceOrder:
+    """Read `/render/<url>`, `/screenshot/<url>` or `/invalidate/<url>`."""
     names = (*_RENDERTRON_OPTIONS, "width", "height") if picture else _RENDERTRON_OPTIONS
     url, options = escaping.take_parameters(text, names)
     if escaping.is_wholly_escaped(url):  # so the rest of the query is not the page's either
         url = escaping.unescaped(url.partition("?")[0])
     size = _pixels(options, "width", 1000), _pixels(options, "height", 1000)
-    return Order(
+    return ServiceOrder(
         url,
         device="mobile" if "mobile" in options else None,
         refresh=options.get("refreshCache") == "true",
-        picture=Framing("jpeg", *size) if picture else None,
+        picture=PictureOptions("jpeg", *size) if picture else None,
     )
 
 
-def from_cdn(text: str, headers: Mapping[str, str], settings: ServiceSettings) -> Order:
-    """`/p/<url>`."""
+def from_cdn(text: str, headers: Mapping[str, str], settings: ServiceSettings) -> ServiceOrder:
+    """Read `/p/<url>`."""
     named = headers.get(settings.device_header, "").strip().lower()
     device = next((device for device in get_args(Device) if device == named), None)
-    return Order(escaping.meant_by(text, "none"), device)
+    return ServiceOrder(escaping.meant_by(text, "none"), device)
 
 
-def place_of(order: Order, sites: Sites) -> tuple[Site, str]:
-    """The site, and the target that the proxy would have seen. Raises InvalidUrlError."""
+def place_of(order: ServiceOrder, sites: Sites) -> tuple[Site, str]:
+    """Return the site and the target that the proxy would have seen, or raise InvalidUrlError."""
     url = escaping.with_hashbang(order.url)
     parsed = parse_url(url)
     site = next((site for site in sites.all if parsed.authority in site.url.host_headers), None)

@@ -10,7 +10,7 @@ from prerender_core.settings.loading import check_settings
 from prerender_core.urls import InvalidUrlError
 from proxy_addons.service import orders
 from proxy_addons.service.escaping import in_ascii
-from proxy_addons.service.rejection import RejectedError
+from proxy_addons.service.replies import RejectedError
 from tests.kit.control import SITE
 
 SETTINGS = check_settings({"site": SITE, "origin": "http://127.0.0.1:1"})

@@ -11,8 +11,8 @@ from aiohttp import web
 from prerender_core.markup import parse_html
 from prerender_core.origin_client import USER_AGENT
 from prerender_core.settings.service import ServiceSettings
-from proxy_addons.service.ascii_html import ascii_html
-from proxy_addons.service.origin import MOST_AT_ONCE
+from proxy_addons.service.pages import MOST_AT_ONCE
+from proxy_addons.service.replies import ascii_html
 from tests.kit.control import SITE, TOKEN
 from tests.kit.origin import SHELL
 from tests.kit.proxy import GOOGLEBOT_PHONE, PERSON

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from proxy_addons.service.origin import MOST_AT_ONCE
+from proxy_addons.service.pages import MOST_AT_ONCE
 from tests.kit import npm
 from tests.kit.control import SITE
 from tests.kit.proxy import GOOGLEBOT_PHONE, PERSON

@@ -1,0 +1,179 @@
+"""Judges each request's head, and begins the kind of exchange that it calls for."""
+
+import re
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+
+from prerender_core import serving
+from prerender_core.clock import Clock
+from prerender_core.crawlers.classify import Classifier, Crawler
+from prerender_core.settings.live import LiveSettings
+from prerender_core.settings.schema import Settings
+from prerender_core.settings.sites import Site
+from prerender_core.sites import Sites
+from prerender_core.store.clock import store_clock
+from prerender_core.store.reader import PageReader, open_page_reader
+from prerender_core.urls import InvalidUrlError
+from proxy_addons.edge.client import EdgeClient
+from proxy_addons.negative.cache import NegativeCache
+from proxy_addons.policy.access_log import AccessLog
+from proxy_addons.policy.exchange import CrawlerExchange, Exchange, ExchangeParts, KeyFile, Refused
+from proxy_addons.policy.forwarding import TrustedProxies
+from proxy_addons.policy.messages import Answer, Refusal, Request, Sender
+from proxy_addons.policy.negotiation import AGENT, prefers_markdown
+from proxy_addons.policy.page_exchange import PageExchange, ShadowExchange
+from proxy_addons.policy.verification import Verifier
+
+_METHOD = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+_ORIGIN_FORM = re.compile(rb"/[^\x00-\x20\x7f#]*")
+_HOST = re.compile(rb"(?:[\w.-]{1,253}|\[[0-9A-Fa-f:.]{2,45}\])(?::\d{1,5})?")
+_CONTROLS = bytes([*range(0x09), *range(0x0A, 0x20), 0x7F])
+
+
+class RequestRouter:
+    """Every transport calls `begin` with each request, and takes the exchange through its steps."""
+
+    def __init__(
+        self,
+        settings: LiveSettings,
+        parts: ExchangeParts,
+        pages: PageReader,
+        edge: EdgeClient,
+        verifier: Verifier,
+    ) -> None:
+        self._parts = parts
+        self._pages = pages
+        self._edge = edge
+        self._verifier = verifier
+        self._follow(settings.current)
+        settings.on_change(self._follow)
+
+    def begin(self, request: Request) -> Exchange:
+        sender, parts = request.sender, self._parts
+        if sender.settings is not self._settings:
+            self._study(request)
+        site = _refuse_line(request, self._max_url) or sender.site
+        if isinstance(site, Refusal):
+            return self.begin_refused(request, site)
+        if request.target == self._key_file and request.method in ("GET", "HEAD"):
+            return KeyFile(parts, request, site)
+        if (crawler := sender.crawler) is None:
+            return Exchange(parts, request, site, "person")
+        if b"x-prerender" in request.fields:
+            return Exchange(parts, request, site, "renderer")
+        proof = self._verifies and crawler.proof
+        if proof and self._verifier.is_impostor(proof, sender.client):
+            return Exchange(parts, request, site, "impostor")
+        return self._begin_for_crawler(crawler, request, site)
+
+    def begin_for(self, crawler: Crawler, request: Request, site: Site) -> Exchange:
+        """Begin a GET whose site and crawler the caller has established."""
+        self._study(request)
+        if request.target == self._key_file:
+            return KeyFile(self._parts, request, site)
+        return self._begin_for_crawler(crawler, request, site)
+
+    def begin_bypass(self, crawler: Crawler, request: Request, site: Site, reason: str) -> Exchange:
+        return CrawlerExchange(self._parts, request, site, reason, crawler, self._settings.serve)
+
+    def begin_refused(self, request: Request, refusal: Refusal) -> Exchange:
+        return Refused(self._parts, request, self._settings.served.all[0], refusal)
+
+    def refuse(self, peer: str, refusal: Refusal) -> Answer:
+        """Log and answer something that never became a request."""
+        exchange = self.begin_refused(Request("", b"", "", Sender([], peer, secure=False)), refusal)
+        exchange.finish(refusal.status)
+        assert exchange.answer is not None
+        return exchange.answer
+
+    def crawler_of(self, request: Request) -> Crawler | None:
+        crawler = self.classifier.classify(request.fields.get(b"user-agent", b""))
+        if crawler is None and prefers_markdown(request) and self._settings.serve.markdown:
+            return AGENT
+        return crawler
+
+    def _begin_for_crawler(self, crawler: Crawler, request: Request, site: Site) -> Exchange:
+        settings = self._settings
+        try:
+            location = self._sites.locate_target(site, request.target.decode())
+        except (InvalidUrlError, UnicodeError):
+            location = None
+        mode = serving.on_request(
+            request.method, request.fields, location, crawler.name, settings.serve
+        )
+        if isinstance(mode, serving.BypassReason) or location is None:
+            return self.begin_bypass(crawler, request, site, mode)
+        kind = PageExchange if mode == "on" else ShadowExchange
+        return kind(self._parts, request, location, crawler, settings, self._pages, self._edge)
+
+    def _study(self, request: Request) -> None:
+        """Work out what follows from a sender's address and headers alone."""
+        sender = request.sender
+        sender.settings, sender.headers_for_origin = self._settings, None
+        sender.is_trusted = self._proxies.includes(sender.peer)
+        sender.keeps_host = not self._sites.trial
+        sender.client = self._proxies.client_of(sender)
+        sender.site = _site_of(request, self._sites)
+        sender.crawler = self.crawler_of(request)
+
+    def _follow(self, settings: Settings) -> None:
+        self.classifier = Classifier(settings.crawlers)
+        self._settings = settings
+        self._sites = settings.served
+        self._max_url = settings.proxy.limits.url
+        self._verifies = settings.crawlers.verify
+        self._key_file = settings.indexnow.key_file
+        self._proxies = TrustedProxies(settings.proxy.trusted_proxies)
+
+
+@asynccontextmanager
+async def open_router(
+    settings: LiveSettings, token: str, clock: Clock, access_log: AccessLog
+) -> AsyncIterator[RequestRouter]:
+    """Open the store, the negative cache and the control plane's channel for a router."""
+    clock = store_clock(settings.current, clock)
+    async with AsyncExitStack() as stack:
+        stack.callback(access_log.flush)
+        pages, verifier = open_page_reader(settings.current, clock), Verifier(clock)
+        stack.push_async_callback(pages.close)
+        stack.push_async_callback(verifier.close)
+        edge = await stack.enter_async_context(EdgeClient(settings.current.control, token, clock))
+        negative = NegativeCache(settings, count=edge.visits.count, clock=clock)
+        parts = ExchangeParts(clock, access_log, await stack.enter_async_context(negative))
+        yield RequestRouter(settings, parts, pages, edge, verifier)
+
+
+def _refuse_line(request: Request, longest_url: int) -> Refusal | None:
+    """Judge the request line. A parser has already refused any ambiguous framing."""
+    if request.version not in ("HTTP/1.1", "HTTP/1.0", "HTTP/2.0"):
+        return Refusal(505, "version")
+    if request.method != "GET" and not _is_proxied(request.method):
+        return Refusal(400, "method")
+    if len(request.target) > longest_url:
+        return Refusal(414, "url_too_long")
+    if not _ORIGIN_FORM.fullmatch(request.target) and not _asks_about_server(request):
+        return Refusal(400, "target")
+    return None
+
+
+def _site_of(request: Request, sites: Sites) -> Site | Refusal:
+    """Return the site that a request is for, or why its headers are refused."""
+    values = b"".join(request.fields.values())
+    if len(values.translate(None, _CONTROLS)) != len(values):
+        return Refusal(400, "header")
+
+    host = request.fields.get(b"host")
+    if host is None and request.version == "HTTP/1.0" and sites.trial:
+        return sites.all[0]
+    if host is None or not _HOST.fullmatch(host):
+        return Refusal(400, "host")
+    return sites.for_host(host.decode()) or Refusal(421, "foreign_host")
+
+
+def _is_proxied(method: str) -> bool:
+    # mitmproxy reads `head` as HEAD, where an origin need not, and the two would frame differently.
+    return method != "CONNECT" and method.isupper() and _METHOD.fullmatch(method) is not None
+
+
+def _asks_about_server(request: Request) -> bool:
+    return request.method == "OPTIONS" and request.target == b"*"
