@@ -1,6 +1,5 @@
 """Read settings from a file, the environment and flags, each overriding the one before."""
 
-import codecs
 import difflib
 import os
 import re
@@ -70,19 +69,13 @@ def _read_file(file: Path) -> Tree:
         raise OperatorError(f"cannot read {file}: {error.strerror}; check --config") from None
     if len(content) > MAX_FILE_BYTES:
         raise OperatorError(f"{file} is larger than 1 MB; check that --config names the right file")
-    tree = parse_yaml(str(file), _as_text(content))
+    from bs4 import UnicodeDammit  # imported late, since most processes are given no file
+
+    text = UnicodeDammit(content, user_encodings=["utf-8"]).unicode_markup or ""
+    tree = parse_yaml(str(file), text)
     if not isinstance(tree, dict | None):
         raise OperatorError(f"{file} must hold `key: value` settings, like `origin: http://…`")
     return tree or {}
-
-
-def _as_text(content: bytes) -> str:
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return content.decode("utf-16", "replace")
-    try:
-        return content.decode("utf-8-sig")
-    except UnicodeDecodeError:  # what Windows editors call ANSI
-        return content.decode("cp1252", "replace")
 
 
 def parse_yaml(source: str, content: str) -> Any:

@@ -12,10 +12,10 @@ from prerender_core.settings.values import Many, Period, Section
 
 
 def _as_stored(value: object) -> str:
-    """YAML reads `true` and `{a: 1}` as data, but a page finds them as text."""
-    return (
-        value if isinstance(value, str) else json.dumps(value, separators=(",", ":"), default=str)
-    )
+    """YAML reads `true` and `{a: 1}` as data, but a page finds them as text. None is empty."""
+    if isinstance(value, str | None):
+        return value or ""
+    return json.dumps(value, separators=(",", ":"), default=str)
 
 
 def _cookie_name(name: str) -> str:

@@ -12,6 +12,12 @@ def test_a_route_adds_to_its_sites_lists_and_wins_the_rest():
     assert (page.language, page.timezone) == ("de-DE", "UTC")
 
 
+def test_a_stored_value_that_is_left_blank_is_empty():
+    blank = {"cookies": {"consent": None}, "local_storage": {"seen": None}}
+    page = check_settings({"routes": [{"name": "mugs", "page": blank}]}).routes[0].page
+    assert (page.cookies, page.local_storage) == ({"consent": ""}, {"seen": ""})
+
+
 @pytest.mark.parametrize(
     ("page", "fix"),
     [
