@@ -11,11 +11,12 @@ from zlib import crc32
 
 import orjson
 
-from control.probe import passes
+from control.db import passes, targets
+from control.db.transaction import Transaction
+from control.maintenance import rerouting
+from control.model.admission import new_target
+from control.model.cadence import DEFAULT_CADENCE, spread
 from control.probe.learning import request_id
-from control.schedule import filing, rerouting, targets
-from control.schedule.cadence import DEFAULT_CADENCE, spread
-from control.store import Transaction
 from prerender_core.clock import SYSTEM_CLOCK
 from protos.baseline_pb2 import Baseline
 from protos.render_pb2 import Observations, ObservedRequest, ProductOffer
@@ -73,7 +74,7 @@ def observed(url: str, response: bytes, **fields: Any) -> ObservedRequest:
 
 def list_products(tx: Transaction, count: int) -> None:
     locations = (tx.settings.served.locate(key_of(n)) for n in range(count))
-    targets.add(tx, [filing.new_target(at, tx.now, listed=True) for at in locations], "benchmark")
+    targets.add(tx, [new_target(at, tx.now, listed=True) for at in locations], "benchmark")
 
 
 def fill(folder: Path, urls: int) -> None:
@@ -90,7 +91,7 @@ async def _render_originals(folder: Path, count: int) -> None:
     async with Control(SYSTEM_CLOCK, **tree_of(folder, enabled=False)) as control:
         store = control.plane.store
         await store.write(list_products, count)
-        await rerouting.reroute_if_needed(store)
+        await rerouting.reroute_if_needed(store, control.settings.current)
         while grants := await control.claim():
             numbers = {grant: number_in(grant.key) for grant in grants}
             await control.deliver_all(

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import psutil
 
-from control.schedule.target import Lane
+from control.model.target import Lane
 from prerender_core.settings.loading import check_settings
 from prerender_core.store.connection import connect
 from prerender_core.store.migrations import upgrade_store

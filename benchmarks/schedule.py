@@ -22,17 +22,18 @@ from pathlib import Path
 
 import uvloop
 
+from control.db.transaction import Transaction
+from control.maintenance.rerouting import reroute_if_needed
+from control.model.decision import Outcome
+from control.model.jobs import FreeSlots, Grant
+from control.schedule import claims
+
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from benchmarks.schedule_fixtures import ROUTES, peer, seen_at
 from control.plane import ControlPlane
-from control.results.decision import Outcome
 from control.results.recorder import Delivery
-from control.schedule import claims
-from control.schedule.claims import Grant
 from control.schedule.dispatcher import RESULTS_PER_COMMIT
-from control.schedule.rerouting import reroute_if_needed
-from control.store import Transaction
 from prerender_core.clock import SYSTEM_CLOCK
 from prerender_core.logs import configure_logs
 from prerender_core.telemetry.catalogue import RESULTS
@@ -103,7 +104,7 @@ class Bench:
         control = self._control(data)
         if not is_built:  # in another process, whose memory is not the control plane's
             async with control:  # or its first start would sort every row by route again
-                await reroute_if_needed(control.plane.store)
+                await reroute_if_needed(control.plane.store, control.settings.current)
             start = time.perf_counter()
             async with peer("churn", json.dumps(control.tree, default=str), urls):
                 report(f"built a table of {urls:,} URLs in {time.perf_counter() - start:.0f} s")
@@ -135,7 +136,7 @@ class Bench:
                 slots = random.randint(1, 4)
                 for urls, control in controls.items():
                     start = time.perf_counter()
-                    claimed = await control.plane.store.write(claims.claim, claims.Room(slots))
+                    claimed = await control.plane.store.write(claims.claim, FreeSlots(slots))
                     times[urls].append(time.perf_counter() - start)
                     assert len(claimed.grants) == slots
                     await self._deliver(control.plane, claimed.grants)
@@ -165,7 +166,7 @@ class Bench:
         """The dispatcher's work without the transport, in the batches that it uses under load."""
         start, done = time.perf_counter(), 0
         while done < self._urls // 100:
-            claimed = await plane.store.write(claims.claim, claims.Room(RESULTS_PER_COMMIT))
+            claimed = await plane.store.write(claims.claim, FreeSlots(RESULTS_PER_COMMIT))
             assert claimed.grants, "nothing is due any more"
             await self._deliver(plane, claimed.grants, new=pages == "new")
             done += len(claimed.grants)

@@ -13,10 +13,11 @@ from pathlib import Path
 
 import uvloop
 
-from control.ledger import tallies
-from control.schedule import filing, targets
-from control.schedule.target import Cause, Target
-from control.store import Transaction
+from control.db import lanes, targets
+from control.db.transaction import Transaction
+from control.model import transitions
+from control.model.admission import new_target
+from control.model.target import Cause, Target
 from prerender_core.freshness import Standing
 from prerender_core.settings.loading import check_settings
 from prerender_core.settings.schema import Settings
@@ -90,13 +91,13 @@ def churn(settings: Settings, urls: int) -> None:
         for numbers in batched(range(urls), 10_000):
             tx = Transaction(db, now, settings)
             new = (
-                filing.new_target(settings.served.locate(SITE + path_of(n)), now, listed=n % 20 > 0)
+                new_target(settings.served.locate(SITE + path_of(n)), now, listed=n % 20 > 0)
                 for n in numbers
             )
             targets.add(tx, [_aged(row, now, chance(), chance()) for row in new], "benchmark")
         db.run(_MOVE_A_THIRD)
         if settings.store.url:
-            tallies.fold(tx)
+            lanes.fold_totals(tx)
             db.run("SET LOCAL session_replication_role = replica")  # no foreign key checks
         for device in settings.devices.default:
             db.run(_ADD_PAGES, device=device, facts=FACTS.SerializeToString())
@@ -126,13 +127,13 @@ def _aged(row: Target, now: float, kind: float, phase: float) -> Target:
         row = row._replace(
             standing=Standing.SUPPRESSED, cause=Cause.ORIGIN, due_at=now + 7 * DAY * phase
         )
-        return filing.without_pages(row, now)
+        return transitions.without_pages(row, now)
     row = row._replace(
         rendered_at=now - DAY, fresh_until=due_at, verified_at=1, unserved_since=None
     )
     if kind < 0.05:
         return row._replace(strikes=2)
-    return filing.mark_changed(row, now - phase * 3600) if kind < 0.10 else row
+    return transitions.mark_changed(row, now - phase * 3600) if kind < 0.10 else row
 
 
 @asynccontextmanager

@@ -1,20 +1,24 @@
-"""The control plane: the store's only writer.
+"""The control plane, which is the store's only writer. Each part imports only from those below it.
 
-plane       builds the parts below and runs them
-schedule/   one row per URL, the order they are claimed in, and the renderers that take them
-results/    what a render's result does to a URL and its pages
-sitemaps/   where most URLs come from
-probe/      cheap requests that tell whether a page's data has moved
-invalidation/  a reversible suspicion of a whole route
-ledger/     what is known, what is owed, and what has been retired
-indexnow/   announcements of changed pages to search engines
-service/    what the service listener asks for: recaching, clearing and screenshots
-telemetry/  heartbeats and traffic, as the processes report them
-health/     the checks, the gauges and the health line
-overrides/  settings changed while running
-cluster/    several control planes on one PostgreSQL
-console/    the admin API in a browser
-rpc/        the gRPC server and its thin servicers
-store       transactions, off the event loop
-batching, pacing
+plane          builds the parts below and runs them
+console/       the admin API in a browser, and the hook through which a site reports changes
+rpc/           the gRPC server and its thin servicers
+reports/       read only: status, explain, search, traffic and health
+
+The jobs:
+    cluster        one control plane among several on PostgreSQL
+    screenshots    pictures for the service listener, which wait for a renderer
+    indexnow       tells search engines which pages have changed
+    overrides      settings that are changed while running
+    schedule/      hands due URLs to renderers, and hears what crawlers ask for
+    results/       commits what a render found
+    probe/         cheap requests that tell whether a page's data has moved
+    sitemaps/      where most URLs come from
+    invalidation/  takes pages out of service: revalidations, changes and purges
+    maintenance/   retention, rerouting, admissions and the disk limit
+
+singletons     jobs that only one control plane may run at a time
+pacing         sharing the event loop
+db/            every SQL statement, and the transactions that they run in
+model/         rows as values, and every rule about them as a pure function
 """

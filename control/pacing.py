@@ -4,14 +4,9 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 
-import structlog
-
 from prerender_core.clock import Clock
-from prerender_core.store.connection import StoreError
-
-log = structlog.get_logger()
-
-RETRY_AFTER_FAULT = 1.0
+from prerender_core.settings.live import LiveSettings
+from prerender_core.tasks import keep_running
 
 
 class YieldBudget:
@@ -23,7 +18,7 @@ class YieldBudget:
 
     @property
     def is_spent(self) -> bool:
-        """For loops so tight that even an idle `await` shows."""
+        """Whether it is time to yield, for loops so tight that even an idle `await` shows."""
         return time.perf_counter() - self._since >= self._seconds
 
     async def spend(self) -> None:
@@ -35,9 +30,12 @@ class YieldBudget:
 class Alarm:
     """Wakes one sleeper at a given moment, or as soon as it is rung."""
 
-    def __init__(self, clock: Clock) -> None:
+    def __init__(self, clock: Clock, rung_by: LiveSettings | None = None) -> None:
+        """With `rung_by`, every change of those settings rings it."""
         self._clock = clock
         self._rung = asyncio.Event()
+        if rung_by:
+            rung_by.on_change(lambda _: self.ring())
 
     def ring(self) -> None:
         self._rung.set()
@@ -57,23 +55,10 @@ class Alarm:
 
 
 async def repeat(name: str, alarm: Alarm, step: Callable[[], Awaitable[float]]) -> None:
-    """Run `step` for ever. It returns when it next wants to run; a fault only delays that."""
-    logged = None
-    while True:
-        try:
-            again_at = await step()
-        except Exception as error:
-            if repr(error) != logged:  # a store that stays away would fill the log
-                log_fault("task_failed", error, task=name)
-            logged = repr(error)
-            await asyncio.sleep(RETRY_AFTER_FAULT)
-        else:
-            logged = None
-            await alarm.sleep_until(again_at)
+    """Run `step` for ever. It returns when it next wants to run, and a fault only delays that."""
 
+    async def rounds() -> None:
+        while True:
+            await alarm.sleep_until(await step())
 
-def log_fault(event: str, error: BaseException, **fields: object) -> None:
-    """A store that is away needs one line. Anything else is a bug, and needs its traceback."""
-    if not isinstance(error, StoreError):
-        fields["exc_info"] = error
-    log.error(event, reason=str(error), **fields)
+    await keep_running(name, rounds)

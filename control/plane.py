@@ -4,42 +4,45 @@ import asyncio
 import gc
 import sys
 from contextlib import AsyncExitStack
+from functools import partial
 from typing import Self
 
-from control.cluster.singletons import Singletons
+from control.console.hook import changed_hook
 from control.console.server import console_app, serving_console
-from control.health.monitor import HealthMonitor
-from control.indexnow.announcer import Announcer
-from control.ledger import history
-from control.ledger.disk import Disk
-from control.ledger.housekeeping import Housekeeping
-from control.overrides.keeper import OverrideKeeper
+from control.console.sessions import Sessions
+from control.db.store import Store
+from control.indexnow import Announcer
+from control.invalidation.purging import Purger
+from control.maintenance.disk import DiskLimit
+from control.maintenance.rounds import Maintenance
+from control.overrides import StoredOverrides
 from control.probe.fetcher import sending_through
-from control.probe.hook import changed_hook
 from control.probe.prober import Prober
+from control.reports.health.monitor import HealthMonitor
+from control.reports.probe import probe_status
 from control.results.recorder import Recorder
 from control.rpc.admin import AdminServicer
 from control.rpc.audit import Audited
-from control.rpc.edge import EdgeServicer
-from control.rpc.render import RenderServicer
+from control.rpc.nodes import EdgeServicer, RenderServicer, record_heartbeat
 from control.rpc.server import serving
-from control.rpc.service import ManagementServicer
+from control.rpc.service import CameraServicer, ManagementServicer
 from control.schedule.demand import Demand
 from control.schedule.discovery import Discovery
 from control.schedule.dispatcher import Dispatcher
-from control.service.clearing import Clearer
+from control.screenshots import ScreenshotQueue
+from control.singletons import Singletons
 from control.sitemaps.follower import SitemapFollower
 from control.sitemaps.robots import Robots
-from control.store import Store
 from prerender_core.clock import SYSTEM_CLOCK, Clock
 from prerender_core.origin_client import OriginClient
 from prerender_core.settings.live import LiveSettings
 from prerender_core.store.clock import store_clock
 from prerender_core.store.migrations import upgrade_store
-from prerender_core.telemetry.companion import in_background
+from prerender_core.tasks import Tasks
 from prerender_core.telemetry.endpoints import monitoring_routes
 from prerender_core.telemetry.meters import Meters
 from prerender_core.tokens import prepare_data_folder
+from protos.edge_pb2 import NodeReport
 
 # The store's threads share the interpreter with the event loop, and by default keep it for 5 ms.
 THREAD_SWITCH_INTERVAL = 0.0005
@@ -51,28 +54,29 @@ class ControlPlane:
     def __init__(self, settings: LiveSettings, *, token: str, clock: Clock = SYSTEM_CLOCK) -> None:
         self._settings = settings
         self._token = token
-        self._client = OriginClient(settings)
-        self.meters = Meters()
-        clock = store_clock(settings.current, clock)
+        self._clock = clock = store_clock(settings.current, clock)
+        self._client = client = OriginClient(settings)
+        self.meters = meters = Meters()
         self.store = store = Store(settings, clock)
-        self._disk = disk = Disk(store)
+        self._disk = disk = DiskLimit(store, settings, clock)
         self.recorder = Recorder(disk)
-        self.dispatcher = Dispatcher(store, self.recorder, self.meters)
+        self.dispatcher = dispatcher = Dispatcher(store, settings, clock, self.recorder, meters)
         self.singletons, self._replica = Singletons(), None
         if settings.current.store.url:
-            from control.cluster.replica import Replica  # one machine does not load the driver
+            from control.cluster import Replica  # one machine does not load the driver
 
-            self._replica = Replica(store, self.dispatcher)
+            self._replica = Replica(store, settings, clock, dispatcher)
             self.singletons = self._replica.singletons
-        discovery = Discovery(store, Robots(self._client, settings, clock), self.dispatcher.fleet)
-        self._demand = Demand(store, self.dispatcher, discovery, disk)
-        self._sitemaps = SitemapFollower(store, self._client, disk, self.singletons)
-        self._housekeeping = Housekeeping(store, disk)
-        self._prober = Prober(store, sending_through(self._client), self.meters, self.singletons)
-        self._overrides = OverrideKeeper(store)
-        self._clearer = Clearer(store)
-        self.health = HealthMonitor(store, self.dispatcher.fleet, self._prober, self.meters)
-        store.before_commit.append(history.note_events)
+        fleet, singletons = dispatcher.fleet, self.singletons
+        discovery = Discovery(store, settings, clock, Robots(client, settings, clock), fleet)
+        self._demand = Demand(store, settings, clock, dispatcher, discovery, disk)
+        self._sitemaps = SitemapFollower(store, settings, clock, client, disk, singletons)
+        self._prober = Prober(store, settings, clock, sending_through(client), meters, singletons)
+        self._overrides = StoredOverrides(store, settings, clock)
+        self._purger = Purger(store, clock)
+        self.screenshots = ScreenshotQueue(store, clock, fleet)
+        probing = partial(probe_status, store, self._prober)
+        self.health = HealthMonitor(store, settings, clock, fleet, probing, meters)
 
     async def __aenter__(self) -> Self:
         settings = self._settings.current
@@ -86,52 +90,67 @@ class ControlPlane:
             await stack.enter_async_context(self._client)
             if self._replica:
                 await stack.enter_async_context(self._replica)
-                await stack.enter_async_context(in_background(self._disk.watch()))
             await self._overrides.refresh()
             await self._listen(stack)
             await self._disk.check()
             stack.push_async_callback(self.dispatcher.close)
-            for job in (
-                self.dispatcher.run(),
-                self._sitemaps.run(),
-                self.singletons.lead("housekeeping", self._housekeeping.run),
-                self.singletons.lead("probe", self._prober.run),
-                self.singletons.lead("clearing", self._clearer.run),
-                Announcer(self.store).run(),
-                self._overrides.run(),
-                self.health.run(),
-            ):
-                await stack.enter_async_context(in_background(job))
+            self._start_jobs(await stack.enter_async_context(Tasks()))
             self._running = stack.pop_all()
         return self
 
     async def __aexit__(self, *_: object) -> None:
         await self._running.aclose()
 
+    async def heartbeat(self, report: NodeReport) -> None:
+        """Take this process's report on itself."""
+        await record_heartbeat(self.store, report)
+
+    def _start_jobs(self, tasks: Tasks) -> None:
+        store, settings, clock = self.store, self._settings, self._clock
+        for job, work in {
+            "housekeeping": Maintenance(store, settings, clock, self._disk).run,
+            "probe": self._prober.run,
+            "clearing": self._purger.run,
+        }.items():
+            tasks.keep_running(job, partial(self.singletons.lead, job, work))
+        tasks.keep_running("dispatcher", self.dispatcher.run)
+        tasks.keep_running("sitemaps", self._sitemaps.run)
+        tasks.keep_running("indexnow", Announcer(store, settings, clock).run)
+        tasks.keep_running("overrides", self._overrides.run)
+        tasks.keep_running("health", self.health.run)
+        if self._replica:
+            tasks.keep_running("disk", self._disk.watch)
+            tasks.keep_running("screenshots", self.screenshots.serve_other_planes)
+
     async def _listen(self, stack: AsyncExitStack) -> None:
-        store, health, overrides = self.store, self.health, self._overrides
-        fleet, settings = self.dispatcher.fleet, self._settings.current
-        admin = Audited(
-            AdminServicer(
-                store,
-                fleet,
-                self._demand,
-                self._sitemaps,
-                self._disk,
-                health,
-                overrides,
-                self._prober,
-            ),
+        store, live, settings = self.store, self._settings, self._settings.current
+        servicer = AdminServicer(
             store,
+            live,
+            self._clock,
+            self.dispatcher.fleet,
+            self._demand,
+            self._sitemaps,
+            self._disk,
+            self._purger,
+            self.health,
+            self._overrides,
+            self._prober,
         )
-        edge = EdgeServicer(self._demand, self._settings, health, overrides)
-        render = RenderServicer(self.dispatcher, self._settings)
-        management = ManagementServicer(store, admin, self._clearer)
+        admin = Audited(servicer, store)
         self.address = await stack.enter_async_context(
-            serving(settings.control, self._token, admin, edge, render, management)
+            serving(
+                settings.control,
+                self._token,
+                admin,
+                EdgeServicer(self._demand, live, store, self._overrides),
+                RenderServicer(self.dispatcher, live),
+                ManagementServicer(store, live, admin, self._purger, self.screenshots),
+                CameraServicer(self.screenshots),
+            )
         )
-        app = console_app(admin, self._token, store)
+        app = console_app(admin, Sessions(self._token, store, self._clock))
         app.router.add_post("/hooks/changed", changed_hook(store, self._token, admin))
-        app.add_routes(monitoring_routes(health.unready, health.cluster_metrics))
+        app.add_routes(monitoring_routes(self.health.unready, self.health.cluster_metrics))
         self.console = await stack.enter_async_context(serving_console(app, settings.console))
         self.console_url = settings.console.url_at(self.console)

@@ -96,7 +96,7 @@ async def _with_telemetry(
 
     async with AsyncExitStack() as stack:
         if role is Role.CONTROL:
-            send = running.health.heartbeat
+            send = running.heartbeat
         else:
             send = (await stack.enter_async_context(Uplink(live, token))).report
         meters = Meters() if role is Role.RENDERER else running.meters

@@ -109,7 +109,7 @@ async def in_background(work: Coroutine[Any, Any, None]) -> AsyncIterator[None]:
         except Exception as error:
             _note_fault(job, error, math.inf)
 
-    _jobs.add(job := _Job(work.__qualname__))
+    _jobs.add(job := _Job(getattr(work, "__qualname__", "job")))
     try:
         async with Tasks() as tasks:
             tasks.start(watched())

@@ -12,7 +12,7 @@ from google.protobuf.message_factory import GetMessageClass
 
 from control.console.sessions import Sessions
 from control.rpc.audit import CALLER, Audited, Caller
-from control.rpc.guard import STATUS_CODES, status_of
+from control.rpc.interceptor import STATUS_CODES, status_of
 from prerender_core.documents import as_document
 from protos import admin_pb2
 
@@ -35,8 +35,8 @@ async def refusing_in_words(request: web.Request, handler: Handler) -> web.Strea
         return web.Response(status=_HTTP_STATUSES[code], text=words)
 
 
-class Gateway:
-    """The answer is a line of JSON for each message. A stream that fails ends with a string."""
+class AdminGateway:
+    """Answers with a line of JSON for each message. A stream that fails ends with a string."""
 
     def __init__(self, admin: Audited, sessions: Sessions) -> None:
         self._admin = admin

@@ -1,3 +1,5 @@
+"""Binds the console, and sets the security headers on everything that it serves."""
+
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -5,10 +7,9 @@ from pathlib import Path
 import structlog
 from aiohttp import web
 
-from control.console.gateway import Gateway, refusing_in_words
+from control.console.gateway import AdminGateway, refusing_in_words
 from control.console.sessions import Sessions
 from control.rpc.audit import Audited
-from control.store import Store
 from prerender_core.errors import OperatorError
 from prerender_core.listening import listen_on
 from prerender_core.settings.services import ConsoleSettings, server_context
@@ -34,11 +35,10 @@ SECURITY_HEADERS = {
 log = structlog.get_logger()
 
 
-def console_app(admin: Audited, token: str, store: Store) -> web.Application:
-    sessions = Sessions(token, store)
+def console_app(admin: Audited, sessions: Sessions) -> web.Application:
     app = web.Application(middlewares=[refusing_in_words])
     app.add_routes(sessions.routes())
-    app.router.add_post("/api/{method}", Gateway(admin, sessions).call)
+    app.router.add_post("/api/{method}", AdminGateway(admin, sessions).call)
     app.router.add_get("/", _index)
     app.router.add_static("/static", STATIC)
     app.on_response_prepare.append(_secure)
@@ -49,7 +49,7 @@ def console_app(admin: Audited, token: str, store: Store) -> web.Application:
 async def serving_console(
     app: web.Application, console: ConsoleSettings
 ) -> AsyncIterator[Address | None]:
-    """Yields the address that was bound, if there is a console."""
+    """Serve the console, if there is one, and yield the address that was bound."""
     if console.listen is None:
         yield None
         return

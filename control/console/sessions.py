@@ -1,4 +1,4 @@
-"""Sessions are signed, so any control plane accepts one, and a new token ends them all.
+"""Signing in. Sessions are signed, so any control plane accepts one, and a new token ends them all.
 
 Only those that were signed out of are stored, until they would have run out.
 """
@@ -9,8 +9,10 @@ import secrets
 import structlog
 from aiohttp import web
 
-from control.ledger import notes
-from control.store import Store, Transaction
+from control.db import notes
+from control.db.store import Store
+from control.db.transaction import Transaction
+from prerender_core.clock import Clock
 from prerender_core.settings.values import HOUR
 from prerender_core.tokens import holder_of, may_administer, sign
 
@@ -22,9 +24,10 @@ log = structlog.get_logger()
 
 
 class Sessions:
-    def __init__(self, token: str, store: Store) -> None:
+    def __init__(self, token: str, store: Store, clock: Clock) -> None:
         self._token = token
         self._store = store
+        self._clock = clock
         # Browsers share cookies between the ports of a host, where another console may run.
         self._cookie = f"prerender-{sign(token, 'cookie')[:4]}"
 
@@ -36,7 +39,7 @@ class Sessions:
         ]
 
     async def holder(self, request: web.Request) -> str:
-        """Who is signed in, on a request that the console's own script sent."""
+        """Return who is signed in, refusing a request that is not from the console's script."""
         return _holder_in(await self._vouched_for(request))
 
     async def _vouched_for(self, request: web.Request) -> str:
@@ -61,7 +64,7 @@ class Sessions:
         if holder is None or not may_administer(holder):
             log.warning("console_sign_in_refused", client=request.remote)
             raise web.HTTPUnauthorized(text="that is not the admin's token, or an operator's")
-        session = f"{holder}/{int(self._store.clock.now() + LIFETIME)}/{secrets.token_hex(8)}"
+        session = f"{holder}/{int(self._clock.now() + LIFETIME)}/{secrets.token_hex(8)}"
         response = self._describe(session)
         response.set_cookie(
             self._cookie,
@@ -91,7 +94,7 @@ class Sessions:
         session, _, seal = request.cookies.get(self._cookie, "").rpartition("/")
         is_valid = (
             _same(seal, self._seal(session))
-            and _expiry_of(session) > self._store.clock.now()
+            and _expiry_of(session) > self._clock.now()
             and await self._store.read(notes.get, _ENDED + session) is None
         )
         return session if is_valid else None
@@ -112,9 +115,8 @@ def _expiry_of(session: str) -> int:
 
 
 def _end(tx: Transaction, session: str) -> None:
-    ended = tx.db.rows("SELECT name, value FROM notes WHERE name LIKE :like", like=f"{_ENDED}%")
-    run_out = [name for name, expiry in ended if int(expiry) < tx.now]
-    tx.db.run("DELETE FROM notes WHERE name IN :names", names=run_out)
+    ended = notes.starting_with(tx, _ENDED)
+    notes.delete(tx, [name for name, expiry in ended.items() if int(expiry) < tx.now])
     notes.put(tx, _ENDED + session, str(_expiry_of(session)))
 
 

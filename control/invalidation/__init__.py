@@ -1,5 +1,7 @@
-"""A reversible suspicion of every page in a scope: one route, or all of them.
+"""Takes pages out of service, or ends their freshness, for operators, the site and the probe.
 
-scopes      the rows: invalidating and lifting rewrite no page
-effects     how many URLs a scope keeps from being served, or would
+actions  revalidates URLs, or marks them changed
+purging  deletes pages, by URL, prefix or pattern
+
+Invalidating a whole scope is one row, in `control.db.invalidations`.
 """

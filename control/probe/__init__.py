@@ -8,14 +8,10 @@ Rules, as pure functions:
     claims      whether a page's offers disagree with the origin's
     comparison  what the answers mean for a URL
     noise       which fields differ between back-to-back fetches
-    timing      when a pass starts
 Transactions:
-    baselines   reading and writing them
+    baselines   the baselines of a batch of results
     acting      what a change does to a URL
     confirming  what no change does: healing and postponement
-    passes      each pass's settings, cursor and counts
-    reports     the probe's status, and what it watches for a URL
-    declared    URLs that the site itself says have changed
 Running parts:
     prober      decides what runs next, and runs it
     walk        one pass: the fetchers, the action slots and the heartbeat
@@ -23,7 +19,6 @@ Running parts:
     fetcher     paces requests, and slows down for an origin in trouble
     canary      notices a change of most pages at once
     deploys     notices a new script bundle
-    hook        the HTTP endpoint for declared changes
 
 Code that runs for every URL reads a repeated protobuf field as `field[:]`, in half the time.
 """

@@ -5,14 +5,17 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from control.batching import Batcher
-from control.probe import baselines
-from control.probe.baselines import Subject
+from control.db import baselines, targets
+from control.db.baselines import Subject
+from control.db.batching import Batcher
+from control.db.store import Store
+from control.db.transaction import BATCH_ROWS, Transaction
+from control.invalidation import actions
+from control.model.target import Target
+from control.model.transitions import file_now
 from control.probe.comparison import Finding, Outcome
-from control.schedule import actions, filing, targets
-from control.schedule.target import Target
-from control.store import BATCH_ROWS, Store, Transaction
 from prerender_core.freshness import Standing
+from prerender_core.settings.live import LiveSettings
 
 type Verb = Callable[[Transaction, Sequence[Target], str], object]
 
@@ -27,15 +30,15 @@ class Action(NamedTuple):
 class Actor:
     """Runs at most `probe.concurrency` actions at once. Those in flight may share a commit."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, settings: LiveSettings) -> None:
         self.in_flight = 0
-        self._store = store
+        self._settings = settings
         self._batcher = Batcher(store, commit, BATCH_ROWS)
         self._freed = asyncio.Event()
 
     @property
     def is_busy(self) -> bool:
-        return self.in_flight >= self._store.settings.current.probe.concurrency
+        return self.in_flight >= self._settings.current.probe.concurrency
 
     async def wait_for_slot(self) -> None:
         while self.is_busy:
@@ -94,14 +97,8 @@ def _verb(row: Target, outcome: Outcome, *, reseed: bool) -> Verb | None:
 
 
 def _file(tx: Transaction, rows: Sequence[Target], reason: str) -> None:
-    targets.save(tx, ((row, filing.file_now(row, tx.now)) for row in rows), reason)
+    targets.save(tx, ((row, file_now(row, tx.now)) for row in rows), reason)
 
 
 def _file_as_changed(tx: Transaction, rows: Sequence[Target], reason: str) -> None:
-    """A changed row's place in the queue, but no new generation: its pages stay as they are."""
-    edits = []
-    for row in rows:
-        filed = filing.file_now(row, tx.now)._replace(changed_at=row.changed_at or tx.now)
-        edits.append((row, filed))
-        tx.log("change_found", key=row.key, reason=f"{reason}, in a reseed")
-    targets.save(tx, edits, reason)
+    actions.mark_changed(tx, rows, f"{reason}, in a reseed", keep_serving=True)

@@ -5,13 +5,13 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any, NamedTuple
 
+from control.db.baselines import Subject
 from control.probe.answers import STATUS, Seen
-from control.probe.baselines import Subject
 from control.probe.claims import disagreement
 from control.probe.fields import field_of, number_of
 from control.probe.rules import Ruled
-from control.results.findings import one_line
 from prerender_core.settings.values import HOUR, MINUTE
+from prerender_core.wording import one_line
 from protos.baseline_pb2 import Baseline, Watch
 from protos.render_pb2 import ProductOffer
 

@@ -1,41 +1,31 @@
 """Notices a new script bundle, and refreshes the routes that it makes a difference to."""
 
 import asyncio
-import gzip
 from enum import StrEnum
+from functools import partial
 from typing import NamedTuple
 from zlib import crc32
 
 import ada_url
 import orjson
 
+from control.db import lanes, pages, samples, targets
+from control.db.store import Store
+from control.db.transaction import Transaction
+from control.invalidation import actions
+from control.model.target import Target
+from control.model.transitions import file_first
 from control.probe.answers import GONE, ProbeError, Reply, Request
 from control.probe.fetcher import Fetcher
 from control.probe.fields import document_fields
 from control.probe.learning import STYLESHEETS, asset_urls, bundle_checksum
-from control.results import pages
-from control.schedule import actions, filing, targets
-from control.schedule.target import Target
-from control.store import Store, Transaction
-from control.timestamps import timestamp
 from prerender_core.freshness import Standing
 from prerender_core.markup import parse_html
-from prerender_core.settings.values import HOUR
+from prerender_core.settings.live import LiveSettings
 from protos.baseline_pb2 import Baseline
-from protos.probe_pb2 import Deploy
 
 SAMPLE_SIZE = 5
 MAX_ASSETS = 20
-
-_WITNESS = """
-    SELECT t.key, b.data FROM targets t JOIN baselines b ON b.target_id = t.id
-    WHERE t.route = :route AND t.standing = 'active' AND t.rendered_at IS NOT NULL
-    ORDER BY t.id LIMIT 1
-"""
-_PUT = """
-    INSERT INTO bundles VALUES (:route, :key, :checksum, NULL, '', '')
-    ON CONFLICT (route) DO UPDATE SET key = excluded.key, checksum = excluded.checksum
-"""
 
 
 class Effect(StrEnum):
@@ -63,8 +53,9 @@ class Sampled(NamedTuple):
 
 
 class Deploys:
-    def __init__(self, store: Store, fetcher: Fetcher) -> None:
+    def __init__(self, store: Store, settings: LiveSettings, fetcher: Fetcher) -> None:
         self._store = store
+        self._settings = settings
         self._fetcher = fetcher
         self._turn = asyncio.Lock()
 
@@ -84,14 +75,11 @@ class Deploys:
         async with self._turn:
             for route, noticed_at, effect in await store.read(_conclusions):
                 if effect is not Effect.HARMLESS:
-                    await targets.walk(
-                        store,
-                        "route = :route AND standing = 'active' AND rendered_at < :noticed_at",
-                        lambda tx, rows: actions.revalidate(tx, rows, "a new script bundle"),
-                        route=route,
-                        noticed_at=noticed_at,
+                    await store.walk(
+                        targets.on_route(route) & targets.rendered_between(0, noticed_at),
+                        partial(actions.revalidate, reason="a new script bundle"),
                     )
-                await store.write(_close, route, effect)
+                await store.write(samples.close_deploy, route, str(effect))
 
     async def _check(self, witness: Witness, bodies: dict[str, int]) -> None:
         named = await asyncio.to_thread(asset_urls, await self._body(witness.key.partition("#")[0]))
@@ -115,7 +103,7 @@ class Deploys:
         await self._store.write(_open, witness, checksum, sample, stylesheets_gone=gone)
 
     def _our_own(self, page: str, references: list[str]) -> list[str]:
-        served, urls = self._store.settings.current.served, []
+        served, urls = self._settings.current.served, []
         for reference in dict.fromkeys(references):
             try:
                 url = ada_url.URL(reference, page)
@@ -135,41 +123,26 @@ class Deploys:
         return reply.body if reply.status == 200 else b""
 
 
-def latest(tx: Transaction) -> list[Deploy]:
-    query = "SELECT route, noticed_at, outcome FROM bundles WHERE outcome != '' ORDER BY route"
-    return [
-        Deploy(route=route, noticed_at=timestamp(at), outcome=outcome)
-        for route, at, outcome in tx.db.rows(query)
-    ]
-
-
 def _witnesses(tx: Transaction) -> list[Witness]:
-    rows = tx.db.rows("SELECT route, key, checksum FROM bundles")
-    checksums = {(route, key): checksum for route, key, checksum in rows}
+    checksums = samples.bundle_checksums(tx)
     return [
         Witness(route, key, bundle, checksums.get((route, key)))
-        for route in sorted({lane.route for lane in targets.lane_heads(tx) if lane.is_page})
-        for key, data in tx.db.rows(_WITNESS, route=route)
+        for route in sorted({lane.route for lane in lanes.heads(tx) if lane.is_page})
+        for key, data in samples.first_rendered(tx, route)
         if (bundle := Baseline.FromString(data).bundle)
     ]
 
 
 def _choose_sample(tx: Transaction, route: str) -> tuple[list[Sampled], list[str]]:
     """The oldest pages, which surely predate the deploy, and the stylesheets that they link to."""
-    rows = targets.select(
-        tx,
-        "WHERE route = :route AND fresh_until IS NOT NULL AND strikes = 0 AND lease_token IS NULL"
-        " ORDER BY rendered_at, id LIMIT :most",
-        route=route,
-        most=SAMPLE_SIZE,
-    )
+    rows = samples.oldest_rendered(tx, route, SAMPLE_SIZE)
     pairs = [(row, _html(tx, row)) for row in rows]
     sample = [Sampled(row.id, row.generation, _content(html)) for row, html in pairs]
     return sample, [url for _, html in pairs for url in asset_urls(html, STYLESHEETS)]
 
 
 def _remember(tx: Transaction, witness: Witness, checksum: int) -> None:
-    tx.db.run(_PUT, route=witness.route, key=witness.key, checksum=checksum)
+    samples.put_bundle(tx, witness.route, witness.key, checksum)
 
 
 def _open(
@@ -181,26 +154,18 @@ def _open(
     stylesheets_gone: bool,
 ) -> None:
     _remember(tx, witness, checksum)
-    tx.db.run(
-        "UPDATE bundles SET noticed_at = :now, outcome = :outcome, sample = :sample"
-        " WHERE route = :route",
-        now=tx.now,
-        outcome=str(Effect.SAMPLING),
-        sample=orjson.dumps([stylesheets_gone, *map(list, sample)]).decode(),
-        route=witness.route,
-    )
+    text = orjson.dumps([stylesheets_gone, *map(list, sample)]).decode()
+    samples.open_deploy(tx, witness.route, str(Effect.SAMPLING), text)
     edits = [
-        (row, filing.want(filing.file_now(row, tx.now), tx.now + HOUR, unlisted=False, now=tx.now))
-        for row in targets.lock(tx, [page.id for page in sample])
+        (row, file_first(row, tx.now)) for row in targets.lock(tx, [page.id for page in sample])
     ]
     targets.save(tx, edits, "a sample of a new script bundle")
     tx.log("bundle_changed", route=witness.route, sample=len(edits))
 
 
 def _conclusions(tx: Transaction) -> list[tuple[str, float, Effect]]:
-    query = f"SELECT route, noticed_at, sample FROM bundles WHERE outcome = '{Effect.SAMPLING}'"
     found: list[tuple[str, float, Effect]] = []
-    for route, noticed_at, text in tx.db.rows(query):
+    for route, noticed_at, text in samples.deploys_with(tx, str(Effect.SAMPLING)):
         stylesheets_gone, *sample = orjson.loads(text)
         before = {page[0]: Sampled(*page) for page in sample}
         effect = Effect.STYLESHEETS_GONE if stylesheets_gone else _effect(tx, before)
@@ -210,7 +175,7 @@ def _conclusions(tx: Transaction) -> list[tuple[str, float, Effect]]:
 
 
 def _effect(tx: Transaction, before: dict[int, Sampled]) -> Effect:
-    rows = targets.select(tx, "WHERE id IN :ids", ids=list(before))
+    rows = targets.find_ids(tx, before)
     rendered = [r for r in rows if r.lease_token is None and r.due_at > tx.now and not r.strikes]
     # A page whose data changed meanwhile says nothing about the bundle.
     telling = [row for row in rendered if row.generation == before[row.id].generation]
@@ -226,18 +191,11 @@ def _effect(tx: Transaction, before: dict[int, Sampled]) -> Effect:
     return Effect.HARMLESS if telling else Effect.CONTENT_CHANGED
 
 
-def _close(tx: Transaction, route: str, effect: Effect) -> None:
-    query = "UPDATE bundles SET outcome = :outcome, sample = '' WHERE route = :route"
-    tx.db.run(query, outcome=str(effect), route=route)
-    tx.log("bundle_judged", route=route, outcome=effect)
-
-
-def _html(tx: Transaction, row: Target) -> bytes:
-    page = pages.load(tx, [row.id])[row.id].get(tx.settings.devices.default[0])
-    return gzip.decompress(pages.body(tx, page)) if page else b""
-
-
 def _content(html: bytes) -> int:
     """What a crawler reads. A build renames classes and stylesheets without changing that."""
     fields = document_fields(parse_html(html))
     return crc32(b"".join(sorted(orjson.dumps(v) for values in fields.values() for v in values)))
+
+
+def _html(tx: Transaction, row: Target) -> bytes:
+    return pages.html(tx, row.id, tx.settings.devices.default[0])

@@ -5,8 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
 
-from control.pacing import log_fault
-from control.probe import baselines
+from control.db import baselines
+from control.db.baselines import Subject
+from control.db.store import Store
+from control.db.transaction import Transaction
 from control.probe.answers import (
     STATUS,
     ProbeError,
@@ -18,21 +20,16 @@ from control.probe.answers import (
     read_learned,
     require_comparable,
 )
-from control.probe.baselines import Subject
-from control.probe.comparison import (
-    Finding,
-    Look,
-    Outcome,
-    judge_by_rule,
-    judge_learned,
-)
+from control.probe.comparison import Finding, Look, Outcome, judge_by_rule, judge_learned
 from control.probe.fetcher import Fetcher
 from control.probe.fields import moved, with_aspects
 from control.probe.learning import request_of, worth_asking
 from control.probe.noise import VOTES_TO_SETTLE, NoiseMemory
 from control.probe.rules import Rulebook, Ruled
-from control.store import Store, Transaction
+from prerender_core.clock import Clock
+from prerender_core.settings.live import LiveSettings
 from prerender_core.settings.values import MINUTE
+from prerender_core.tasks import log_fault
 from protos.baseline_pb2 import Answer, Watch
 
 SHARED_ANSWERS_KEPT = 1024
@@ -53,12 +50,21 @@ class _SharedAnswer:
 class Examiner:
     """One for each pass or sample, because it remembers the answers to shared requests."""
 
-    def __init__(self, store: Store, fetcher: Fetcher, noise: NoiseMemory) -> None:
+    def __init__(
+        self,
+        store: Store,
+        settings: LiveSettings,
+        clock: Clock,
+        fetcher: Fetcher,
+        noise: NoiseMemory,
+    ) -> None:
         self.requests = 0
         self._store = store
+        self._settings = settings
+        self._clock = clock
         self._fetcher = fetcher
         self._noise = noise
-        self._book = Rulebook(store.settings.current)
+        self._book = Rulebook(settings.current)
         self._shared: set[int] = set()
         self._shared_answer = lru_cache(SHARED_ANSWERS_KEPT)(lambda _: _SharedAnswer())
 
@@ -83,8 +89,8 @@ class Examiner:
             return Finding(Outcome.FAILED, "it could not be examined; see the log")
 
     async def _examine(self, subject: Subject) -> Finding:
-        if self._book.settings is not self._store.settings.current:
-            self._book = Rulebook(self._store.settings.current)
+        if self._book.settings is not self._settings.current:
+            self._book = Rulebook(self._settings.current)
             self._shared_answer.cache_clear()
         book, baseline = self._book, subject.baseline
         if ruled := book.find(subject.key):
@@ -126,7 +132,7 @@ class Examiner:
         return Look(look.seen, look.asked_at, differing, noise)
 
     async def _look_at_shared(self, subject: Subject, watch: Watch) -> Look:
-        shared, now = self._shared_answer(watch.id), self._store.clock.now()
+        shared, now = self._shared_answer(watch.id), self._clock.now()
         async with shared.turn:
             look = shared.look
             if look is None or (look.failure and now >= look.asked_at + SHARED_RETRY):
@@ -161,7 +167,7 @@ class Examiner:
         self, subject: Subject, watch: Watch, seen: Seen, suspects: set[int]
     ) -> set[int]:
         """The fields that differ between back-to-back fetches."""
-        await self._store.clock.sleep(self._book.settings.probe.recheck_after)
+        await self._clock.sleep(self._book.settings.probe.recheck_after)
         prices = set(watch.price_fields)
         noise: set[int] = set()
         for _ in range(MOST_RECHECKS):

@@ -10,7 +10,7 @@ import aiohttp
 
 from control.probe.answers import ProbeError, Reply, Request
 from prerender_core.clock import Clock
-from prerender_core.origin_client import FETCH_ERRORS, OriginClient
+from prerender_core.origin_client import FETCH_ERRORS, OriginClient, read_bounded
 from prerender_core.settings.live import LiveSettings
 from prerender_core.settings.values import HOUR
 from prerender_core.sites import ForeignUrlError
@@ -125,13 +125,11 @@ def sending_through(client: OriginClient) -> Send:
             body=request.body or None,
             timeout=timeout,
         ) as response:
-            body = bytearray()
-            async for chunk in response.content.iter_any():
-                body += chunk
-                if len(body) > MAX_BODY_BYTES:
-                    raise ProbeError(f"the answer is over {MAX_BODY_BYTES >> 20} MiB")
+            body = await read_bounded(response.content, MAX_BODY_BYTES)
+            if len(body) > MAX_BODY_BYTES:
+                raise ProbeError(f"the answer is over {MAX_BODY_BYTES >> 20} MiB")
             names = ("Content-Type", "ETag", "Last-Modified", "Retry-After")
             values = (response.headers.get(name, "") for name in names)
-            return Reply(response.status, bytes(body), *(v if v.isascii() else "" for v in values))
+            return Reply(response.status, body, *(v if v.isascii() else "" for v in values))
 
     return send

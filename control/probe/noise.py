@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Collection
 from functools import lru_cache
 
-from control.probe.baselines import Subject
+from control.db.baselines import Subject
 from prerender_core.settings.values import MINUTE
 from protos.baseline_pb2 import Watch
 

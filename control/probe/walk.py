@@ -6,15 +6,20 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
-from control.pacing import YieldBudget, log_fault
-from control.probe import baselines, confirming, passes
+from control.db import baselines, passes
+from control.db.baselines import Subject
+from control.db.store import Store
+from control.db.transaction import Transaction
+from control.pacing import YieldBudget
+from control.probe import confirming
 from control.probe.acting import Action, Actor
-from control.probe.baselines import Subject
 from control.probe.comparison import Finding, Outcome
 from control.probe.confirming import Probed
 from control.probe.examiner import Examiner
-from control.store import Store, Transaction
+from prerender_core.clock import Clock
+from prerender_core.settings.live import LiveSettings
 from prerender_core.store.connection import StoreError
+from prerender_core.tasks import log_fault
 from prerender_core.telemetry.catalogue import PROBES
 from prerender_core.telemetry.meters import Meters
 from protos.probe_pb2 import ProbePass
@@ -53,9 +58,18 @@ class Walk:
     """It never runs more than `probe.batch` URLs ahead of the stored cursor."""
 
     def __init__(
-        self, store: Store, examiner: Examiner, actor: Actor, meters: Meters, report: ProbePass
+        self,
+        store: Store,
+        settings: LiveSettings,
+        clock: Clock,
+        examiner: Examiner,
+        actor: Actor,
+        meters: Meters,
+        report: ProbePass,
     ) -> None:
         self._store = store
+        self._settings = settings
+        self._clock = clock
         self._examiner = examiner
         self._actor = actor
         self._probes = meters.values(PROBES)
@@ -103,7 +117,7 @@ class Walk:
 
     @property
     def _batch(self) -> int:
-        return self._store.settings.current.probe.batch
+        return self._settings.current.probe.batch
 
     async def _fetch(self, budget: YieldBudget) -> None:
         while True:
@@ -154,7 +168,7 @@ class Walk:
 
     def _count_waiting(self, change: int) -> None:
         """Time counts while any fetcher waits for a slot, however many do."""
-        now = self._store.clock.now()
+        now = self._clock.now()
         if self._waiting:
             self._report.slot_wait_seconds += now - self._waiting_since
         self._waiting, self._waiting_since = self._waiting + change, now

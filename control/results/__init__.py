@@ -1,12 +1,7 @@
-"""What a render's result does to a URL and its pages.
+"""Commits what a render found. The rules that it follows are in `control.model`.
 
-Rules, as pure functions:
-    findings    what each device saw, and whether it is bad news for a good page
-    decision    one outcome for the URL, by precedence across devices
-    settling    the row after that outcome
-Transactions:
-    recorder    commits a result: pages, row and strikes together
-    pages       pages, their previous snapshots and their bodies
-    holds       stops a whole route that has gone bad from replacing its pages
-    rollback    puts previous snapshots back
+recorder  commits a result's pages, row and baseline together
+guard     holds a route whose renders have mostly gone bad
+rollback  puts previous snapshots back
+decision  keeps the names that release 0.1.0 had
 """

@@ -1,71 +1,7 @@
-"""One result, one decision."""
+"""The decision on a result, under the names that release 0.1.0 gave it."""
 
-from collections.abc import Mapping
-from enum import StrEnum
-from typing import NamedTuple
+from control.model.decision import PRECEDENCE, Decision, Outcome, decide
+from control.model.findings import Finding, bad_news
+from control.model.findings import FindingKind as Kind
 
-from control.results.findings import Finding, Kind, bad_news
-from protos.render_pb2 import Facts
-
-
-class Outcome(StrEnum):
-    RENDERED = "rendered"
-    REDIRECTED = "redirected"
-    SUPPRESSED = "suppressed"
-    UNCONFIRMED = "unconfirmed"
-    FAILED = "failed"
-    AUTH_FAILED = "auth_failed"
-    HELD = "held"
-    SUPERSEDED = "superseded"
-    """The URL changed or was purged while it was being rendered."""
-    LOST = "lost"
-    """The lease ended before a result was recorded."""
-
-    @property
-    def is_decided(self) -> bool:
-        return self not in (Outcome.SUPERSEDED, Outcome.LOST)
-
-
-# The first kind that any device found decides the URL.
-PRECEDENCE = {
-    Kind.REDIRECT: Outcome.REDIRECTED,
-    Kind.NOT_INDEXABLE: Outcome.SUPPRESSED,
-    Kind.AUTH_FAILED: Outcome.AUTH_FAILED,
-    Kind.FAILED: Outcome.FAILED,
-    Kind.UNCONFIRMED: Outcome.UNCONFIRMED,
-    Kind.PAGE: Outcome.RENDERED,
-}
-
-
-class Decision(NamedTuple):
-    outcome: Outcome
-    decisive: Finding
-    findings: Mapping[str, Finding]
-    """By device."""
-    suspicion: str
-    """The bad news that the next render has to repeat."""
-
-    @property
-    def ends_pages(self) -> bool:
-        return self.outcome in (Outcome.REDIRECTED, Outcome.SUPPRESSED)
-
-    def of_kind(self, *kinds: Kind) -> dict[str, Finding]:
-        return {device: found for device, found in self.findings.items() if found.kind in kinds}
-
-
-def decide(findings: Mapping[str, Finding], good: Mapping[str, Facts], suspicion: str) -> Decision:
-    """`good` holds the facts of the stored pages, and `suspicion` the last render's bad news."""
-    heard = suspicion.split("\n")
-    believed, unconfirmed = dict(findings), []
-    for device, finding in findings.items():
-        # A verdict takes every device's page with it, so any of them is reason for care.
-        at_stake = good.get(device) or next(iter(good.values()), None)
-        if at_stake is None or (finding.kind is Kind.PAGE and device not in good):
-            continue
-        if (news := bad_news(finding, at_stake)) and f"{device}: {news}" not in heard:
-            unconfirmed.append(f"{device}: {news}")
-            believed[device] = Finding(Kind.UNCONFIRMED, f"unconfirmed: {news}")
-
-    order = list(PRECEDENCE)
-    decisive = min(believed.values(), key=lambda finding: order.index(finding.kind))
-    return Decision(PRECEDENCE[decisive.kind], decisive, believed, "\n".join(unconfirmed))
+__all__ = ["PRECEDENCE", "Decision", "Finding", "Kind", "Outcome", "bad_news", "decide"]

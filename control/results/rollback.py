@@ -2,69 +2,44 @@
 
 from functools import partial
 
-from control.indexnow import outbox
-from control.results import pages
-from control.schedule import filing, targets
-from control.schedule.target import Target
-from control.store import Store, Transaction
+from control.db import announcements, pages, targets
+from control.db.store import Store
+from control.db.transaction import Transaction
+from control.model import transitions
+from control.model.page import restored, summarised
+from control.model.target import NEVER, Target
 
 
 def roll_back(tx: Transaction, rows: list[Target], since: float) -> int:
-    """Restore the pages whose content changed at or after `since`. Returns how many.
+    """Restore the pages whose content changed at or after `since`, and return how many they are.
 
-    A restored page keeps its own generation, so one that was known to be wrong still is.
     The newer baseline stays: against the older one, the next probe would undo the rollback.
     """
     ids = [row.id for row in rows]
     current, previous = pages.load(tx, ids), pages.load(tx, ids, pages.PREVIOUS)
-    restored, dropped, edits = [], [], []
+    back, dropped, edits = [], [], []
     for row in rows:
         for device, bad in list(current[row.id].items()):
             old = previous[row.id].get(device)
-            if not _changed_since(bad, since):
+            if not bad.changed_since(since):
                 continue
-            if old is None or (since and _changed_since(old, since)):
-                tx.log(
-                    "not_rolled_back", key=row.key, device=device, reason="none old enough is kept"
-                )
-            else:
-                page = old._replace(
-                    modified_at=pages.next_modified_at(bad, tx.now), fresh_until=bad.fresh_until
-                )
-                current[row.id][device] = page
-                restored.append(page)
-                dropped.append(bad)
-                if page.content != bad.content:
-                    outbox.queue(tx, [row])
-                tx.log("rolled_back", key=row.key, device=device, reason="operator")
-        new = pages.summarised(tx, row, current[row.id])
+            if old is None or (since and old.changed_since(since)):
+                reason = "none old enough is kept"
+                tx.log("not_rolled_back", key=row.key, device=device, reason=reason)
+                continue
+            current[row.id][device] = page = restored(old, bad, tx.now)
+            back.append(page)
+            dropped.append(bad)
+            if page.content != bad.content:
+                announcements.queue(tx, [row])
+            tx.log("rolled_back", key=row.key, device=device, reason="operator")
+        new = summarised(row, current[row.id], tx.settings.devices.default, tx.now)
         if new.fresh_until is None and row.fresh_until is not None:
-            new = filing.file_now(new, tx.now)._replace(changed_at=row.changed_at or tx.now)
+            new = transitions.mark_changed(new, tx.now)
         edits.append((row, new))
-    pages.put(tx, restored)
-    tx.db.run_many(
-        "DELETE FROM previous_pages WHERE target_id = :target_id AND device = :device",
-        [page._asdict() for page in restored],
-    )
-    pages.drop_unused_bodies(tx, [digest for page in dropped for digest in page.digests])
+    pages.restore(tx, back, dropped)
     targets.save(tx, edits, "rolled back to a page that is known to be wrong")
-    return len(restored)
-
-
-def _changed_since(page: pages.StoredPage, since: float) -> bool:
-    return min(page.modified_at, page.rendered_at) >= since
-
-
-def count_changed(tx: Transaction, route: str, since: float) -> int:
-    return int(
-        tx.db.value(
-            "SELECT count(*) FROM targets t JOIN pages p ON p.target_id = t.id"
-            " WHERE t.route = :route AND t.rendered_at >= :since"
-            " AND p.modified_at >= :since AND p.rendered_at >= :since",
-            route=route,
-            since=since,
-        )
-    )
+    return len(back)
 
 
 def roll_back_url(tx: Transaction, key: str, since: float) -> int:
@@ -72,9 +47,8 @@ def roll_back_url(tx: Transaction, key: str, since: float) -> int:
 
 
 async def roll_back_route(store: Store, route: str, since: float) -> tuple[int, int]:
-    """Returns how many pages went back, and how many had no snapshot old enough."""
-    changed = await store.read(count_changed, route, since)
-    work = partial(roll_back, since=since)
-    condition = "route = :route AND rendered_at >= :since AND standing = 'active'"
-    restored = await targets.walk(store, condition, work, route=route, since=since)
-    return restored, max(0, changed - restored)
+    """Return how many pages went back, and how many had no snapshot old enough."""
+    changed = await store.read(pages.count_changed, route, since)
+    selection = targets.on_route(route) & targets.rendered_between(since, NEVER)
+    back = await store.walk(selection, partial(roll_back, since=since))
+    return back, max(0, changed - back)

@@ -1,9 +1,10 @@
-"""The gRPC server. Servicers only translate; the work is done in the other subpackages.
+"""The gRPC server. Servicers only translate, and the work is done below them.
 
-server   binds, and adds health and reflection
-guard    authenticates every call, and turns our errors into status codes
-audit    who changed what
-paging   page sizes and tokens
-admin, edge, render   one servicer each; `operations` and `probe` are parts of admin
-service  the two servicers behind the service listener
+server       binds, and adds health and reflection
+interceptor  authenticates every call, and turns our errors into status codes
+audit        records who changed what
+paging       page sizes and tokens
+admin        the Admin servicer, with `operations` and `probe` as its other parts
+nodes        the Edge and Render servicers, which proxies and renderers call
+service      the two servicers behind the service listener
 """

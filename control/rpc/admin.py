@@ -1,29 +1,35 @@
+"""The Admin service: its calls for URLs, sitemaps and rendering."""
+
 from collections.abc import AsyncIterator
+from dataclasses import dataclass
 from typing import get_args
 
-from control.health.monitor import HealthMonitor
-from control.ledger import admissions
-from control.ledger.disk import Disk
-from control.ledger.explanation import explain, read_snapshot
-from control.ledger.prospects import read_prospects
-from control.ledger.status import read_status
-from control.overrides.keeper import OverrideKeeper
+from control.db import dispatch, sitemaps
+from control.db.store import Store
+from control.invalidation import actions
+from control.invalidation.purging import Purger, purge_url
+from control.maintenance import admissions
+from control.maintenance.disk import DiskLimit
+from control.model.timestamps import moment_of, timestamp
+from control.overrides import StoredOverrides
 from control.probe.prober import Prober
-from control.results import holds, rollback
-from control.rpc.guard import Context
+from control.reports.explanation import explain, read_snapshot
+from control.reports.health.monitor import HealthMonitor
+from control.reports.prospects import read_prospects
+from control.reports.status import read_status
+from control.results import rollback
+from control.results.guard import overrule
+from control.rpc.interceptor import Context
 from control.rpc.operations import OperationsCalls
-from control.rpc.paging import Page
+from control.rpc.paging import Pager
 from control.rpc.probe import ProbeCalls
-from control.schedule import actions
-from control.schedule.claims import age_out, has_aged_rows
 from control.schedule.demand import Demand
 from control.schedule.fleet import Fleet
-from control.sitemaps import catalogue
 from control.sitemaps.follower import SitemapFollower
-from control.store import Store
-from control.timestamps import moment_of, timestamp
+from prerender_core.clock import Clock
 from prerender_core.crawlers.classify import Classifier
 from prerender_core.errors import BadRequestError, NotFoundError
+from prerender_core.settings.live import LiveSettings
 from prerender_core.settings.serving import Device
 from prerender_core.sites import Location
 from prerender_core.wording import no_such
@@ -31,29 +37,22 @@ from protos import admin_pb2 as pb
 from protos import admin_pb2_grpc
 
 
+@dataclass(eq=False)
 class AdminServicer(OperationsCalls, ProbeCalls, admin_pb2_grpc.AdminServicer):
-    def __init__(
-        self,
-        store: Store,
-        fleet: Fleet,
-        demand: Demand,
-        sitemaps: SitemapFollower,
-        disk: Disk,
-        health: HealthMonitor,
-        overrides: OverrideKeeper,
-        prober: Prober,
-    ) -> None:
-        self._prober = prober
-        self._health = health
-        self._overrides = overrides
-        self._store = store
-        self._fleet = fleet
-        self._demand = demand
-        self._sitemaps = sitemaps
-        self._disk = disk
+    _store: Store
+    _settings: LiveSettings
+    _clock: Clock
+    _fleet: Fleet
+    _demand: Demand
+    _sitemaps: SitemapFollower
+    _disk: DiskLimit
+    _purger: Purger
+    _health: HealthMonitor
+    _overrides: StoredOverrides
+    _prober: Prober
 
     async def GetStatus(self, request: pb.GetStatusRequest, context: Context) -> pb.Status:
-        await self._apply_gates()
+        await admissions.apply_gates(self._store)
         status = await self._store.read(read_status)
         status.disk_full = self._disk.full
         for name, slots, jobs in self._fleet.everywhere().renderers:
@@ -61,7 +60,7 @@ class AdminServicer(OperationsCalls, ProbeCalls, admin_pb2_grpc.AdminServicer):
         return status
 
     async def Explain(self, request: pb.ExplainRequest, context: Context) -> pb.Explanation:
-        await self._apply_gates()
+        await admissions.apply_gates(self._store)
         location, crawler = self._locate(request.url), self._crawler(request.crawler)
         explanation = await self._store.read(explain, location)
         explanation.crawler = crawler
@@ -85,18 +84,18 @@ class AdminServicer(OperationsCalls, ProbeCalls, admin_pb2_grpc.AdminServicer):
     async def Purge(self, request: pb.PurgeRequest, context: Context) -> pb.PurgeResponse:
         if request.prefix:
             prefix = self._locate(request.url).key
-            urls, pages = await actions.purge_prefix(self._store, prefix)
+            urls, pages = await self._purger.purge_prefix(prefix)
             return pb.PurgeResponse(key=prefix, pages=pages, urls=urls)
         location = self._page(request.url)
-        pages = await self._store.write(actions.purge_url, location)
+        pages = await self._store.write(purge_url, location)
         return pb.PurgeResponse(key=location.key, pages=pages, urls=1)
 
     async def Pause(self, request: pb.PauseRequest, context: Context) -> pb.PauseResponse:
-        await self._store.write(actions.set_paused, True)
+        await self._store.write(dispatch.set_paused, True)
         return pb.PauseResponse(paused=True)
 
     async def Resume(self, request: pb.ResumeRequest, context: Context) -> pb.PauseResponse:
-        await self._store.write(actions.set_paused, False)
+        await self._store.write(dispatch.set_paused, False)
         return pb.PauseResponse(paused=False)
 
     async def AddSitemap(
@@ -114,8 +113,8 @@ class AdminServicer(OperationsCalls, ProbeCalls, admin_pb2_grpc.AdminServicer):
     async def ListSitemaps(
         self, request: pb.ListSitemapsRequest, context: Context
     ) -> pb.ListSitemapsResponse:
-        followed = await self._store.read(catalogue.followed)
-        page, token = Page(request).of(followed, lambda sitemap: sitemap.url)
+        followed = await self._store.read(sitemaps.followed)
+        page, token = Pager(request).of(followed, lambda sitemap: sitemap.url)
         return pb.ListSitemapsResponse(
             next_page_token=token,
             sitemaps=[
@@ -124,7 +123,7 @@ class AdminServicer(OperationsCalls, ProbeCalls, admin_pb2_grpc.AdminServicer):
                     refreshed_at=timestamp(sitemap.refreshed_at),
                     next_refresh_at=timestamp(sitemap.next_refresh_at),
                     last_walk=pb.SitemapProgress.FromString(sitemap.last_walk or b""),
-                    urls=await self._store.read(catalogue.count_listed, sitemap.id),
+                    urls=await self._store.read(sitemaps.count_listed, sitemap.id),
                 )
                 for sitemap in page
             ],
@@ -136,17 +135,17 @@ class AdminServicer(OperationsCalls, ProbeCalls, admin_pb2_grpc.AdminServicer):
         return pb.RemoveSitemapResponse(departed=await self._sitemaps.remove(request.url))
 
     async def Backfill(self, request: pb.BackfillRequest, context: Context) -> pb.BackfillResponse:
-        await self._apply_gates()
+        await admissions.apply_gates(self._store)
         route = request.route and self._route(request.route)
         filed = await admissions.backfill(
-            self._store, route, request.limit, retired=request.retired
+            self._store, route, request.limit, self._clock.now(), retired=request.retired
         )
         return pb.BackfillResponse(filed=filed)
 
     async def ReleaseRoute(
         self, request: pb.ReleaseRouteRequest, context: Context
     ) -> pb.ReleaseRouteResponse:
-        released = await self._store.write(holds.overrule, self._route(request.route))
+        released = await self._store.write(overrule, self._route(request.route))
         return pb.ReleaseRouteResponse(released=released)
 
     async def Rollback(self, request: pb.RollbackRequest, context: Context) -> pb.RollbackResponse:
@@ -170,30 +169,21 @@ class AdminServicer(OperationsCalls, ProbeCalls, admin_pb2_grpc.AdminServicer):
             return snapshot
         raise NotFoundError(f"{key} has no {device} page; prerender explain says why")
 
-    async def _apply_gates(self) -> None:
-        """Claims do this too, but the ledger has to be right while nothing is being claimed."""
-        aged = await self._store.read(has_aged_rows)
-        while aged:
-            aged = await self._store.write(age_out) > 0
-
     def _locate(self, url: str) -> Location:
-        return self._store.settings.current.served.locate_claimed(url)
+        return self._settings.current.served.locate_claimed(url)
 
     def _page(self, url: str) -> Location:
-        location = self._locate(url)
-        if not location.is_page:
-            raise BadRequestError(f"{location.key} is an asset or on a route whose mode is pass")
-        return location
+        return actions.locate_page(self._settings.current.served, url)
 
     def _route(self, name: str) -> str:
-        routes = self._store.settings.current.served.routes
+        routes = self._settings.current.served.routes
         if name not in routes:
             raise NotFoundError(f"there is no route {name!r}; the routes are {', '.join(routes)}")
         return name
 
     def _crawler(self, asked: str) -> str:
-        """A name, or a User-Agent from a log."""
-        crawlers = self._store.settings.current.crawlers
+        """Find a crawler by its name, or by a User-Agent from a log."""
+        crawlers = self._settings.current.crawlers
         name = asked.lower() or "googlebot"
         if name in crawlers.names:
             return name
@@ -204,4 +194,4 @@ class AdminServicer(OperationsCalls, ProbeCalls, admin_pb2_grpc.AdminServicer):
     def _device(self, name: str) -> str:
         if name and name not in get_args(Device):
             raise BadRequestError(f"{name!r} is not a device; use {', '.join(get_args(Device))}")
-        return name or self._store.settings.current.devices.default[0]
+        return name or self._settings.current.devices.default[0]

@@ -1,4 +1,4 @@
-"""Who changed what. Every admin call passes through here, from gRPC and from the console alike."""
+"""Records who changed what. Every admin call passes through here, from gRPC or the console."""
 
 import asyncio
 import inspect
@@ -11,15 +11,14 @@ from typing import Any, NamedTuple
 import structlog
 from google.protobuf.message import Message
 
-from control.pacing import log_fault
-from control.results.findings import one_line
-from control.store import Store, Transaction
-from control.timestamps import timestamp
+from control.db import audit
+from control.db.store import Store
 from prerender_core.documents import as_document
 from prerender_core.store.connection import StoreError
+from prerender_core.tasks import log_fault
+from prerender_core.wording import one_line
 from protos.operations_pb2 import Change
 
-KEPT_CHANGES = 10_000
 READS = ("Get", "List", "Explain", "Search")
 ITEMS_SHOWN = 3
 
@@ -74,7 +73,7 @@ class Audited:
         )
         log.info("admin_call", **{field.name: value for field, value in change.ListFields()})
         try:
-            await asyncio.shield(self._store.write(_insert, change))
+            await asyncio.shield(self._store.write(audit.add, change))
         except StoreError as error:
             log_fault("admin_call_not_stored", error)
 
@@ -90,36 +89,6 @@ class Audited:
         finally:
             if not getattr(request, "preview", False) and not getattr(request, "dry_run", False):
                 await self.record(method, _summary(request, accepted=outcome == "ok"), outcome)
-
-
-def changes(tx: Transaction, before: int, most: int) -> list[tuple[int, Change]]:
-    return [
-        (
-            n,
-            Change(
-                at=timestamp(at), by=by, client=client, method=method, request=asked, outcome=end
-            ),
-        )
-        for n, at, by, client, method, asked, end in tx.db.rows(
-            "SELECT id, at, holder, client, method, request, outcome FROM admin_calls"
-            " WHERE id < :before ORDER BY id DESC LIMIT :most",
-            before=before,
-            most=most,
-        )
-    ]
-
-
-def prune(tx: Transaction) -> None:
-    newest = "(SELECT max(id) FROM admin_calls)"
-    tx.db.run(f"DELETE FROM admin_calls WHERE id <= {newest} - {KEPT_CHANGES}")
-
-
-def _insert(tx: Transaction, change: Change) -> None:
-    tx.db.run(
-        "INSERT INTO admin_calls (at, holder, client, method, request, outcome)"
-        " VALUES (:at, :by, :client, :method, :request, :outcome)",
-        **as_document(change) | {"at": tx.now},
-    )
 
 
 def _summary(request: Message, *, accepted: bool) -> str:

@@ -1,18 +1,18 @@
 """Admin's calls for health, traffic, search and settings."""
 
-from control.health.checks import judge_health, run_check
-from control.health.monitor import HealthMonitor
-from control.ledger.history import read_history
-from control.ledger.negative import read_negative_cache
-from control.ledger.search import search
-from control.overrides.keeper import OverrideKeeper
-from control.overrides.listing import list_settings
-from control.rpc import audit
-from control.rpc.guard import Context
-from control.rpc.paging import Page, bad_token
-from control.store import Store
-from control.telemetry import nodes
-from control.telemetry.traffic import read_traffic
+from control.db import audit, telemetry
+from control.db.store import Store
+from control.overrides import StoredOverrides
+from control.reports.explanation import read_history
+from control.reports.health.checks import judge_health, run_check
+from control.reports.health.monitor import HealthMonitor
+from control.reports.search import search
+from control.reports.settings import list_settings
+from control.reports.traffic import read_negative_cache, read_traffic
+from control.rpc.audit import CALLER
+from control.rpc.interceptor import Context
+from control.rpc.paging import Pager, bad_token
+from prerender_core.settings.live import LiveSettings
 from protos import operations_pb2 as pb
 
 _BEYOND_EVERY_ID = 1 << 62
@@ -20,8 +20,9 @@ _BEYOND_EVERY_ID = 1 << 62
 
 class OperationsCalls:
     _store: Store
+    _settings: LiveSettings
     _health: HealthMonitor
-    _overrides: OverrideKeeper
+    _overrides: StoredOverrides
 
     async def GetHealth(self, request: pb.GetHealthRequest, context: Context) -> pb.Health:
         return judge_health(await self._health.survey())
@@ -37,8 +38,8 @@ class OperationsCalls:
     async def ListNodes(
         self, request: pb.ListNodesRequest, context: Context
     ) -> pb.ListNodesResponse:
-        heard = await self._store.read(nodes.heard)
-        page, token = Page(request).of((node.summary() for node in heard), lambda node: node.name)
+        heard = await self._store.read(telemetry.nodes)
+        page, token = Pager(request).of((node.summary() for node in heard), lambda node: node.name)
         return pb.ListNodesResponse(nodes=page, next_page_token=token)
 
     async def GetNegativeCache(
@@ -49,7 +50,7 @@ class OperationsCalls:
     async def SearchUrls(
         self, request: pb.SearchUrlsRequest, context: Context
     ) -> pb.SearchUrlsResponse:
-        page = Page(request)
+        page = Pager(request)
         found = await self._store.read(search, request, page.after, page.fetch)
         urls, token = page.cut(found, lambda url: url.key)
         return pb.SearchUrlsResponse(urls=urls, next_page_token=token)
@@ -57,27 +58,27 @@ class OperationsCalls:
     async def GetUrlHistory(
         self, request: pb.GetUrlHistoryRequest, context: Context
     ) -> pb.UrlHistory:
-        key = self._store.settings.current.served.locate_claimed(request.url).key
+        key = self._settings.current.served.locate_claimed(request.url).key
         return await self._store.read(read_history, key)
 
     async def ListSettings(
         self, request: pb.ListSettingsRequest, context: Context
     ) -> pb.ListSettingsResponse:
-        every = await self._store.read(list_settings, self._store.settings.ignored)
+        every = await self._store.read(list_settings, self._settings.ignored)
         matching = (setting for setting in every if setting.key.startswith(request.prefix))
-        page, token = Page(request).of(matching, lambda setting: setting.key)
+        page, token = Pager(request).of(matching, lambda setting: setting.key)
         return pb.ListSettingsResponse(settings=page, next_page_token=token)
 
     async def UpdateSettings(
         self, request: pb.UpdateSettingsRequest, context: Context
     ) -> pb.UpdateSettingsResponse:
-        overrides = await self._overrides.update(request, by=audit.CALLER.get().holder)
+        overrides = await self._overrides.update(request, by=CALLER.get().holder)
         return pb.UpdateSettingsResponse(overrides=overrides)
 
     async def ListChanges(
         self, request: pb.ListChangesRequest, context: Context
     ) -> pb.ListChangesResponse:
-        page = Page(request)
+        page = Pager(request)
         if page.after and not (page.after.isdecimal() and len(page.after) < 19):
             raise bad_token()
         found = await self._store.read(

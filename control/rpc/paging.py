@@ -16,7 +16,7 @@ class Paged(Protocol):
     page_token: str
 
 
-class Page:
+class Pager:
     def __init__(self, request: Paged) -> None:
         self.size = min(request.page_size or DEFAULT_SIZE, LARGEST_SIZE)
         self.after = _read_token(request.page_token) if request.page_token else ""
@@ -27,14 +27,14 @@ class Page:
         return self.size + 1
 
     def cut[T](self, fetched: list[T], place: Callable[[T], str]) -> tuple[list[T], str]:
-        """The page and the next one's token, from items that start at this page."""
+        """Return the page and the next one's token, given items that start at this page."""
         items = fetched[: self.size]
         if len(fetched) == len(items):
             return items, ""
         return items, urlsafe_b64encode(f"{_MARK}{place(items[-1])}".encode()).decode()
 
     def of[T](self, everything: Iterable[T], place: Callable[[T], str]) -> tuple[list[T], str]:
-        """The same, from a whole list."""
+        """Return the page and the next one's token, given the whole list."""
         return self.cut(
             sorted((it for it in everything if place(it) > self.after), key=place), place
         )

@@ -2,19 +2,27 @@
 
 from collections.abc import AsyncIterator
 
-from control.invalidation import effects, scopes
-from control.probe import declared, passes
+from control.db import invalidations, passes
+from control.db.store import Store
+from control.invalidation import actions
 from control.probe.prober import Prober
-from control.results.findings import one_line
-from control.rpc.guard import Context
-from control.store import Store
+from control.reports.invalidations import (
+    effect_of_invalidating,
+    effect_of_lifting,
+    list_invalidations,
+)
+from control.reports.probe import probe_status
+from control.rpc.interceptor import Context
 from prerender_core.errors import NotFoundError
+from prerender_core.settings.live import LiveSettings
 from prerender_core.settings.sites import ALL_ROUTES
+from prerender_core.wording import one_line
 from protos import probe_pb2 as pb
 
 
 class ProbeCalls:
     _store: Store
+    _settings: LiveSettings
     _prober: Prober
 
     async def RunProbe(
@@ -35,35 +43,39 @@ class ProbeCalls:
     async def GetProbeStatus(
         self, request: pb.GetProbeStatusRequest, context: Context
     ) -> pb.ProbeStatus:
-        return await self._prober.status()
+        return await probe_status(self._store, self._prober)
 
     async def ReportChanged(
         self, request: pb.ReportChangedRequest, context: Context
     ) -> pb.ReportChangedResponse:
-        return await declared.mark_changed(self._store, request.urls)
+        return await actions.report_changed(self._store, request.urls)
 
     async def Invalidate(
         self, request: pb.InvalidateRequest, context: Context
     ) -> pb.InvalidateResponse:
         store, scope = self._store, request.scope
-        known = [ALL_ROUTES, *store.settings.current.served.routes]
+        known = [ALL_ROUTES, *self._settings.current.served.routes]
         # A route that the settings have lost can still be lifted.
         if scope not in known and not (
-            request.lift and scope in await store.read(scopes.invalidations)
+            request.lift and scope in await store.read(invalidations.in_force)
         ):
             raise NotFoundError(f"there is no scope {scope!r}; the scopes are {', '.join(known)}")
-        count = effects.of_lifting if request.lift else effects.of_invalidating
+        count = effect_of_lifting if request.lift else effect_of_invalidating
         effect = await store.read(count, scope)
         if request.preview:
             return effect
         if request.lift:
-            effect.applied = await store.write(scopes.lift, scope)
+            effect.applied = await store.write(invalidations.lift, scope)
         else:
-            await store.write(scopes.invalidate, scope, one_line(request.reason) or "operator")
+            await store.write(
+                invalidations.invalidate, scope, one_line(request.reason) or "operator"
+            )
             effect.applied = True
         return effect
 
     async def ListInvalidations(
         self, request: pb.ListInvalidationsRequest, context: Context
     ) -> pb.ListInvalidationsResponse:
-        return pb.ListInvalidationsResponse(invalidations=await self._store.read(effects.in_force))
+        return pb.ListInvalidationsResponse(
+            invalidations=await self._store.read(list_invalidations)
+        )

@@ -1,3 +1,5 @@
+"""Binds the gRPC server, and adds health and reflection to our services."""
+
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import cast
@@ -7,9 +9,8 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from control.rpc.audit import Audited
-from control.rpc.edge import EdgeServicer
-from control.rpc.guard import Guard
-from control.rpc.render import RenderServicer
+from control.rpc.interceptor import AuthInterceptor
+from control.rpc.nodes import EdgeServicer, RenderServicer
 from control.rpc.service import CameraServicer, ManagementServicer
 from prerender_core.listening import listen_on
 from prerender_core.rpc import KEEPALIVE_MS, SHARED_OPTIONS, server_credentials
@@ -35,14 +36,15 @@ async def serving(
     edge: EdgeServicer,
     render: RenderServicer,
     management: ManagementServicer,
+    camera: CameraServicer,
 ) -> AsyncIterator[Address]:
-    """Yields the address that was bound."""
-    server = grpc.aio.server(interceptors=[Guard(token)], options=_OPTIONS)
+    """Serve gRPC, and yield the address that was bound."""
+    server = grpc.aio.server(interceptors=[AuthInterceptor(token)], options=_OPTIONS)
     admin_pb2_grpc.add_AdminServicer_to_server(cast(admin_pb2_grpc.AdminServicer, admin), server)
     edge_pb2_grpc.add_EdgeServicer_to_server(edge, server)
     render_pb2_grpc.add_RenderServicer_to_server(render, server)
     service_pb2_grpc.add_ManagementServicer_to_server(management, server)
-    service_pb2_grpc.add_CameraServicer_to_server(CameraServicer(management.darkroom), server)
+    service_pb2_grpc.add_CameraServicer_to_server(camera, server)
     checks = health.aio.HealthServicer()
     health_pb2_grpc.add_HealthServicer_to_server(checks, server)
     for service in SERVICES:

@@ -1,15 +1,20 @@
+"""The Management and Camera services, which stand behind the service listener."""
+
 from collections.abc import AsyncIterator
 from contextlib import aclosing
 from itertools import batched
 
+from control.db import dispatch
+from control.db.store import Store
+from control.db.transaction import BATCH_ROWS
+from control.invalidation import actions
+from control.invalidation.purging import Purger
+from control.reports.search import find_pages
 from control.rpc.audit import Audited
-from control.rpc.guard import Context
-from control.schedule import actions
-from control.service import pages
-from control.service.clearing import Clearer
-from control.service.darkroom import Darkroom
-from control.store import BATCH_ROWS, Store
+from control.rpc.interceptor import Context
+from control.screenshots import ScreenshotQueue
 from prerender_core.errors import OperatorError
+from prerender_core.settings.live import LiveSettings
 from prerender_core.settings.sites import ALL_ROUTES
 from prerender_core.urls import InvalidUrlError
 from protos import admin_pb2, probe_pb2, service_pb2_grpc
@@ -17,19 +22,27 @@ from protos import service_pb2 as pb
 
 
 class ManagementServicer(service_pb2_grpc.ManagementServicer):
-    """What an operator could do too goes through `admin`, and so is put on record."""
+    """Serves the listener. What an operator could do too goes through `admin`, on the record."""
 
-    def __init__(self, store: Store, admin: Audited, clearer: Clearer) -> None:
-        self.darkroom = Darkroom(store)
+    def __init__(
+        self,
+        store: Store,
+        settings: LiveSettings,
+        admin: Audited,
+        purger: Purger,
+        screenshots: ScreenshotQueue,
+    ) -> None:
         self._store = store
+        self._settings = settings
         self._admin = admin
-        self._clearer = clearer
+        self._purger = purger
+        self._screenshots = screenshots
 
     async def Recache(self, request: pb.RecacheRequest, context: Context) -> pb.RecacheResponse:
         response, locations = pb.RecacheResponse(), {}
         for url in request.urls:
             try:
-                location = self._store.settings.current.served.locate_claimed(url)
+                location = self._settings.current.served.locate_claimed(url)
             except InvalidUrlError as error:
                 response.refused[url] = str(error)
                 continue
@@ -38,7 +51,9 @@ class ManagementServicer(service_pb2_grpc.ManagementServicer):
             else:
                 response.refused[url] = "it is an asset or on a route whose mode is pass"
         for batch in batched(locations.values(), BATCH_ROWS):
-            response.queued += await self._store.write(pages.recache, batch, request.only_rendered)
+            response.queued += await self._store.write(
+                actions.recache, batch, request.only_rendered
+            )
         return response
 
     async def Forget(self, request: pb.ForgetRequest, context: Context) -> pb.Accepted:
@@ -63,29 +78,29 @@ class ManagementServicer(service_pb2_grpc.ManagementServicer):
     async def FindPages(
         self, request: pb.FindPagesRequest, context: Context
     ) -> pb.FindPagesResponse:
-        return pb.FindPagesResponse(pages=await self._store.read(pages.find, request))
+        return pb.FindPagesResponse(pages=await self._store.read(find_pages, request))
 
     async def Clear(self, request: pb.ClearRequest, context: Context) -> pb.Accepted:
-        await self._clearer.ask(request.pattern)
+        await self._purger.start_pattern(request.pattern)
         await self._admin.record("Clear", request.pattern)
         return pb.Accepted()
 
     async def GetClearing(self, request: pb.GetClearingRequest, context: Context) -> pb.Clearing:
-        return pb.Clearing(running=await self._clearer.is_running())
+        return pb.Clearing(running=await self._purger.is_running())
 
     async def TakeScreenshot(self, request: pb.Shot, context: Context) -> pb.Picture:
-        if await self._store.read(actions.is_paused):
+        if await self._store.read(dispatch.is_paused):
             raise OperatorError("rendering is paused; run prerender resume")
-        return await self.darkroom.take(request)
+        return await self._screenshots.take(request)
 
 
 class CameraServicer(service_pb2_grpc.CameraServicer):
-    def __init__(self, darkroom: Darkroom) -> None:
-        self._darkroom = darkroom
+    def __init__(self, screenshots: ScreenshotQueue) -> None:
+        self._screenshots = screenshots
 
     async def Work(
         self, request_iterator: AsyncIterator[pb.Picture], context: Context
     ) -> AsyncIterator[pb.Shot]:
-        async with aclosing(self._darkroom.shots_for(aiter(request_iterator))) as shots:
+        async with aclosing(self._screenshots.shots_for(aiter(request_iterator))) as shots:
             async for shot in shots:
                 yield shot

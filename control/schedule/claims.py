@@ -1,46 +1,19 @@
-"""Granting jobs. A claim merges the heads of a few indexes; it never scans."""
+"""Grants jobs, and takes back those that end without a result.
+
+A claim merges the heads of a few indexes, and never scans. Each lease has a fencing token, so a
+late word about one changes nothing.
+"""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from control.schedule import targets
-from control.schedule.filing import set_aside
-from control.schedule.priority import priority
-from control.schedule.shares import Footing
-from control.schedule.target import NEVER, Lane, State, Target
-from control.store import BATCH_ROWS, Transaction
-from prerender_core.freshness import Standing
-from prerender_core.settings.values import MINUTE
-from prerender_core.store.connection import Row
-
-TRIAL_INTERVAL = MINUTE
-# How much unused rate may be saved up: enough to absorb a late timer, and no burst.
-RATE_SLACK = 0.1
-
-_AGED = "gate_at <= :now AND lease_token IS NULL"
-
-
-class Room(NamedTuple):
-    """How many jobs the fleet can take, and how many of them may jump the queue."""
-
-    slots: int
-    wanted: int = 0
-    wanted_unlisted: int = 0
-
-
-class Grant(NamedTuple):
-    token: int
-    target_id: int
-    key: str
-    route: str
-    devices: tuple[str, ...]
-    generation: int
-    granted_at: float
-    footing: Footing
-    trial: bool = False
-    """Granted while its route was held."""
-    one_off: bool = False
+from control.db import dispatch, holds, lanes, targets
+from control.db.transaction import BATCH_ROWS, Transaction
+from control.maintenance.admissions import age_out
+from control.model.jobs import RATE_SLACK, FreeSlots, Grant, Urgency
+from control.model.target import NEVER, Lane, State, Target
+from control.model.transitions import FORGIVEN_LOSSES, end_lease, lease, lose_lease
 
 
 class Claim(NamedTuple):
@@ -51,10 +24,8 @@ class Claim(NamedTuple):
     """Whether due work was left behind, or None if the claim did not look."""
 
 
-def claim(tx: Transaction, room: Room) -> Claim:
-    paused, stored_at, last_token = tx.db.rows(
-        "SELECT paused, next_grant_at, last_token FROM dispatch FOR UPDATE"
-    )[0]
+def claim(tx: Transaction, room: FreeSlots) -> Claim:
+    paused, stored_at, last_token = dispatch.lock(tx)
     if paused:
         return Claim([], NEVER, backlog=None)
     if age_out(tx) == BATCH_ROWS:
@@ -65,7 +36,7 @@ def claim(tx: Transaction, room: Room) -> Claim:
     most = min(room.slots, math.floor((tx.now - next_grant_at) * rate) + 1)
     if most <= 0:
         if next_grant_at < stored_at:  # the rate has been raised since the last grant
-            tx.db.run("UPDATE dispatch SET next_grant_at = :at", at=next_grant_at)
+            dispatch.advance(tx, next_grant_at, last_token)
         return Claim([], next_grant_at, backlog=None)
 
     claimant = _Claimant(tx, most, last_token)
@@ -76,11 +47,7 @@ def claim(tx: Transaction, room: Room) -> Claim:
     grants = claimant.grants
     next_grant_at += len(grants) / rate
     if grants:
-        tx.db.run(
-            "UPDATE dispatch SET next_grant_at = :at, last_token = :token",
-            at=next_grant_at,
-            token=grants[-1].token,
-        )
+        dispatch.advance(tx, next_grant_at, grants[-1].token)
     next_due_at = claimant.next_due_at()
     backlog = next_due_at <= tx.now
     if backlog and not grants:  # another control plane has those rows locked
@@ -88,20 +55,31 @@ def claim(tx: Transaction, room: Room) -> Claim:
     return Claim(grants, max(next_grant_at, next_due_at), backlog)
 
 
-def has_aged_rows(tx: Transaction) -> bool:
-    return tx.db.row(f"SELECT 1 FROM targets WHERE {_AGED} LIMIT 1", now=tx.now) is not None
+def give_back(tx: Transaction, grants: Sequence[Grant], reason: str, *, blame: bool) -> None:
+    """End the leases of these jobs. With `blame`, each counts as lost with its renderer."""
+    tokens = [grant.token for grant in grants]
+    rows = targets.lock(tx, [grant.target_id for grant in grants])
+    _end_leases(tx, [row for row in rows if row.lease_token in tokens], reason, blame=blame)
+    dispatch.end_one_offs(tx, tokens)
 
 
-def age_out(tx: Transaction) -> int:
-    """Set aside one batch of the rows that have passed their gate while waiting."""
-    aged = targets.select(
-        tx,
-        f"WHERE {_AGED} LIMIT :most FOR UPDATE SKIP LOCKED",
-        now=tx.now,
-        most=BATCH_ROWS,
-    )
-    edits = ((target, set_aside(target, Standing.AGED_OUT)) for target in aged)
-    return targets.save(tx, edits, "passed its route's max_age before its first render")
+def reclaim(tx: Transaction, ended_by: float, reason: str, *, blame: bool) -> list[int]:
+    """Take back every lease that ends by the given moment, and return their tokens."""
+    rows = targets.lock_expired(tx, ended_by)
+    _end_leases(tx, rows, reason, blame=blame)
+    tokens = [row.lease_token for row in rows if row.lease_token]
+    return tokens + dispatch.end_expired_one_offs(tx, ended_by)
+
+
+def _end_leases(tx: Transaction, rows: list[Target], reason: str, *, blame: bool) -> None:
+    rows = sorted(rows, key=lambda row: (row.lost_leases != FORGIVEN_LOSSES - 1, row.id))
+    edits = [
+        (row, lose_lease(row, tx.now, n) if blame else end_lease(row)) for n, row in enumerate(rows)
+    ]
+    targets.save(tx, edits, reason)
+    for _, row in edits:
+        if blame and row.lost_leases > FORGIVEN_LOSSES:
+            tx.log("renderer_killer", key=row.key, reason=row.reason)
 
 
 class _Claimant:
@@ -113,86 +91,61 @@ class _Claimant:
         self._most = most
         self._last_token = last_token
         self._lease_until = tx.now + tx.settings.render.lease
-        self._trials: dict[str, float] = dict(tx.db.rows("SELECT route, next_trial_at FROM holds"))
+        self._holds = holds.in_force(tx)
         self._heads = self._claimable_heads()
 
     @property
     def _left(self) -> int:
         return self._most - len(self.grants)
 
-    def take_one_offs(self, room: Room) -> None:
-        db = self._tx.db
-        for one_off, target_id, device in db.rows(
-            "SELECT id, target_id, device FROM one_offs WHERE lease_token IS NULL"
-            " ORDER BY id LIMIT :most FOR UPDATE SKIP LOCKED",
-            most=min(self._left, max(1, room.wanted)),
-        ):
-            [target] = targets.select(self._tx, "WHERE id = :id", id=target_id)
-            grant = self._grant(target, Footing.WANTED, "one_off", device)
-            db.run(
-                "UPDATE one_offs SET lease_token = :token, lease_until = :until WHERE id = :id",
-                token=grant.token,
-                until=self._lease_until,
-                id=one_off,
-            )
+    def take_one_offs(self, room: FreeSlots) -> None:
+        tx, most = self._tx, min(self._left, max(1, room.wanted))
+        for one_off, target_id, device in dispatch.lock_waiting_one_offs(tx, most):
+            [target] = targets.find_ids(tx, [target_id])
+            grant = self._grant(target, Urgency.WANTED, "one_off", device)
+            dispatch.lease_one_off(tx, one_off, grant.token, self._lease_until)
 
-    def take_wanted(self, room: Room) -> None:
-        """Those beyond their share stay in their lanes, and go when nothing else is due."""
-        for footing, share in (
-            (Footing.WANTED, room.wanted),
-            (Footing.WANTED_UNLISTED, room.wanted_unlisted),
+    def take_wanted(self, room: FreeSlots) -> None:
+        """Take rows that somebody waits for. Beyond their share, they wait in their lanes."""
+        for urgency, share in (
+            (Urgency.WANTED, room.wanted),
+            (Urgency.WANTED_UNLISTED, room.wanted_unlisted),
         ):
             if (most := min(share, self._left, room.wanted - len(self.grants))) > 0:
-                wanted = targets.select(
-                    self._tx,
-                    "WHERE wanted_until > :now AND wanted_unlisted = :unlisted"
-                    " AND lease_token IS NULL ORDER BY wanted_until, id"
-                    " LIMIT :most FOR UPDATE SKIP LOCKED",
-                    now=self._tx.now,
-                    unlisted=footing is Footing.WANTED_UNLISTED,
-                    most=most,
+                unlisted = urgency is Urgency.WANTED_UNLISTED
+                self._lease(
+                    targets.lock_wanted(self._tx, most, unlisted=unlisted), urgency, "wanted"
                 )
-                self._lease(wanted, footing, "wanted")
 
     def take_trials(self) -> None:
-        """One render a minute on each held route, going round its URLs, due or not."""
-        for route, trial_at in self._trials.items():
-            lanes = [lane for lane in self._heads if lane.route == route and lane.is_page]
-            if trial_at > self._tx.now or not lanes or not self._left:
+        """Take one row a minute on each held route, going round its URLs, due or not."""
+        tx = self._tx
+        for route, hold in self._holds.items():
+            among = [lane for lane in self._heads if lane.route == route and lane.is_page]
+            if hold.next_trial_at > tx.now or not among or not self._left:
                 continue
             # Listed URLs that were not already failing say most about the route.
-            best = max((lane.listed, lane.kind != State.RETRYING) for lane in lanes)
-            lanes = [lane for lane in lanes if (lane.listed, lane.kind != State.RETRYING) == best]
-            [tried] = self._tx.db.rows(
-                "SELECT tried_due_at, tried_id FROM holds WHERE route = :route", route=route
-            ) or [(0, 0)]
-            due_at, target_id = self._next_after(lanes, *tried) or self._next_after(lanes) or tried
-            self._lease(self._lock([target_id], lanes), Footing.ROUTINE, "trial")
-            self._tx.db.run(
-                "UPDATE holds SET next_trial_at = :at, tried_due_at = :due_at, tried_id = :id"
-                " WHERE route = :route",
-                at=self._tx.now + TRIAL_INTERVAL,
-                due_at=due_at,
-                id=target_id,
-                route=route,
-            )
+            best = max((lane.listed, lane.kind != State.RETRYING) for lane in among)
+            among = [lane for lane in among if (lane.listed, lane.kind != State.RETRYING) == best]
+            tried = hold.tried_due_at, hold.tried_id
+            place = lanes.next_after(tx, among, *tried) or lanes.next_after(tx, among) or tried
+            self._lease(self._lock([place[1]], among), Urgency.ROUTINE, "trial")
+            holds.note_tried(tx, route, *place)
 
     def take_due(self) -> None:
         now, head_start = self._tx.now, self._tx.settings.schedule.changed_head_start
-        lanes = [lane for lane, at in self._open_heads().items() if at <= now]
-        lanes.sort(key=lambda lane: -priority(lane, self._heads[lane], head_start, now))
+        among = [lane for lane, at in self._open_heads().items() if at <= now]
+        among.sort(key=lambda lane: -lane.priority(self._heads[lane], head_start, now))
         best: list[tuple[float, int]] = []
-        for lane in lanes if self._left else ():
-            head = -priority(lane, self._heads[lane], head_start, now)
+        for lane in among if self._left else ():
+            head = -lane.priority(self._heads[lane], head_start, now)
             if len(best) == self._left and head > best[-1][0]:
                 break
-            front = self._front(lane, now, self._left)
-            best += [(-priority(lane, at, head_start, now), target_id) for at, target_id in front]
+            front = lanes.front(self._tx, lane, self._left)
+            best += [(-lane.priority(at, head_start, now), target_id) for at, target_id in front]
             best = sorted(best)[: self._left]
-        due = [
-            t for t in self._lock([target_id for _, target_id in best], lanes) if t.due_at <= now
-        ]
-        self._lease(due, Footing.ROUTINE, "due")
+        locked = self._lock([target_id for _, target_id in best], among)
+        self._lease([row for row in locked if row.due_at <= now], Urgency.ROUTINE, "due")
 
     def next_due_at(self) -> float:
         if self.grants:
@@ -200,47 +153,21 @@ class _Claimant:
         return min(self._open_heads().values(), default=NEVER)
 
     def _claimable_heads(self) -> dict[Lane, float]:
-        return {lane: at for lane, at in targets.lane_heads(self._tx).items() if lane.is_claimable}
+        return {lane: at for lane, at in lanes.heads(self._tx).items() if lane.is_claimable}
 
     def _open_heads(self) -> dict[Lane, float]:
-        return {lane: at for lane, at in self._heads.items() if lane.route not in self._trials}
+        return {lane: at for lane, at in self._heads.items() if lane.route not in self._holds}
 
-    def _next_after(self, lanes: list[Lane], due_at: float = 0, target_id: int = 0) -> Row | None:
-        query = (
-            "SELECT due_at, id FROM targets WHERE lane = :lane AND (due_at, id) > (:due_at, :id)"
-            " ORDER BY due_at, id LIMIT 1"
-        )
-        found = (self._tx.db.row(query, lane=str(x), due_at=due_at, id=target_id) for x in lanes)
-        return min(filter(None, found), default=None)
-
-    def _front(self, lane: Lane, due_by: float, most: int) -> list[tuple[float, int]]:
-        return self._tx.db.rows(
-            "SELECT due_at, id FROM targets WHERE lane = :lane AND due_at <= :due_by"
-            " ORDER BY due_at, id LIMIT :most",
-            lane=str(lane),
-            due_by=due_by,
-            most=most,
-        )
-
-    def _lock(self, ids: list[int], lanes: Collection[Lane]) -> list[Target]:
-        """The rows in the order given, less any that another transaction holds or has moved."""
-        if not ids:
-            return []
-        locked = targets.select(self._tx, "WHERE id IN :ids FOR UPDATE SKIP LOCKED", ids=ids)
-        by_id = {target.id: target for target in locked if target.lane in lanes}
+    def _lock(self, ids: list[int], among: Collection[Lane]) -> list[Target]:
+        """Lock rows in the order given, less any that another transaction holds or has moved."""
+        by_id = {row.id: row for row in targets.lock_free(self._tx, ids) if row.lane in among}
         return [by_id[target_id] for target_id in ids if target_id in by_id]
 
-    def _lease(self, chosen: list[Target], footing: Footing, reason: str) -> None:
-        edits = []
-        for target in chosen:
-            token = self._grant(target, footing, reason).token
-            leased = target._replace(
-                lease_token=token, lease_until=self._lease_until, refiled=False
-            )
-            edits.append((target, leased))
-        targets.save(self._tx, edits)
+    def _lease(self, chosen: list[Target], urgency: Urgency, reason: str) -> None:
+        tokens = [(row, self._grant(row, urgency, reason).token) for row in chosen]
+        targets.save(self._tx, ((row, lease(row, n, self._lease_until)) for row, n in tokens))
 
-    def _grant(self, target: Target, footing: Footing, reason: str, device: str = "") -> Grant:
+    def _grant(self, target: Target, urgency: Urgency, reason: str, device: str = "") -> Grant:
         grant = Grant(
             token=self._last_token + len(self.grants) + 1,
             target_id=target.id,
@@ -249,8 +176,8 @@ class _Claimant:
             devices=(device,) if device else self._tx.settings.devices.default,
             generation=target.generation,
             granted_at=self._tx.now,
-            footing=footing,
-            trial=target.route in self._trials,
+            urgency=urgency,
+            trial=target.route in self._holds,
             one_off=bool(device),
         )
         self.grants.append(grant)

@@ -2,85 +2,97 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from itertools import batched
 from typing import NamedTuple
 
-from control.ledger import counters
-from control.ledger.disk import Disk
-from control.results import pages
-from control.results.decision import Outcome
-from control.schedule import actions, filing, targets, visits
+from control.db import dispatch, holds, invalidations, pages, sitemaps, targets, telemetry
+from control.db.store import Store
+from control.db.transaction import BATCH_ROWS, Transaction
+from control.maintenance.disk import DiskLimit
+from control.model.admission import after_visit, discover, reason_not_to_wait, was_just_rendered
+from control.model.decision import Outcome
+from control.model.target import NOT_A_PAGE, Cause, Target
+from control.model.transitions import file_first, want
 from control.schedule.discovery import Discovery
 from control.schedule.dispatcher import Dispatcher
-from control.schedule.target import NOT_A_PAGE, Target
-from control.schedule.visits import Sighting
-from control.schedule.waiters import Ending
-from control.sitemaps import catalogue
-from control.store import BATCH_ROWS, Store, Transaction
+from control.schedule.fleet import JobEnd
+from prerender_core.clock import Clock
 from prerender_core.errors import OperatorError
-from prerender_core.settings.values import HOUR
+from prerender_core.settings.live import LiveSettings
 from prerender_core.sites import Location
 from protos.edge_pb2 import Visit
 
-OPERATOR_PATIENCE = HOUR
 # Word of a job that ended on another control plane may be lost, so the store is asked too.
 ASK_THE_STORE_EVERY = 2.0
 
 
-class Answer(NamedTuple):
+class CrawlerVisit(NamedTuple):
+    location: Location
+    kind: Visit.Kind.ValueType
+
+
+class WaitResult(NamedTuple):
     finished: bool
     reason: str
 
 
 class Demand:
     def __init__(
-        self, store: Store, dispatcher: Dispatcher, discovery: Discovery, disk: Disk
+        self,
+        store: Store,
+        settings: LiveSettings,
+        clock: Clock,
+        dispatcher: Dispatcher,
+        discovery: Discovery,
+        disk: DiskLimit,
     ) -> None:
         self._store = store
+        self._settings = settings
+        self._clock = clock
         self._dispatcher = dispatcher
         self._discovery = discovery
         self._disk = disk
 
-    async def report(self, sightings: Sequence[Sighting], counts: Mapping[str, int]) -> None:
-        for batch in batched(sightings, BATCH_ROWS):
+    async def report(self, visits: Sequence[CrawlerVisit], counts: Mapping[str, int]) -> None:
+        for batch in batched(visits, BATCH_ROWS):
             missed = (location for location, kind in batch if kind == Visit.KIND_MISSED)
             await self._store.write(self._record, batch, await self._discovery.screen(missed))
         if counts:
-            await self._store.write(counters.add, counts)
+            await self._store.write(telemetry.count, counts)
 
-    async def await_render(self, location: Location, seconds: float) -> Answer:
+    async def await_render(self, location: Location, seconds: float) -> WaitResult:
         """Record a crawler's miss, and wait for the render if it can plausibly be done in time."""
         deadline = asyncio.get_running_loop().time() + seconds
         fleet = self._dispatcher.fleet
-        with self._dispatcher.waiters.watching(location.key) as endings:
+        with self._dispatcher.waiters.watching(location.key) as ends:
             # Shielded: the miss is recorded even if the crawler has hung up.
             if answer := await asyncio.shield(self._file_miss(location, seconds)):
                 return answer
             with suppress(TimeoutError):
                 async with asyncio.timeout_at(deadline):
-                    while ended := await endings.get():
+                    while ended := await ends.get():
                         if ended.outcome is Outcome.LOST and not fleet.everywhere().slots:
-                            return Answer(False, "no_renderer")
+                            return WaitResult(False, "no_renderer")
                         if ended.outcome.is_decided and not ended.one_off:
-                            return Answer(True, ended.outcome)
-        return Answer(False, "timeout")
+                            return WaitResult(True, ended.outcome)
+        return WaitResult(False, "timeout")
 
-    async def render_now(self, location: Location, device: str) -> Ending:
+    async def render_now(self, location: Location, device: str) -> JobEnd:
         """Wait for a render that starts after this call. Another device's is a one-off."""
-        store, key, asked_at = self._store, location.key, self._store.clock.now()
-        one_off = None if device in store.settings.current.devices.default else device
-        with self._dispatcher.waiters.watching(key) as endings:
+        store, key, asked_at = self._store, location.key, self._clock.now()
+        one_off = None if device in self._settings.current.devices.default else device
+        with self._dispatcher.waiters.watching(key) as ends:
             last_token = await store.write(_file_for_operator, location, one_off)
-            if await store.read(actions.is_paused):
+            if await store.read(dispatch.is_paused):
                 raise OperatorError("rendering is paused, so the URL waits; run prerender resume")
             while True:
                 try:
-                    ended = await asyncio.wait_for(endings.get(), ASK_THE_STORE_EVERY)
+                    ended = await asyncio.wait_for(ends.get(), ASK_THE_STORE_EVERY)
                 except TimeoutError:
-                    unheard = await store.read(_unheard_ending, key, one_off, asked_at)
-                    if unheard and endings.empty():
+                    unheard = await store.read(_unheard_end, key, one_off, asked_at)
+                    if unheard and ends.empty():
                         return unheard
                     continue
                 if ended.one_off == one_off and ended.token > last_token:
@@ -89,12 +101,12 @@ class Demand:
                     if one_off is not None or await store.read(_was_given_up, key):
                         return ended._replace(outcome=Outcome.FAILED)
 
-    async def _file_miss(self, location: Location, seconds: float) -> Answer | None:
-        """Returns an answer if there is nothing to wait for."""
+    async def _file_miss(self, location: Location, seconds: float) -> WaitResult | None:
+        """Record a miss and file its render. Return a result if there is nothing to wait for."""
         screened = await self._discovery.screen([location])
-        fleet, now = self._dispatcher.fleet.everywhere(), self._store.clock.now()
+        fleet, now = self._dispatcher.fleet.everywhere(), self._clock.now()
         queued = self._dispatcher.waiting_ahead_of(location.key)
-        rate = self._store.settings.current.render.max_per_second
+        rate = self._settings.current.render.max_per_second
         # By whether the URL turns out to be unlisted; the fleet is only read on the event loop.
         in_time = {
             unlisted: fleet.expected_wait(queued, rate, unlisted=unlisted, now=now) <= seconds
@@ -109,47 +121,73 @@ class Demand:
         screened: Mapping[str, str | None],
         seconds: float,
         in_time: Mapping[bool, bool],
-    ) -> Answer | None:
-        rows = self._record(tx, [Sighting(location, Visit.KIND_MISSED)], screened)
+    ) -> WaitResult | None:
+        rows = self._record(tx, [CrawlerVisit(location, Visit.KIND_MISSED)], screened)
         if (target := rows.get(location.key)) is None:
-            return Answer(False, screened.get(location.key) or "retired")
-        if reason := visits.reason_not_to_wait(tx, target):
-            return Answer(reason == "rendered" or reason in NOT_A_PAGE, reason)
+            return WaitResult(False, screened.get(location.key) or "retired")
+        if reason := reason_not_to_wait(target, tx.now, held=target.route in holds.in_force(tx)):
+            return WaitResult(reason == "rendered" or reason in NOT_A_PAGE, reason)
         if not in_time:
-            return Answer(False, "no_renderer")
-        unlisted = not target.listed and catalogue.has_sitemap(tx, location.site)
+            return WaitResult(False, "no_renderer")
+        unlisted = not target.listed and sitemaps.has_sitemap(tx, location.site)
         if target.lease_token is None:
-            if actions.is_paused(tx):
-                return Answer(False, "paused")
+            if dispatch.is_paused(tx):
+                return WaitResult(False, "paused")
             if not in_time[unlisted]:
-                return Answer(False, "busy")
-        wanted = filing.want(target, tx.now + seconds, unlisted=unlisted, now=tx.now)
+                return WaitResult(False, "busy")
+        wanted = want(target, tx.now + seconds, tx.now, unlisted=unlisted)
         targets.save(tx, [(target, wanted)])
         return None
 
     def _record(
-        self, tx: Transaction, sightings: Sequence[Sighting], screened: Mapping[str, str | None]
+        self, tx: Transaction, visits: Sequence[CrawlerVisit], screened: Mapping[str, str | None]
     ) -> dict[str, Target]:
-        counters.add(tx, Counter(f"refused_{why}" for why in screened.values() if why))
+        telemetry.count(tx, Counter(f"refused_{why}" for why in screened.values() if why))
         discovered = {key for key, refusal in screened.items() if refusal is None}
-        return visits.record(tx, sightings, discovered, admitting=not self._disk.full)
+        return record_visits(tx, visits, discovered, admitting=not self._disk.full)
+
+
+def record_visits(
+    tx: Transaction, visits: Sequence[CrawlerVisit], discovered: Collection[str], *, admitting: bool
+) -> dict[str, Target]:
+    """Apply visits, adding the `discovered` keys, and return the rows as they now stand."""
+    added = {
+        location.key: discover(location, tx.now, visited=True, admitting=admitting)
+        for location, _ in visits
+        if location.key in discovered
+    }
+    targets.add(tx, list(added.values()), "a crawler asked for it")
+    before = targets.lock_keys(tx, (visit.location.key for visit in visits))
+    after, scopes = dict(before), invalidations.in_force(tx)
+    for location, kind in visits:
+        if row := after.get(location.key):
+            invalidated_at = scopes.covering(row.route)
+            after[row.key] = after_visit(
+                row,
+                kind,
+                tx.now,
+                served=was_just_rendered(row, invalidated_at, tx.settings.serve.stale_for, tx.now),
+                admitting=admitting,
+                verdict_in_doubt=_has_invalidated_verdict(tx, row, invalidated_at),
+            )
+    targets.save(tx, ((before[key], after[key]) for key in before), "a crawler asked for it")
+    return after
+
+
+def _has_invalidated_verdict(tx: Transaction, row: Target, invalidated_at: float) -> bool:
+    if row.cause is not Cause.PAGE or not invalidated_at:
+        return False
+    return any(it.verified_at <= invalidated_at for it in pages.verdicts(tx, row.id).values())
 
 
 def _file_for_operator(tx: Transaction, location: Location, one_off: str | None) -> int:
-    """Returns the last token granted before the request."""
-    last_token = int(tx.db.value("SELECT last_token FROM dispatch FOR UPDATE"))
+    """File a render, and return the last token that was granted before it."""
+    last_token = dispatch.lock(tx).last_token
     target = targets.lock_or_add(tx, location, "an operator asked for it")
     if one_off:
-        tx.db.run(
-            "INSERT INTO one_offs (target_id, device) VALUES (:id, :device)",
-            id=target.id,
-            device=one_off,
-        )
-        tx.made_work_due = True
+        dispatch.add_one_off(tx, target.id, one_off)
     else:
-        filed = filing.file_now(target, tx.now)
-        wanted = filing.want(filed, tx.now + OPERATOR_PATIENCE, unlisted=False, now=tx.now)
-        targets.save(tx, [(target, wanted)], "an operator asked for it")
+        targets.save(tx, [(target, file_first(target, tx.now))], "an operator asked for it")
     return last_token
 
 
@@ -158,19 +196,16 @@ def _was_given_up(tx: Transaction, key: str) -> bool:
     return target is None or (target.wanted_until is None and target.lease_token is None)
 
 
-def _unheard_ending(
-    tx: Transaction, key: str, one_off: str | None, asked_at: float
-) -> Ending | None:
-    """How an operator's render ended, as far as the store shows, or None if it is still owed."""
-    failed = Ending(key, 0, one_off, Outcome.FAILED, "its job ended without a page")
+def _unheard_end(tx: Transaction, key: str, one_off: str | None, asked_at: float) -> JobEnd | None:
+    """Read from the store how an operator's render ended, or return None if it is still owed."""
+    failed = JobEnd(key, 0, one_off, Outcome.FAILED, "its job ended without a page")
     if (target := targets.find(tx, key)) is None:
         return failed
     if one_off is None:
         if not _was_given_up(tx, key):
             return None
         return failed._replace(outcome=Outcome(target.outcome or "failed"), reason=target.reason)
-    owed = "SELECT 1 FROM one_offs WHERE target_id = :id AND device = :device"
-    if tx.db.row(owed, id=target.id, device=one_off):
+    if dispatch.is_one_off_owed(tx, target.id, one_off):
         return None
     page = pages.load(tx, [target.id])[target.id].get(one_off)
     is_new = page is not None and page.rendered_at >= asked_at

@@ -1,12 +1,13 @@
-"""Whether a URL that only a crawler has named may join the schedule."""
+"""Decides whether a URL that only a crawler has named may join the schedule."""
 
 from collections.abc import Iterable
 
-from control.schedule import targets
+from control.db import lanes, targets
+from control.db.store import Store
 from control.schedule.fleet import Fleet
-from control.schedule.target import LEASED_LANE
 from control.sitemaps.robots import Robots
-from control.store import Store, Transaction
+from prerender_core.clock import Clock
+from prerender_core.settings.live import LiveSettings
 from prerender_core.settings.values import MINUTE
 from prerender_core.sites import Location
 
@@ -14,9 +15,13 @@ RECOUNT_INTERVAL = 10.0
 
 
 class Discovery:
-    """Anyone can invent URLs and claim to be a crawler, so discovery has a rate and a budget."""
+    """Limits discovery by a rate and a budget, since anyone can pose as a crawler."""
 
-    def __init__(self, store: Store, robots: Robots, fleet: Fleet) -> None:
+    def __init__(
+        self, store: Store, settings: LiveSettings, clock: Clock, robots: Robots, fleet: Fleet
+    ) -> None:
+        self._settings = settings
+        self._clock = clock
         self._fleet = fleet
         self._store = store
         self._robots = robots
@@ -26,23 +31,23 @@ class Discovery:
         self._recount_at = 0.0
 
     async def screen(self, locations: Iterable[Location]) -> dict[str, str | None]:
-        """For each URL that is not known yet, why it is refused, or None if it may join."""
+        """Return why each URL that is not known yet is refused, or None if it may join."""
         candidates = {location.key: location for location in locations}
         if not candidates:
             return {}
-        known = await self._store.read(_known_keys, list(candidates))
+        known = await self._store.read(targets.known_keys, list(candidates))
         return {key: await self._refusal(at) for key, at in candidates.items() if key not in known}
 
     async def _refusal(self, location: Location) -> str | None:
-        limits = self._store.settings.current.discovery
+        limits = self._settings.current.discovery
         if not limits.enabled:
             return "discovery_off"
         if not await self._robots.allows(location):
             return "robots_txt"
-        now = self._store.clock.now()
+        now = self._clock.now()
         if now >= self._recount_at:
             self._recount_at = now + RECOUNT_INTERVAL
-            self._unlisted = await self._store.read(count_unlisted)
+            self._unlisted = await self._store.read(lanes.count_unlisted)
         if self._unlisted >= limits.budget:
             return "discovery_budget"
         per_minute = limits.per_minute / (1 + len(self._fleet.elsewhere))  # this plane's share
@@ -53,16 +58,3 @@ class Discovery:
         self._spent += 1
         self._unlisted += 1
         return None
-
-
-def _known_keys(tx: Transaction, keys: list[str]) -> set[str]:
-    return set(tx.db.column("SELECT key FROM targets WHERE key IN :keys", keys=keys))
-
-
-def count_unlisted(tx: Transaction) -> int:
-    lanes = [str(lane) for lane in targets.lane_heads(tx) if lane.route and not lane.listed]
-    leased = "SELECT count(*) FROM targets WHERE lane = :lane AND NOT listed"
-    return int(
-        tx.db.value("SELECT count(*) FROM targets WHERE lane IN :lanes", lanes=lanes)
-        + tx.db.value(leased, lane=str(LEASED_LANE))
-    )

@@ -6,18 +6,20 @@ from functools import partial
 
 import structlog
 
-from control.batching import Batcher
-from control.ledger import counters
-from control.pacing import log_fault, repeat
-from control.results.decision import Outcome
+from control.db import dispatch, telemetry
+from control.db.batching import Batcher
+from control.db.store import Store
+from control.model.decision import Outcome
+from control.model.jobs import Grant
+from control.model.target import NEVER
+from control.pacing import Alarm, repeat
 from control.results.recorder import Delivery, Recorded, Recorder
-from control.schedule import leases
-from control.schedule.claims import Grant, claim
-from control.schedule.fleet import Fleet, Renderer
-from control.schedule.target import NEVER
-from control.schedule.waiters import Waiters
-from control.store import Store
+from control.schedule import claims
+from control.schedule.fleet import Fleet, Renderer, Waiters
+from prerender_core.clock import Clock
+from prerender_core.settings.live import LiveSettings
 from prerender_core.store.connection import StoreError
+from prerender_core.tasks import log_fault
 from prerender_core.telemetry.catalogue import CHANGE_TO_LIVE_SECONDS, RENDER_SECONDS, RESULTS
 from prerender_core.telemetry.meters import Meters
 from protos import render_pb2
@@ -30,10 +32,16 @@ RESULTS_PER_COMMIT = 64
 
 
 class Dispatcher:
-    def __init__(self, store: Store, recorder: Recorder, meters: Meters) -> None:
+    def __init__(
+        self, store: Store, settings: LiveSettings, clock: Clock, recorder: Recorder, meters: Meters
+    ) -> None:
         self.fleet = Fleet()
         self.waiters = Waiters()
+        self.work_due = Alarm(clock)
+        store.on_work_due.append(self.work_due.ring)
         self._store = store
+        self._settings = settings
+        self._clock = clock
         self._meters = meters
         self._results = Batcher(store, recorder.record, RESULTS_PER_COMMIT)
         self._next_expiry_check = 0.0
@@ -41,10 +49,10 @@ class Dispatcher:
         """Jobs whose results the store refused, and the soonest that their leases can end."""
         self._closing = False
         # SQLite has one control plane, so any lease is from a stream that broke with the last.
-        self._inherits_leases = store.settings.current.store.url is None
+        self._inherits_leases = settings.current.store.url is None
 
     async def run(self) -> None:
-        await repeat("dispatcher", self._store.work_due, self._dispatch)
+        await repeat("dispatcher", self.work_due, self._dispatch)
 
     async def close(self) -> None:
         """End every stream, keeping the results in hand and blaming no URL for the rest."""
@@ -82,24 +90,24 @@ class Dispatcher:
                 for result in message.results.results:
                     await self._accept(renderer, result)
         if renderer.free:
-            self._store.work_due.ring()
+            self.work_due.ring()
 
     def waiting_ahead_of(self, key: str) -> int:
-        """How many other URLs are waited for and not yet being rendered."""
+        """Count the other URLs that are waited for and not yet being rendered."""
         return len(self.waiters.keys - {key} - {grant.key for grant in self.fleet.jobs})
 
     async def _dispatch(self) -> float:
         if self._inherits_leases:
-            await self._store.write(leases.reclaim, NEVER, "control plane restarted", blame=False)
+            await self._store.write(claims.reclaim, NEVER, "control plane restarted", blame=False)
             self._inherits_leases = False
-        now = self._store.clock.now()
+        now = self._clock.now()
         if now >= self._next_expiry_check:
             await self._expire_leases(now)
             self._next_expiry_check = now + TICK
         room = self.fleet.room()
         if not room.slots:
             return self._next_expiry_check
-        claimed = await self._store.write(claim, room)
+        claimed = await self._store.write(claims.claim, room)
         if claimed.backlog is not None:
             untaken = self.fleet.assign(claimed.grants, backlog=claimed.backlog)
             await self._give_back(untaken, "its renderer left first", blame=False)
@@ -108,10 +116,10 @@ class Dispatcher:
     async def _expire_leases(self, now: float) -> None:
         unstored = [grant for grant, ended_by in self._unstored.items() if ended_by <= now + TICK]
         if unstored:
-            await self._store.write(leases.give_back, unstored, "it was not stored", blame=False)
+            await self._store.write(claims.give_back, unstored, "it was not stored", blame=False)
             for grant in unstored:
                 del self._unstored[grant]
-        expired = await self._store.write(leases.reclaim, now, "its lease expired", blame=True)
+        expired = await self._store.write(claims.reclaim, now, "its lease expired", blame=True)
         for renderer in self.fleet.renderers:
             for grant in _take_jobs(renderer, expired):
                 renderer.silent = True
@@ -119,7 +127,7 @@ class Dispatcher:
 
     async def _renew(self, grants: list[Grant]) -> None:
         try:
-            await self._store.write(leases.renew, grants)
+            await self._store.write(dispatch.renew_leases, [grant.token for grant in grants])
         except StoreError as error:
             log_fault("leases_not_renewed", error)
 
@@ -127,7 +135,7 @@ class Dispatcher:
         if not grants:
             return
         try:
-            await self._store.write(leases.give_back, grants, reason, blame=blame)
+            await self._store.write(claims.give_back, grants, reason, blame=blame)
         except StoreError as error:  # they will expire instead
             log_fault("leases_not_returned", error)
         for grant in grants:
@@ -141,7 +149,7 @@ class Dispatcher:
             )
         elif not any(seen.device in grant.devices for seen in result.devices):
             log.warning("result_refused", key=grant.key, job=grant.token, reason="names no device")
-            await self._store.write(counters.add, {"results_refused": 1})
+            await self._store.write(telemetry.count, {"results_refused": 1})
             await self._give_back([grant], "its result named no device", blame=True)
         else:
             renderer.recording += 1
@@ -153,12 +161,12 @@ class Dispatcher:
         self, renderer: Renderer, delivery: Delivery, committed: asyncio.Future[Recorded]
     ) -> None:
         renderer.recording -= 1
-        self._store.work_due.ring()
+        self.work_due.ring()
         grant = delivery.grant
         if error := committed.exception():  # the job runs again when its lease ends
             log_fault("result_not_recorded", error, key=grant.key, job=grant.token)
             if isinstance(error, StoreError):  # no fault of the URL's
-                self._unstored[grant] = grant.granted_at + self._store.settings.current.render.lease
+                self._unstored[grant] = grant.granted_at + self._settings.current.render.lease
                 self.waiters.announce(grant, Outcome.FAILED, f"not_stored: {error}")
             return
         recorded = committed.result()
@@ -169,7 +177,7 @@ class Dispatcher:
         if recorded.changed_for is not None:
             self._meters.histograms(CHANGE_TO_LIVE_SECONDS)[()].observe(recorded.changed_for)
         if recorded.outcome is Outcome.RENDERED:
-            self.fleet.note_job_time(self._store.clock.now() - grant.granted_at)
+            self.fleet.note_job_time(self._clock.now() - grant.granted_at)
         self.waiters.announce(grant, recorded.outcome, recorded.reason)
 
 

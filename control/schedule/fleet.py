@@ -1,13 +1,15 @@
-"""The renderers connected to this control plane, and the jobs they hold."""
+"""The renderers connected to this control plane, their jobs, and the calls that wait for those."""
 
 import asyncio
 import statistics
 from collections import defaultdict, deque
+from collections.abc import Callable, Iterator, KeysView
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from control.schedule.claims import Grant, Room
-from control.schedule.shares import UNLISTED_SHARE, WANTED_SHARE, Footing, Share
+from control.model.decision import Outcome
+from control.model.jobs import UNLISTED_SHARE, WANTED_SHARE, FreeSlots, Grant, SlotShare, Urgency
 
 MOST_SLOTS = 1024
 
@@ -32,7 +34,7 @@ class Renderer:
         return max(0, self.slots - len(self.jobs) - self.recording)
 
 
-class Outlook(NamedTuple):
+class FleetState(NamedTuple):
     """A fleet at one moment, in plain values that can be sent to another control plane."""
 
     renderers: list[tuple[str, int, int]]
@@ -49,7 +51,7 @@ class Outlook(NamedTuple):
     def expected_wait(
         self, queued: int, max_per_second: float, *, unlisted: bool, now: float
     ) -> float:
-        """Roughly how long until a wanted render is done, behind `queued` others."""
+        """Estimate how long a wanted render takes to finish, behind `queued` others."""
         typical = statistics.median(self.job_seconds) if self.job_seconds else 0.0
         share = (UNLISTED_SHARE if unlisted else WANTED_SHARE) if self.backlog else 1.0
         between_starts = max(typical / self.slots, 1 / max_per_second)
@@ -65,10 +67,10 @@ class Outlook(NamedTuple):
 class Fleet:
     def __init__(self) -> None:
         self.renderers: list[Renderer] = []
-        self.elsewhere: list[Outlook] = []
+        self.elsewhere: list[FleetState] = []
         """One for each other control plane."""
-        self._wanted = Share(WANTED_SHARE, Footing.WANTED, Footing.WANTED_UNLISTED)
-        self._wanted_unlisted = Share(UNLISTED_SHARE, Footing.WANTED_UNLISTED)
+        self._wanted = SlotShare(WANTED_SHARE, Urgency.WANTED, Urgency.WANTED_UNLISTED)
+        self._wanted_unlisted = SlotShare(UNLISTED_SHARE, Urgency.WANTED_UNLISTED)
         self._job_seconds: deque[float] = deque(maxlen=21)
         self._backlog = False
 
@@ -82,23 +84,23 @@ class Fleet:
 
     @property
     def capacity(self) -> float:
-        """Jobs a second. Before any job has been timed, each is taken to last a second."""
+        """The jobs that it can finish in a second. Until one is timed, each counts a second."""
         typical = statistics.median(self._job_seconds) if self._job_seconds else 1.0
         return self.slots / max(typical, 0.001)
 
-    def room(self) -> Room:
-        running = [grant.footing for grant in self.jobs]
-        return Room(
+    def room(self) -> FreeSlots:
+        running = [grant.urgency for grant in self.jobs]
+        return FreeSlots(
             sum(renderer.free for renderer in self.renderers),
             self._wanted.allowance(self.slots, running),
             self._wanted_unlisted.allowance(self.slots, running),
         )
 
     def assign(self, grants: list[Grant], *, backlog: bool) -> list[Grant]:
-        """Send each job to the freest renderer. Returns those that no longer have a taker."""
+        """Send each job to the freest renderer, and return those that no longer have a taker."""
         self._backlog = backlog
         for share in (self._wanted, self._wanted_unlisted):
-            share.charge((grant.footing for grant in grants), others_due=backlog)
+            share.charge((grant.urgency for grant in grants), others_due=backlog)
         sent: defaultdict[Renderer, list[Grant]] = defaultdict(list)
         untaken = []
         for grant in grants:
@@ -115,8 +117,8 @@ class Fleet:
     def note_job_time(self, seconds: float) -> None:
         self._job_seconds.append(seconds)
 
-    def outlook(self) -> Outlook:
-        return Outlook(
+    def here(self) -> FleetState:
+        return FleetState(
             [(renderer.name, renderer.slots, len(renderer.jobs)) for renderer in self.renderers],
             sum(renderer.free for renderer in self.renderers),
             list(self._job_seconds),
@@ -124,13 +126,55 @@ class Fleet:
             max((grant.granted_at for grant in self.jobs), default=0.0),
         )
 
-    def everywhere(self) -> Outlook:
-        """With the renderers of every other control plane."""
-        parts = [self.outlook(), *self.elsewhere]
-        return Outlook(
+    def everywhere(self) -> FleetState:
+        """Describe the renderers of every control plane together."""
+        parts = [self.here(), *self.elsewhere]
+        return FleetState(
             [renderer for part in parts for renderer in part.renderers],
             sum(part.free for part in parts),
             [seconds for part in parts for seconds in part.job_seconds],
             any(part.backlog for part in parts),
             max(part.newest_job_at for part in parts),
         )
+
+
+class JobEnd(NamedTuple):
+    key: str
+    token: int
+    one_off: str | None
+    """The device, if the job was a one-off."""
+    outcome: Outcome
+    reason: str
+
+
+class Waiters:
+    def __init__(self) -> None:
+        self.on_end: list[Callable[[JobEnd], None]] = []
+        """Told of each job that ends on this control plane."""
+        self._queues: defaultdict[str, list[asyncio.Queue[JobEnd]]] = defaultdict(list)
+
+    @property
+    def keys(self) -> KeysView[str]:
+        return self._queues.keys()
+
+    @contextmanager
+    def watching(self, key: str) -> Iterator[asyncio.Queue[JobEnd]]:
+        """Yield a queue that hears how each job of one URL ends, from now on."""
+        ends: asyncio.Queue[JobEnd] = asyncio.Queue()
+        self._queues[key].append(ends)
+        try:
+            yield ends
+        finally:
+            self._queues[key].remove(ends)
+            if not self._queues[key]:
+                del self._queues[key]
+
+    def announce(self, grant: Grant, outcome: Outcome, reason: str) -> None:
+        one_off = grant.devices[0] if grant.one_off else None
+        end = JobEnd(grant.key, grant.token, one_off, outcome, reason)
+        for listener in (self.hear, *self.on_end):
+            listener(end)
+
+    def hear(self, end: JobEnd) -> None:
+        for ends in self._queues.get(end.key, ()):
+            ends.put_nowait(end)

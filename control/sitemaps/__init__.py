@@ -5,7 +5,6 @@ decoding    its text, whatever its encoding
 parser      its entries, whatever its format
 dates       lastmod and changefreq, as sites write them
 listing     what an entry does to a URL's row
-catalogue   the followed sitemaps, their files, and which URLs each lists
 walk        one pass over a sitemap and its children
 follower    starts walks, on command and when they are due
 robots      what robots.txt allows

@@ -8,17 +8,22 @@ from urllib.parse import urljoin
 
 import structlog
 
-from control.ledger import admissions
-from control.ledger.disk import Disk, mean_page_bytes
+from control.db import lanes, sitemaps
+from control.db.sitemaps import SitemapFile
+from control.db.store import Store
+from control.db.transaction import BATCH_ROWS
+from control.maintenance.admissions import admit_deferred
+from control.maintenance.disk import DiskLimit, mean_page_bytes
+from control.model.admission import Listing
 from control.pacing import YieldBudget
-from control.sitemaps import catalogue, listing
+from control.sitemaps import listing
 from control.sitemaps.dates import read_changefreq, read_lastmod
 from control.sitemaps.download import Download, SitemapError, download
-from control.sitemaps.listing import Listing
 from control.sitemaps.parser import Entry, parse
 from control.sitemaps.robots import sitemaps_named_in
-from control.store import BATCH_ROWS, Store
+from prerender_core.clock import Clock
 from prerender_core.origin_client import OriginClient
+from prerender_core.settings.live import LiveSettings
 from prerender_core.settings.schema import Settings
 from prerender_core.settings.values import HOUR
 from prerender_core.sites import ForeignUrlError
@@ -45,12 +50,21 @@ class _Contents:
     is_feed: bool = False
 
 
-class Walk:
-    """With no `sitemap` id it is a dry run, which writes nothing."""
+class SitemapWalk:
+    """Reads a sitemap and its children. With no `sitemap` id, it is a dry run."""
 
     def __init__(
-        self, store: Store, client: OriginClient, disk: Disk, url: str, sitemap: int | None
+        self,
+        store: Store,
+        settings: LiveSettings,
+        clock: Clock,
+        client: OriginClient,
+        disk: DiskLimit,
+        url: str,
+        sitemap: int | None,
     ) -> None:
+        self._live = settings
+        self._clock = clock
         self.progress = SitemapProgress(url=url, files_found=1)
         self._store = store
         self._client = client
@@ -65,31 +79,31 @@ class Walk:
 
     @property
     def _settings(self) -> Settings:
-        return self._store.settings.current
+        return self._live.current
 
     async def run(self, *, confirm: bool, on_command: bool) -> None:
         store, sitemap, progress = self._store, self._sitemap, self.progress
         number = 0
         if sitemap:
             # An operator who asks wants every file as it is now.
-            number, counts = await store.write(catalogue.begin_walk, sitemap, resume=not on_command)
+            number, counts = await store.write(sitemaps.begin_walk, sitemap, resume=not on_command)
             progress.MergeFromString(counts)
         while self._queue:
             await self._visit(self._queue.popleft(), number)
         if sitemap is None:
             await self._estimate()
             return
-        await store.write(catalogue.close_other_files, sitemap, list(self._found), number)
+        await store.write(sitemaps.close_other_files, sitemap, list(self._found), number)
         await self._settle_departures(sitemap, confirm=confirm)
         if (cap := self._settings.sitemaps.max_admissions) and not self._disk.full:
             # Retrying a failed file is not another refresh, and does not get the cap again.
-            if await store.write(catalogue.take_admissions, sitemap, always=on_command):
-                await admissions.admit_deferred(store, cap)
-            progress.deferred = await store.read(admissions.count_deferred)
+            if await store.write(sitemaps.take_admissions, sitemap, always=on_command):
+                await admit_deferred(store, cap)
+            progress.deferred = await store.read(lanes.count_deferred)
         again_after = self._settings.sitemaps.refresh
         if progress.failed:
             again_after = min(again_after, RETRY_FAILED_AFTER)
-        await store.write(catalogue.end_walk, sitemap, progress.SerializeToString(), again_after)
+        await store.write(sitemaps.end_walk, sitemap, progress.SerializeToString(), again_after)
 
     def fail(self, url: str, cause: object) -> None:
         log.warning("sitemap_failed", url=url, reason=str(cause))
@@ -98,9 +112,9 @@ class Walk:
             self.progress.errors.append(f"{url}: {cause}")
 
     async def _visit(self, trail: Trail, number: int) -> None:
-        url, file, progress = trail[-1], catalogue.File(), self.progress
+        url, file, progress = trail[-1], SitemapFile(), self.progress
         if self._sitemap:
-            file = await self._store.write(catalogue.open_file, self._sitemap, url, number)
+            file = await self._store.write(sitemaps.open_file, self._sitemap, url, number)
         if file.done:
             progress.listed += file.entries
             children = file.children.splitlines()
@@ -111,8 +125,8 @@ class Walk:
             self._enqueue((*trail, child))
             await self._budget.spend()
 
-    async def _fetch(self, url: str, file: catalogue.File) -> list[str]:
-        """Returns the file's children. One that is unchanged, or fails, keeps what it had."""
+    async def _fetch(self, url: str, file: SitemapFile) -> list[str]:
+        """Read a file and return its children. One that is unchanged or fails keeps its own."""
         served, contents = self._settings.served, _Contents()
         try:
             fetched = await download(self._client, served, url, file.etag, file.last_modified)
@@ -127,13 +141,13 @@ class Walk:
             self.fail(url, error)  # what came before the fault is still good
             return [*contents.children, *file.children.splitlines()]
         if self._sitemap:
-            await self._store.write(catalogue.move_cursor, self._sitemap, file, self._counts())
+            await self._store.write(sitemaps.move_cursor, self._sitemap, file, self._counts())
         return file.children.splitlines()
 
     async def _read(
-        self, url: str, fetched: Download, file: catalogue.File, contents: _Contents
-    ) -> catalogue.File:
-        """Returns the file as it now stands."""
+        self, url: str, fetched: Download, file: SitemapFile, contents: _Contents
+    ) -> SitemapFile:
+        """Record a file's entries, and return the file as it now stands."""
         served, listed_before = self._settings.served, self.progress.listed
         await self._record_all(self._batches(url, fetched, contents), file)
         file = file._replace(
@@ -144,11 +158,11 @@ class Walk:
             is_feed=contents.is_feed,
         )
         if self._sitemap:
-            await self._store.write(catalogue.complete_file, file, read_under=served)
+            await self._store.write(sitemaps.complete_file, file, read_under=served)
         return file
 
     def _counts(self) -> bytes:
-        """What a walk that goes on from here could not count again."""
+        """Return the counts that a walk which resumes from here could not work out again."""
         progress = self.progress
         return SitemapProgress(
             added=progress.added,
@@ -164,7 +178,7 @@ class Walk:
         batch: list[Listing] = []
         try:
             for entries in _entries_of(url, fetched):
-                now = self._store.clock.now()
+                now = self._clock.now()
                 contents.is_feed |= bool(entries) and entries[0].in_feed
                 for entry in entries:
                     batch += self._sort(url, entry, contents.children, now)
@@ -179,10 +193,8 @@ class Walk:
             raise
         yield batch
 
-    async def _record_all(
-        self, batches: AsyncIterator[list[Listing]], file: catalogue.File
-    ) -> None:
-        """Each batch is parsed while the one before it is written."""
+    async def _record_all(self, batches: AsyncIterator[list[Listing]], file: SitemapFile) -> None:
+        """Record the batches, parsing each while the one before it is written."""
         writing = None
         try:
             async for batch in batches:
@@ -197,7 +209,7 @@ class Walk:
     def _sort(
         self, base: str, entry: Entry, children: dict[str, None], now: float
     ) -> Iterable[Listing]:
-        """A child joins `children`, a page is returned, and anything else is counted."""
+        """Add a child to `children`, return a page, and count anything else as skipped."""
         sites = self._settings.served
         try:
             url = urljoin(base, entry.url) if entry.url.startswith("/") else entry.url
@@ -216,7 +228,7 @@ class Walk:
             self.progress.skipped["invalid"] += 1
         return ()
 
-    async def _record(self, batch: list[Listing], file: catalogue.File) -> None:
+    async def _record(self, batch: list[Listing], file: SitemapFile) -> None:
         progress = self.progress
         progress.listed += len(batch)
         if self._sitemap:
@@ -252,16 +264,16 @@ class Walk:
             self.progress.files_found += 1
 
     async def _settle_departures(self, sitemap: int, *, confirm: bool) -> None:
-        leaving = await self._store.read(catalogue.count_departures, sitemap)
-        accepted = await self._store.read(catalogue.accepted_size, sitemap)
+        leaving = await self._store.read(sitemaps.count_departures, sitemap)
+        accepted = await self._store.read(sitemaps.accepted_size, sitemap)
         if leaving * 2 >= accepted > 0 and not confirm:
             self.progress.departures_held = leaving
             reason = "it lost half its URLs or more; run prerender sitemap refresh --confirm"
             log.warning("sitemap_held", url=self.progress.url, leaving=leaving, reason=reason)
         else:
-            self.progress.departed = await catalogue.apply_departures(self._store, sitemap)
-            size = await self._store.read(catalogue.count_listed, sitemap)
-            await self._store.write(catalogue.accept_size, sitemap, size)
+            self.progress.departed = await listing.apply_departures(self._store, sitemap)
+            size = await self._store.read(sitemaps.count_listed, sitemap)
+            await self._store.write(sitemaps.accept_size, sitemap, size)
 
     async def _estimate(self) -> None:
         progress, settings = self.progress, self._settings

@@ -1,6 +1,8 @@
 import pytest
 
+from control.db.store import Store
 from prerender_core.settings.loading import check_settings
+from prerender_core.store.connection import ConflictError
 from prerender_core.store.migrations import upgrade_store
 from tests.kit.storefront import Storefront
 
@@ -28,3 +30,23 @@ def start_control(start_control, store_settings):
 @pytest.fixture
 def shop(origin):
     return Storefront(origin)
+
+
+@pytest.fixture(autouse=True)
+def every_write_twice(monkeypatch):
+    """Each write transaction loses a race at its very end, is rolled back, and runs again."""
+    retrying = Store._retrying
+
+    def after_a_conflict(store, work):
+        rehearsed = []
+
+        def conflicting_once(tx):
+            outcome = work(tx)
+            if not rehearsed:
+                rehearsed.append(True)
+                raise ConflictError("the tests run every write twice")
+            return outcome
+
+        return retrying(store, conflicting_once)
+
+    monkeypatch.setattr(Store, "_retrying", after_a_conflict)

@@ -13,14 +13,23 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
-from control.ledger import admissions, retention
-from control.ledger.status import read_status
+from control.db import holds, invalidations, sitemaps, targets
+from control.db.transaction import Transaction
+from control.invalidation import actions
+from control.invalidation.purging import purge_url
+from control.maintenance import admissions, rerouting
+from control.maintenance.admissions import age_out
+from control.maintenance.rounds import retire
+from control.model.admission import Listing
+from control.model.decision import Outcome
+from control.model.jobs import FreeSlots
+from control.reports.status import read_status
 from control.results import rollback
-from control.results.decision import Outcome
+from control.results.guard import overrule
 from control.results.recorder import Delivery, Recorder
-from control.schedule import actions, claims, leases, targets, visits
-from control.sitemaps import catalogue, listing
-from control.store import Transaction
+from control.schedule import claims
+from control.schedule.demand import CrawlerVisit, record_visits
+from control.sitemaps import listing
 from prerender_core.freshness import Freshness, freshness
 from prerender_core.settings.loading import check_settings
 from prerender_core.settings.values import DAY, HOUR
@@ -41,11 +50,13 @@ TREE = {
     "routes": [{"name": "news", "prefix": "/news/", "interval": "2h", "max_age": "14d"}],
     "render": {"max_per_second": 1e6},
 }
+NEWS_PASSED = [{"name": "news", "prefix": "/news/", "mode": "pass"}]
 SET_ASIDE = ("born_too_old", "aged_out", "deferred")
 BAD = {"fail": failure(), "absent": None}
 VERDICTS = {"404": gone(), "script 404": gone(by_script=True), "moved": redirect(KEYS[0])}
 
 keys = st.sampled_from(KEYS)
+routes = st.sampled_from(["news", "default"])
 sights = st.sampled_from(["page"] * 6 + [*BAD, *VERDICTS])
 
 
@@ -55,6 +66,10 @@ def empty_store():
         blank = check_settings(TREE | {"data": folder})
         upgrade_store(blank)
         return sqlite_file(blank).read_bytes()
+
+
+def version_of(stored):
+    return int(gzip.decompress(stored.gzip).split()[0])
 
 
 class Schedule(RuleBasedStateMachine):
@@ -68,23 +83,34 @@ class Schedule(RuleBasedStateMachine):
         self.loop = asyncio.new_event_loop()
         self.recorder = Recorder(SimpleNamespace(full=False, tight=False))
         self.now = START
-        sitemap = self.do(catalogue.follow, f"{SITE}/sitemap.xml", from_settings=False)
-        self.file = self.do(catalogue.open_file, sitemap, f"{SITE}/sitemap.xml", 1)
+        sitemap = self.do(sitemaps.follow, f"{SITE}/sitemap.xml", from_settings=False)
+        self.file = self.do(sitemaps.open_file, sitemap, f"{SITE}/sitemap.xml", 1)
 
         self.version = Counter()  # of each URL's data at the origin
         self.marked = set()
         self.jobs = []  # every grant, with the version that its render would see
         self.live = set()
+        self.reprieved = {}  # by key and device, an older version that a reseed left in service
+        self.invalidated_at = Counter()
 
     def do(self, work, *args, **kwargs):
         with self.db.transaction(writes=True):
-            return work(Transaction(self.db, self.now, self.settings), *args, **kwargs)
+            tx = Transaction(self.db, self.now, self.settings)
+            outcome = work(tx, *args, **kwargs)
+        for callback in tx.after_commit:
+            callback()
+        return outcome
 
     def rows(self):
         return self.do(targets.select, "")
 
-    def on_known(self, key, action, *args):
-        return self.do(lambda tx: action(tx, list(targets.lock_keys(tx, [key]).values()), *args))
+    def on_known(self, key, action, *args, **kwargs):
+        """Nothing acts on a URL that the settings do not prerender."""
+        rows = [row for row in self.rows() if row.key == key and self.is_page(key)]
+        return self.do(action, rows, *args, **kwargs)
+
+    def is_page(self, key):
+        return self.settings.served.locate(key).is_page
 
     def stored(self, key):
         route = self.settings.served.locate(key).route.name
@@ -92,14 +118,18 @@ class Schedule(RuleBasedStateMachine):
         return {device: self.loop.run_until_complete(read(device)) for device in DEVICES}
 
     def served(self, key):
-        """The versions that crawlers would be given."""
-        return [
-            int(gzip.decompress(reading.page.gzip).split()[0])
-            for reading in self.stored(key).values()
+        """The version that each device's crawlers would be given."""
+        return {
+            device: version_of(reading.page)
+            for device, reading in self.stored(key).items()
             if reading.page
             and freshness(reading.page, reading, 7 * DAY, self.now)
             in (Freshness.FRESH, Freshness.STALE)
-        ]
+        }
+
+    def end_reprieve(self, key, devices=DEVICES):
+        for device in devices:
+            self.reprieved.pop((key, device), None)
 
     @initialize(known=st.sets(keys, min_size=1))
     def start_with_work(self, known):
@@ -109,16 +139,19 @@ class Schedule(RuleBasedStateMachine):
 
     @rule(key=keys, age=st.sampled_from([None, 0, 13 * DAY, 20 * DAY]), defer=st.booleans())
     def list_in_sitemap(self, key, age, defer):
-        lastmod = None if age is None else self.now - age
-        entry = listing.Listing(self.settings.served.locate(key), lastmod, None)
-        self.do(listing.record, [entry], self.file, defer=defer)
+        if self.is_page(key):
+            lastmod = None if age is None else self.now - age
+            entry = Listing(self.settings.served.locate(key), lastmod, None)
+            self.do(listing.record, [entry], self.file, defer=defer)
 
     @rule(key=keys, kind=st.sampled_from([Visit.KIND_SEEN, Visit.KIND_MISSED, Visit.KIND_GONE]))
     def visit(self, key, kind):
+        if not self.is_page(key):
+            return
         before = self.do(targets.find, key)
-        sighting = visits.Sighting(self.settings.served.locate(key), kind)
+        visit = CrawlerVisit(self.settings.served.locate(key), kind)
         discovered = [key] if kind == Visit.KIND_MISSED else []
-        self.do(visits.record, [sighting], discovered, admitting=True)
+        self.do(record_visits, [visit], discovered, admitting=True)
         if before and before.strikes and before.standing not in SET_ASIDE:
             assert self.do(targets.find, key).due_at == before.due_at
 
@@ -128,11 +161,18 @@ class Schedule(RuleBasedStateMachine):
             lateness = (self.now - row.due_at) * (1 if row.listed else 0.5)
             return -(lateness / row.cadence + (row.changed_at is not None)), row.id
 
-        self.do(claims.age_out)
+        self.do(age_out)
+        held = self.do(holds.in_force)
         waiting = [r for r in self.rows() if r.lease_token is None and r.standing not in SET_ASIDE]
-        expected = sorted((row for row in waiting if row.due_at <= self.now), key=score)[:slots]
-        grants = self.do(claims.claim, claims.Room(slots)).grants
-        assert [grant.key for grant in grants] == [row.key for row in expected]
+        due = sorted(
+            (r for r in waiting if r.due_at <= self.now and r.route not in held), key=score
+        )
+        grants = self.do(claims.claim, FreeSlots(slots)).grants
+        trials = [grant for grant in grants if grant.trial]
+        assert Counter(grant.route for grant in trials) <= Counter(list(held))
+        assert [grant.key for grant in grants[len(trials) :]] == [
+            row.key for row in due[: slots - len(trials)]
+        ]
         for grant in grants:
             assert all(grant.token > earlier.token for earlier, _ in self.jobs)
             self.jobs.append((grant, self.version[grant.key]))
@@ -152,18 +192,33 @@ class Schedule(RuleBasedStateMachine):
         if grant.token not in self.live or version < self.version[grant.key]:
             assert not recorded.outcome.is_decided
             assert after == before
+        elif recorded.outcome is Outcome.HELD:
+            assert after == before
         elif recorded.outcome in (Outcome.RENDERED, Outcome.REDIRECTED, Outcome.SUPPRESSED):
             self.marked.discard(grant.key)
+            self.end_reprieve(grant.key)
+        if recorded.outcome is Outcome.RENDERED:
+            assert not any(reading.verdict for reading in after.values())
+            is_suspect = grant.granted_at <= self.invalidated_at[grant.route]
+            assert self.served(grant.key) == ({} if is_suspect else dict.fromkeys(DEVICES, version))
         if not {desktop, mobile} & VERDICTS.keys():
             for device, sight in zip(DEVICES, (desktop, mobile), strict=True):
                 assert sight == "page" or after[device].page == before[device].page
         self.live.discard(grant.token)
 
+    @rule(sight=st.sampled_from(["page", "page", "script 404"]))
+    def render_all_that_is_due(self, sight):
+        self.now += 1
+        self.claim(len(KEYS))
+        for back, (grant, _) in enumerate(reversed(self.jobs)):
+            if grant.token in self.live:
+                self.deliver(back, sight, sight, wording=True)
+
     @precondition(lambda self: self.jobs)
     @rule(blame=st.booleans())
     def break_stream(self, blame):
         grant, _ = self.jobs[-1]
-        self.do(leases.give_back, [grant], "test", blame=blame)
+        self.do(claims.give_back, [grant], "test", blame=blame)
         self.live.discard(grant.token)
 
     @rule(key=keys)
@@ -171,30 +226,75 @@ class Schedule(RuleBasedStateMachine):
         if self.on_known(key, actions.mark_changed, "test"):
             self.version[key] += 1
             self.marked.add(key)
+            self.end_reprieve(key)
+
+    @rule()
+    def reseed(self):
+        for key in KEYS:
+            served = self.served(key)
+            for device, reading in self.stored(key).items():
+                if reading.page and reading.page.generation == reading.generation:
+                    self.reprieved[key, device] = version_of(reading.page)
+            if self.on_known(key, actions.mark_changed, "test", keep_serving=True):
+                self.version[key] += 1
+                self.marked.add(key)
+            assert self.served(key) == served
 
     @rule(key=keys)
     def purge(self, key):
-        self.do(actions.purge_url, self.settings.served.locate(key))
-        self.version[key] += 1
+        if self.is_page(key):
+            self.do(purge_url, self.settings.served.locate(key))
+            self.version[key] += 1
+            self.end_reprieve(key)
 
-    @rule(key=keys, by_rollback=st.booleans())
-    def revalidate_or_roll_back(self, key, by_rollback):
-        before = self.stored(key)
-        if by_rollback:
-            self.do(rollback.roll_back_url, key, 0)
-            if (row := self.do(targets.find, key)) and row.changed_at:
+    @rule(by_rollback=st.booleans())
+    def revalidate_or_roll_back(self, by_rollback):
+        for key in KEYS:
+            before = self.stored(key)
+            if by_rollback:
+                self.on_known(key, rollback.roll_back, 0)
+            else:
+                self.on_known(key, actions.revalidate, "test")
+            for device, reading in self.stored(key).items():
+                was = before[device]
+                assert not reading.page or reading.page.fresh_until <= was.page.fresh_until
+            if reading.generation > was.generation:  # what came back is known to be wrong
+                self.version[key] += 1
                 self.marked.add(key)
+
+    @rule(route=routes, lift=st.booleans())
+    def invalidate_or_lift(self, route, lift):
+        self.now += 1
+        self.invalidated_at[route] = 0 if lift else self.now
+        if lift:
+            self.do(invalidations.lift, route)
         else:
-            self.on_known(key, actions.revalidate, "test")
-        for device, reading in self.stored(key).items():
-            assert not reading.page or reading.page.fresh_until <= before[device].page.fresh_until
+            self.do(invalidations.invalidate, route, "test")
+            assert not any(self.served(row.key) for row in self.rows() if row.route == route)
+
+    @rule(route=routes, release=st.booleans())
+    def hold_or_release(self, route, release):
+        if release:
+            self.do(overrule, route)
+        else:
+            self.do(holds.hold, route, "test")
+
+    @rule(passed=st.sampled_from([[True], [False], [True, False]]))
+    def reroute(self, passed):
+        for is_passed in passed:
+            routes = NEWS_PASSED if is_passed else TREE["routes"]
+            self.settings = check_settings(TREE | {"data": self.settings.data, "routes": routes})
+            self.do(rerouting.reroute_rows, self.rows())
+            self.do(rerouting.finish, "test")
+            self.marked = set(filter(self.is_page, self.marked))
+            self.live -= {grant.token for grant, _ in self.jobs if not self.is_page(grant.key)}
 
     @rule(seconds=st.sampled_from([1, 40, 3 * HOUR, 2 * DAY, 9 * DAY, 31 * DAY]))
     def time_passes(self, seconds):
         self.now += seconds
-        self.live -= set(self.do(leases.reclaim, self.now, "expired", blame=True))
+        self.live -= set(self.do(claims.reclaim, self.now, "expired", blame=True))
         known = {row.key for row in self.rows()}
-        self.do(retention.retire, self.rows())
+        self.do(retire, self.rows())
         retired = known - {row.key for row in self.rows()}
         assert retired <= set(self.db.column("SELECT key FROM retired"))
         self.marked -= retired
@@ -202,12 +302,14 @@ class Schedule(RuleBasedStateMachine):
     @invariant()
     def no_wrong_page_is_served(self):
         for key in KEYS:
-            assert set(self.served(key)) <= {self.version[key]}
+            for device, version in self.served(key).items():
+                assert version in (self.version[key], self.reprieved.get((key, device)))
 
     @invariant()
     def the_ledger_hides_nothing(self):
-        status, rows = self.do(read_status), self.rows()
-        assert +Counter(dict(status.states)) == Counter(row.state(self.now) for row in rows)
+        status, rows, held = self.do(read_status), self.rows(), self.do(holds.in_force)
+        states = Counter(row.state(self.now, held=row.route in held) for row in rows)
+        assert +Counter(dict(status.states)) == states
         assert status.total == len(rows)
         assert status.due_changed == len(self.marked)
         owed = [row for row in rows if row.standing not in ("redirected", "suppressed")]
@@ -221,11 +323,13 @@ class Schedule(RuleBasedStateMachine):
     def teardown(self):
         """Whatever happened, no URL is stuck: a week and a backfill later, all get rendered."""
         try:
-            self.do(leases.reclaim, self.now + DAY, "test", blame=False)
+            self.reroute([False])
+            self.do(holds.keep_only, [])
+            self.do(claims.reclaim, self.now + DAY, "test", blame=False)
             self.now += 7 * DAY
-            self.do(claims.age_out)
-            self.do(admissions.lift_gates, self.rows(), self.now)
-            claimed = self.do(claims.claim, claims.Room(len(KEYS))).grants
+            self.do(age_out)
+            self.do(admissions.lift_gates, [row.id for row in self.rows()], self.now)
+            claimed = self.do(claims.claim, FreeSlots(len(KEYS))).grants
             assert {grant.key for grant in claimed} == {row.key for row in self.rows()}
         finally:
             self.loop.run_until_complete(self.reader.close())

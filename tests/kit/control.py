@@ -5,9 +5,12 @@ from contextlib import AsyncExitStack
 from functools import cache
 from tempfile import TemporaryDirectory
 
+from control.db import targets
+from control.invalidation import actions
+from control.model.jobs import FreeSlots
 from control.plane import ControlPlane
 from control.results.recorder import Delivery
-from control.schedule import actions, claims, targets
+from control.schedule import claims
 from prerender_core.rpc import bearer, open_channel
 from prerender_core.settings.live import LiveSettings
 from prerender_core.settings.loading import check_settings
@@ -154,7 +157,7 @@ class Control:
 
     async def claim(self, slots=100):
         """The grants of one claim, as a fleet with that many free slots would get them."""
-        return (await self.plane.store.write(claims.claim, claims.Room(slots))).grants
+        return (await self.plane.store.write(claims.claim, FreeSlots(slots))).grants
 
     async def render_due(self, script=lambda job, device: page(job.url)):
         """Render everything that is due, one URL at a time. Returns their paths, in order."""

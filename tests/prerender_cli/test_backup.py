@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from control.schedule import targets
+from control.db import targets
 from prerender_cli import data_commands
 from prerender_cli.data_commands import backup, restore
 from prerender_cli.data_folder import lock_data_folder

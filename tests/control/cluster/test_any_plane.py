@@ -6,6 +6,10 @@ from collections import Counter
 import pytest
 
 from control.schedule import demand
+from prerender_core.rpc import bearer
+from protos.service_pb2 import Picture, Shot
+from protos.service_pb2_grpc import CameraStub, ManagementStub
+from tests.kit.control import TOKEN
 from tests.kit.renderer import page
 from tests.kit.sitemaps import list_urls
 from tests.kit.waiting import eventually
@@ -39,7 +43,7 @@ async def test_render_now_returns_whether_or_not_word_arrives(
 ):
     monkeypatch.setattr(demand, "ASK_THE_STORE_EVERY", 600 if word_arrives else 0.05)
     if not word_arrives:
-        a.plane.dispatcher.waiters.on_ending.clear()
+        a.plane.dispatcher.waiters.on_end.clear()
     await a.renderer(script=lambda job, device: page())
     assert (await b.admin("RenderNow", url="/p", device=device)).outcome == "rendered"
 
@@ -78,3 +82,15 @@ async def test_the_discovery_rate_is_shared(start_control):
     for number, control in enumerate(planes):
         await control.visit(*(f"/{number}/{n}" for n in range(10)))
     assert (await planes[0].status()).total == 6
+
+
+async def test_a_plane_with_no_renderer_has_another_take_its_screenshots(a, b, sql):
+    await a.renderer()
+    camera = CameraStub(a.channel).Work(metadata=bearer(TOKEN))
+    await eventually(lambda: has_renderers(b))
+    await eventually(lambda: a.plane.screenshots.cameras)
+    asked = ManagementStub(b.channel).TakeScreenshot(Shot(url="/p"), metadata=bearer(TOKEN))
+    assert (await camera.read()).url == "/p"
+    await camera.write(Picture(image=b"png"))
+    assert (await asked).image == b"png"
+    assert sql("SELECT count(*) FROM screenshots").fetchone() == (0,)

@@ -7,8 +7,8 @@ import time
 import psycopg
 import pytest
 
-from control.results import pages
-from control.schedule import actions
+from control.db import pages
+from control.invalidation.purging import purge_url
 from prerender_core.clock import SYSTEM_CLOCK
 from prerender_core.settings.values import DAY
 from prerender_core.store.postgres import APPLICATION
@@ -23,7 +23,7 @@ SOON = {"failover_after": "1s"}
 
 def purge(control, path):
     location = control.settings.current.served.locate_claimed(path)
-    return control.plane.store.write(actions.purge_url, location)
+    return control.plane.store.write(purge_url, location)
 
 
 async def overlapping(sql, first_plane, first, second):

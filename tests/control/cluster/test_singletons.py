@@ -3,8 +3,8 @@ import asyncio
 import pytest
 from aiohttp import web
 
-from control.cluster.singletons import LeaseLostError
-from control.ledger import notes
+from control.db import notes
+from control.singletons import LeaseLostError
 from tests.kit.sitemaps import index, urlset
 from tests.kit.waiting import eventually
 

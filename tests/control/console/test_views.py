@@ -7,9 +7,9 @@ from playwright.async_api import async_playwright, expect
 
 from control.console.gateway import METHODS
 from control.console.server import STATIC
-from control.results import holds
-from control.schedule.target import State
-from control.telemetry.traffic import VIEWS
+from control.db import holds
+from control.model.target import State
+from control.model.traffic import VIEWS
 from prerender_core.telemetry.catalogue import LOOP_LAG_SECONDS, ORIGIN_ERRORS
 from renderer.browser.chromium import find_executable
 from tests.kit.control import TOKEN

@@ -5,9 +5,10 @@ import threading
 
 from structlog.testing import capture_logs
 
-from control.probe import acting, baselines
+from control.db import baselines
+from control.model.decision import Outcome
+from control.probe import acting
 from control.probe.walk import FETCHERS
-from control.results.decision import Outcome
 from prerender_core.freshness import Freshness
 from prerender_core.settings.values import DAY, HOUR
 from prerender_core.store.connection import StoreError
@@ -158,3 +159,24 @@ async def test_nothing_is_postponed_unless_asked(start_control, shop, clock):
     clock.advance("20h")
     await shop.probe()
     assert await control.row("/p/0") == before
+
+
+async def test_a_rollback_never_revives_the_price_that_a_reseed_found_changed(start_control, shop):
+    control = await shop.open(start_control, 1)
+    shop.change(0)
+    await shop.probe(reseed=True)
+    assert await shop.worth(0) is Freshness.FRESH
+    await control.deliver_all({grant: shop.visit(grant.key) for grant in await control.claim()})
+    await control.admin("Rollback", url="/p/0")
+    assert await shop.worth(0) is Freshness.CHANGED
+
+
+async def test_a_render_from_before_a_reseed_does_not_clear_its_mark(start_control, shop):
+    control = await shop.open(start_control, 1)
+    await control.admin("Revalidate", url="/p/0")
+    [grant] = await control.claim()
+    seen = shop.visit(grant.key)
+    shop.change(0)
+    await shop.probe(reseed=True)
+    assert await control.deliver(grant, seen) == "superseded"
+    assert (await control.status()).due_changed == 1

@@ -1,6 +1,6 @@
 import pytest
 
-from control.probe.baselines import Subject
+from control.db.baselines import Subject
 from control.probe.noise import NoiseMemory
 from protos.baseline_pb2 import Baseline, Watch
 from tests.kit.control import SITE

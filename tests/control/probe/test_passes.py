@@ -7,7 +7,7 @@ import grpc
 import pytest
 from aiohttp import web
 
-from control.probe.timing import next_start
+from control.model.passes import next_start
 from prerender_core.freshness import Freshness
 from prerender_core.settings.probe import ProbeSettings
 from prerender_core.settings.values import HOUR

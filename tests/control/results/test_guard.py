@@ -1,7 +1,8 @@
 import pytest
 from google.protobuf.timestamp_pb2 import Timestamp
 
-from control.results.holds import RouteHealth
+from control.maintenance.rerouting import reroute_if_needed
+from control.model.route_health import reason_to_hold, with_result
 from prerender_core.freshness import Freshness, freshness
 from protos.render_pb2 import ProductOffer
 from tests.kit.control import SITE
@@ -104,9 +105,30 @@ async def test_invented_urls_cannot_hold_a_route(control):
 
 
 def test_a_few_urls_cannot_hold_a_route_however_often_they_fail():
-    health = RouteHealth()
-    assert not any(health.note("r", n % 19, "failed") for n in range(100))
-    assert health.note("r", 19, "failed")
+    symptoms = {}
+    for n in range(100):
+        symptoms = with_result(symptoms, n % 19, "failed")
+        assert not reason_to_hold(symptoms)
+    assert reason_to_hold(with_result(symptoms, 19, "failed"))
+
+
+async def test_a_hold_survives_the_retry_of_the_transaction_that_made_it(control):
+    """Every write here runs twice, and only the last of these results holds the route."""
+    await list_urls(control, *PATHS[:20])
+    await control.render_due(lambda *_: failure())
+    assert [hold.route for hold in (await control.status()).holds] == ["default"]
+
+
+async def test_a_verdict_ends_when_a_route_that_was_passed_renders_well(control):
+    await control.render("/a", gone(by_script=True))
+    for mode, state in (("pass", "suppressed"), ("prerender", "due")):
+        control.change_settings(routes=[{"name": "a", "prefix": "/a", "mode": mode}])
+        await reroute_if_needed(control.plane.store, control.settings.current)
+        assert await control.states() == {state: 1}
+    await control.render_due()
+    reading = await control.read("/a")
+    assert reading.page
+    assert not reading.verdict
 
 
 async def test_a_route_is_rolled_back_to_before_a_time(control, clock):

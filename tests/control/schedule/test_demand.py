@@ -3,7 +3,7 @@ import asyncio
 import grpc
 import pytest
 
-from control.schedule.shares import UNLISTED_SHARE, WANTED_SHARE, Footing, Share
+from control.model.jobs import UNLISTED_SHARE, WANTED_SHARE, SlotShare, Urgency
 from protos.edge_pb2 import Visit
 from tests.kit.renderer import failure, gone, page
 from tests.kit.sitemaps import list_urls
@@ -75,11 +75,11 @@ async def test_wanted_renders_lead_on_their_share_of_slots(control, origin, cloc
 
 @pytest.mark.parametrize(("fraction", "of_a_hundred"), [(WANTED_SHARE, 50), (UNLISTED_SHARE, 10)])
 def test_a_share_holds_even_on_one_slot(fraction, of_a_hundred):
-    share, granted = Share(fraction, Footing.WANTED), []
+    share, granted = SlotShare(fraction, Urgency.WANTED), []
     for _ in range(100):
-        granted.append(Footing.WANTED if share.allowance(1, []) else Footing.ROUTINE)
+        granted.append(Urgency.WANTED if share.allowance(1, []) else Urgency.ROUTINE)
         share.charge(granted[-1:], others_due=True)
-    assert granted.count(Footing.WANTED) == of_a_hundred
+    assert granted.count(Urgency.WANTED) == of_a_hundred
 
 
 async def test_visits_never_shorten_a_back_off(control):

@@ -1,5 +1,5 @@
-from control.results.decision import Outcome
-from control.schedule import leases
+from control.model.decision import Outcome
+from control.schedule import claims
 from prerender_core.store.connection import StoreError
 from protos.render_pb2 import Release, Renew
 from tests.kit.control import TOKEN
@@ -97,7 +97,7 @@ async def test_the_killers_bystanders_are_not_blamed(control, clock):
     for _ in range(6):
         grants = await control.claim()
         if any("killer" in grant.key for grant in grants):
-            await control.plane.store.write(leases.give_back, grants, "crash", blame=True)
+            await control.plane.store.write(claims.give_back, grants, "crash", blame=True)
         else:
             for grant in grants:
                 await control.deliver(grant, page())

@@ -1,7 +1,7 @@
 import pytest
 
-from control.schedule.cadence import back_off, cadence_for, spread
-from control.schedule.target import Target
+from control.model.cadence import back_off, cadence_for, spread
+from control.model.target import Target
 from prerender_core.settings.sites import Route
 from prerender_core.settings.values import DAY, HOUR, MINUTE
 from tests.kit.renderer import failure, page

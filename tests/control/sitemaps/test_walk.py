@@ -4,7 +4,7 @@ import grpc
 import pytest
 from aiohttp import web
 
-from control.schedule.rerouting import reroute_if_needed
+from control.maintenance.rerouting import reroute_if_needed
 from control.sitemaps import listing
 from control.sitemaps.download import MAX_BYTES
 from prerender_core.errors import OperatorError
@@ -231,7 +231,7 @@ async def test_settings_that_change_during_a_walk_apply_to_all_of_it(
             control.change_settings(
                 routes=[news, {"name": "account", "prefix": "/account/", "mode": "pass"}]
             )
-            await reroute_if_needed(store)
+            await reroute_if_needed(store, control.settings.current)
         return await write(work, *args, **kwargs)
 
     origin.handle("/sitemap.xml", sitemap)

@@ -1,6 +1,6 @@
 """The schedule, its pages, and the sitemaps that feed it.
 
-The meaning and the default of each column of `targets` are on control.schedule.target.Target.
+The meaning and the default of each column of `targets` are on control.model.target.Target.
 """
 
 import sqlalchemy as sa

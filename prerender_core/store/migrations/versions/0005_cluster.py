@@ -27,7 +27,7 @@ _CHANGE_LOG = """
     CREATE TRIGGER changed AFTER UPDATE OF generation, standing, listed, strikes, purged_at
         ON targets FOR EACH ROW EXECUTE FUNCTION note_target_change();
 """
-# What control.ledger.tallies adds up. A slot is ten minutes of due time.
+# What control.db.lanes adds up. A slot is ten minutes of due time.
 _PART = (
     "{row}.lane, CAST(floor({row}.due_at) AS bigint) / 600, {n},"
     " {n} * CAST({row}.unserved_since IS NOT NULL AS integer),"

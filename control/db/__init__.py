@@ -1,0 +1,22 @@
+"""Every SQL statement. Each function takes a `Transaction`, and decides nothing.
+
+store          runs transactions off the event loop; `batching` lets many callers share one
+transaction    what one decision works with
+targets        URLs' rows. `save` is the one place that writes a changed row.
+lanes          the queue: the head of each lane, and how many rows it has
+dispatch       the render rate, the pause, fencing tokens and one-off renders
+pages          pages, their previous snapshots, their bodies, and scripts' verdicts
+history        what has happened to each URL
+holds          routes that are held
+invalidations  scopes that are under suspicion
+purges         purges by pattern
+sitemaps       followed sitemaps, their files, and the URLs that each lists
+baselines      what the probe compares with
+passes         the probe's passes
+samples        the canary's samples, and each route's script bundle
+announcements  URLs that IndexNow has not been told of yet
+telemetry      counters, series and heartbeats
+audit          the record of admin calls
+notes          small facts, and overridden settings
+cluster        what several control planes share
+"""

@@ -1,0 +1,251 @@
+"""Pages, their previous snapshots, the bodies that they share by content, and scripts' verdicts."""
+
+import gzip
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from operator import attrgetter
+
+from control.db.targets import Selection
+from control.db.transaction import BATCH_ROWS, Transaction
+from control.model.findings import Finding
+from control.model.page import Pages, StoredPage, as_header_lines
+from control.model.target import Target
+from prerender_core.freshness import Reading, Verdict
+from prerender_core.sites import Location
+from prerender_core.store.reader import READ_PAGE, reading_from
+from protos.render_pb2 import Snapshot
+
+CURRENT, PREVIOUS = "pages", "previous_pages"
+_COLUMNS = ", ".join(StoredPage._fields)
+_PUT = f"""
+    INSERT INTO {{table}} ({_COLUMNS}) VALUES ({", ".join("?" * len(StoredPage._fields))})
+    ON CONFLICT (target_id, device)
+    DO UPDATE SET {", ".join(f"{c} = excluded.{c}" for c in StoredPage._fields[2:])}
+"""
+_RENEWED = ("rendered_at", "fresh_until", "generation", "verified_at", "facts")
+_RENEW = f"""
+    UPDATE pages SET {", ".join(f"{c} = ?" for c in _RENEWED)} WHERE target_id = ? AND device = ?
+"""
+_DROP_UNUSED_BODIES = """
+    DELETE FROM bodies WHERE digest IN :digests
+    AND NOT EXISTS (SELECT 1 FROM pages WHERE pages.digest = bodies.digest)
+    AND NOT EXISTS (SELECT 1 FROM previous_pages WHERE previous_pages.digest = bodies.digest)
+    AND NOT EXISTS (SELECT 1 FROM pages WHERE markdown_digest = bodies.digest)
+    AND NOT EXISTS (SELECT 1 FROM previous_pages WHERE markdown_digest = bodies.digest)
+"""
+
+
+def load(tx: Transaction, ids: Sequence[int], table: str = CURRENT) -> defaultdict[int, Pages]:
+    """Read these URLs' pages, leaving out any whose body is missing."""
+    found: defaultdict[int, Pages] = defaultdict(dict)
+    for row in tx.db.rows(
+        f"SELECT {_COLUMNS} FROM {table} p WHERE target_id IN :ids"
+        " AND EXISTS (SELECT 1 FROM bodies WHERE digest = p.digest) ORDER BY target_id, device",
+        ids=list(ids),
+    ):
+        page = StoredPage._make(row)
+        found[page.target_id][page.device] = page
+    return found
+
+
+def html(tx: Transaction, target_id: int, device: str, table: str = CURRENT) -> bytes:
+    """Return a page's HTML, or nothing if there is no such page."""
+    body = tx.db.value(
+        f"SELECT gzip FROM {table} JOIN bodies USING (digest)"
+        " WHERE target_id = :id AND device = :device",
+        id=target_id,
+        device=device,
+    )
+    return gzip.decompress(body) if body else b""
+
+
+def reading(tx: Transaction, location: Location, device: str) -> Reading:
+    """Read a URL as a proxy would."""
+    asked = {"key": location.key, "device": device, "route": location.route.name}
+    return reading_from(tx.db.row(READ_PAGE, **asked))
+
+
+def find(
+    tx: Transaction, selection: Selection, device: str, start: int, most: int
+) -> list[tuple[str, str, float, float]]:
+    """Return the key, device, render time and end of freshness of the selected URLs' pages."""
+    return tx.db.rows(
+        "SELECT key, device, p.rendered_at, p.fresh_until"
+        f" FROM targets JOIN pages p ON target_id = id WHERE ({selection.condition})"
+        " AND :device IN ('', device) ORDER BY key, device LIMIT :most OFFSET :start",
+        device=device,
+        most=most,
+        start=start,
+        **selection.parameters,
+    )
+
+
+def count_changed(tx: Transaction, route: str, since: float) -> int:
+    return int(
+        tx.db.value(
+            "SELECT count(*) FROM targets t JOIN pages p ON p.target_id = t.id"
+            " WHERE t.route = :route AND t.rendered_at >= :since"
+            " AND p.modified_at >= :since AND p.rendered_at >= :since",
+            route=route,
+            since=since,
+        )
+    )
+
+
+def mean_bytes(tx: Transaction) -> float | None:
+    """Estimate what a page's bodies take from a sample of them."""
+    mean = tx.db.value("""
+        SELECT avg((SELECT sum(length(gzip)) FROM bodies WHERE digest IN (html, markdown_digest)))
+        FROM (SELECT digest AS html, markdown_digest FROM pages LIMIT 1000) AS sample
+    """)
+    return mean and float(mean)
+
+
+def store_bytes(tx: Transaction) -> int:
+    return tx.db.bytes_used()
+
+
+class PageWriter:
+    """Collects the page writes of a batch of results, to send each statement once."""
+
+    def __init__(self, tx: Transaction, *, keep_previous: bool) -> None:
+        self._tx = tx
+        self._keep_previous = keep_previous
+        self._bodies: dict[str, bytes] = {}
+        self._renewed: list[StoredPage] = []
+        self._new: list[StoredPage] = []
+        self._replaced: list[StoredPage] = []
+
+    def store(self, page: StoredPage, snapshot: Snapshot, replaced: StoredPage | None) -> None:
+        if replaced and page.repeats(replaced):
+            self._renewed.append(page)
+            return
+        self._bodies[page.digest] = snapshot.gzip
+        if page.markdown_digest:
+            self._bodies[page.markdown_digest] = snapshot.markdown.gzip
+        self._new.append(page)
+        self._replaced += [replaced] if replaced else []
+
+    def flush(self) -> None:
+        tx = self._tx
+        renewal = attrgetter(*_RENEWED, "target_id", "device")
+        tx.db.run_many(_RENEW, [renewal(page) for page in self._renewed])
+        tx.db.run_many(
+            "INSERT INTO bodies (digest, gzip) VALUES (?, ?) ON CONFLICT DO NOTHING",
+            sorted(self._bodies.items()),
+        )
+        put(tx, self._new)
+        # A URL with a page has no verdict, whatever became of the row that the verdict was for.
+        if ids := [page.target_id for page in (*self._new, *self._renewed)]:
+            _delete_verdicts(tx, ids)
+        displaced = self._replaced
+        if self._replaced and self._keep_previous:
+            older = load(tx, [page.target_id for page in self._replaced], PREVIOUS)
+            displaced = [page for pages in older.values() for page in pages.values()]
+            put(tx, self._replaced, PREVIOUS)
+        _drop_unused_bodies(tx, [digest for page in displaced for digest in page.digests])
+
+
+def put(tx: Transaction, pages: Iterable[StoredPage], table: str = CURRENT) -> None:
+    tx.db.run_many(_PUT.format(table=table), list(pages))
+
+
+def restore(tx: Transaction, pages: list[StoredPage], replaced: list[StoredPage]) -> None:
+    """Make previous pages the current ones, and drop those that they replace."""
+    put(tx, pages)
+    tx.db.run_many(
+        "DELETE FROM previous_pages WHERE target_id = ? AND device = ?",
+        [(page.target_id, page.device) for page in pages],
+    )
+    _drop_unused_bodies(tx, [digest for page in replaced for digest in page.digests])
+
+
+def carry_forward(tx: Transaction, rows: Sequence[Target]) -> None:
+    """Keep these rows' right pages and verdicts in service through their next generation."""
+    for table in (CURRENT, "verdicts"):
+        tx.db.run_many(
+            f"UPDATE {table} SET generation = generation + 1"
+            " WHERE target_id = ? AND generation = ?",
+            [(row.id, row.generation) for row in rows],
+        )
+
+
+def end_freshness(tx: Transaction, ids: list[int]) -> int:
+    return tx.db.run(
+        "UPDATE pages SET fresh_until = :now WHERE target_id IN :ids AND fresh_until > :now",
+        now=tx.now,
+        ids=ids,
+    )
+
+
+def add_verdicts(
+    tx: Transaction, target: Target, findings: Mapping[str, Finding], granted_at: float
+) -> None:
+    """Store what each device's script declared, which the origin's plain 200 would not say."""
+    tx.db.run_many(
+        "INSERT INTO verdicts VALUES (?, ?, ?, ?, ?, ?)",
+        [
+            (
+                target.id,
+                device,
+                it.status,
+                as_header_lines(it.headers),
+                target.generation,
+                granted_at,
+            )
+            for device, it in findings.items()
+            if it.by_script
+        ],
+    )
+
+
+def verdicts(tx: Transaction, target_id: int) -> dict[str, Verdict]:
+    rows = tx.db.rows(
+        "SELECT device, status, headers, generation, verified_at FROM verdicts"
+        " WHERE target_id = :id ORDER BY device",
+        id=target_id,
+    )
+    return {device: Verdict._make(verdict) for device, *verdict in rows}
+
+
+def verify_verdicts(tx: Transaction, target: Target, invalidated_at: float, at: float) -> int:
+    """Vouch for a URL's verdicts that an invalidation covers, and return how many it did."""
+    return tx.db.run(
+        "UPDATE verdicts SET verified_at = :at"
+        " WHERE target_id = :id AND generation = :generation AND verified_at <= :invalidated_at",
+        at=at,
+        id=target.id,
+        generation=target.generation,
+        invalidated_at=invalidated_at,
+    )
+
+
+def delete_all(tx: Transaction, ids: list[int]) -> int:
+    """Delete everything that is stored for these URLs, and return how many current pages went."""
+    _delete_verdicts(tx, ids)
+    _delete(tx, ids, PREVIOUS)
+    return _delete(tx, ids, CURRENT)
+
+
+def delete_some_previous(tx: Transaction) -> int:
+    ids = tx.db.column("SELECT target_id FROM previous_pages LIMIT :most", most=BATCH_ROWS)
+    return _delete(tx, ids, PREVIOUS)
+
+
+def _delete_verdicts(tx: Transaction, ids: list[int]) -> None:
+    tx.db.run("DELETE FROM verdicts WHERE target_id IN :ids", ids=ids)
+
+
+def _delete(tx: Transaction, ids: list[int], table: str) -> int:
+    deleted = tx.db.rows(
+        f"DELETE FROM {table} WHERE target_id IN :ids RETURNING digest, markdown_digest", ids=ids
+    )
+    _drop_unused_bodies(tx, [digest for digests in deleted for digest in digests])
+    return len(deleted)
+
+
+def _drop_unused_bodies(tx: Transaction, digests: list[str]) -> None:
+    if digests:
+        # Two control planes that each drop one of a body's last two uses would both leave it.
+        tx.db.take_turn_at("SELECT 1 FROM bodies WHERE digest IN :d ORDER BY digest", d=digests)
+        tx.db.run(_DROP_UNUSED_BODIES, digests=digests)

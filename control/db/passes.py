@@ -1,0 +1,173 @@
+"""Each pass's settings, cursor and counts. All of it is in the store, so any process can resume it.
+
+Unfinished passes stand in one line: the canary's, then the operators', then the schedule's. Only
+the first runs, and one that is overtaken keeps its cursor and goes on afterwards.
+"""
+
+from control.db import notes, targets
+from control.db.transaction import Transaction
+from control.model.passes import usable_start
+from control.model.timestamps import timestamp
+from prerender_core.errors import NotFoundError
+from prerender_core.settings.sites import ALL_ROUTES
+from protos.probe_pb2 import ProbePass
+
+CANARY, OPERATOR, SCHEDULE = "canary", "operator", "schedule"
+PASSES_KEPT = 50
+
+_LAST_START = "probe_last_start"
+_FIRST_IN_LINE = f"""
+    SELECT id FROM probe_passes WHERE finished_at IS NULL
+    ORDER BY CASE started_by WHEN '{CANARY}' THEN 0 WHEN '{OPERATOR}' THEN 1 ELSE 2 END, id LIMIT 1
+"""
+
+
+def request(
+    tx: Transaction,
+    started_by: str,
+    scope: str = ALL_ROUTES,
+    *,
+    dry_run: bool = False,
+    reseed: bool = False,
+) -> int:
+    """Put a pass in line, unless the same one waits there unstarted, and return its id."""
+    terms = {"started_by": started_by, "scope": scope, "dry_run": dry_run, "reseed": reseed}
+    waiting = tx.db.value(
+        "SELECT id FROM probe_passes WHERE heartbeat_at IS NULL AND NOT cancelled"
+        " AND started_by = :started_by AND scope = :scope"
+        " AND dry_run = :dry_run AND reseed = :reseed",
+        **terms,
+    )
+    return int(
+        waiting
+        or tx.db.value(
+            "INSERT INTO probe_passes (started_by, scope, dry_run, reseed, progress)"
+            " VALUES (:started_by, :scope, :dry_run, :reseed, :progress) RETURNING id",
+            progress=b"",
+            **terms,
+        )
+    )
+
+
+def first_in_line(tx: Transaction) -> int | None:
+    first: int | None = tx.db.value(_FIRST_IN_LINE)
+    return first
+
+
+def state_of_unfinished(tx: Transaction, pass_id: int) -> str:
+    if not tx.settings.probe.enabled:
+        return "suspended"
+    return "running" if pass_id == first_in_line(tx) else "waiting"
+
+
+def is_reseeding(tx: Transaction, route: str) -> bool:
+    return bool(
+        tx.db.row(
+            "SELECT 1 FROM probe_passes"
+            " WHERE finished_at IS NULL AND reseed AND NOT dry_run AND scope IN :scopes",
+            scopes=[route, ALL_ROUTES],
+        )
+    )
+
+
+def begin(tx: Transaction, pass_id: int) -> ProbePass:
+    """Start a pass, or resume it from its cursor with its own settings and its original start."""
+    [(started_at, heartbeat_at)] = tx.db.rows(
+        "SELECT started_at, heartbeat_at FROM probe_passes WHERE id = :id FOR UPDATE", id=pass_id
+    )
+    started_at = usable_start(started_at, heartbeat_at, tx.now)
+    tx.db.run("UPDATE probe_passes SET started_at = :at WHERE id = :id", at=started_at, id=pass_id)
+    [report] = read(tx, pass_id)
+    report.last_row = targets.last_id(tx)
+    if heartbeat_at is None:
+        tx.log("probe_started", **_terms(report))
+    else:
+        report.resumes += 1
+        report.resumed_from_cursor = report.cursor
+        report.resumed_at.FromMilliseconds(int(tx.now * 1000))
+        tx.log("probe_resumed", cursor=report.cursor, **_terms(report))
+    if report.scope == ALL_ROUTES and not (report.dry_run or report.reseed):
+        notes.put(tx, _LAST_START, repr(max(started_at, last_start(tx) or 0.0)))
+    save(tx, report)
+    return report
+
+
+def save(tx: Transaction, report: ProbePass) -> None:
+    tx.db.run(
+        "UPDATE probe_passes SET heartbeat_at = :now, progress = :progress WHERE id = :id",
+        now=tx.now,
+        progress=report.SerializeToString(),
+        id=report.id,
+    )
+
+
+def finish(tx: Transaction, report: ProbePass) -> None:
+    db = tx.db
+    db.run("UPDATE probe_passes SET finished_at = :now WHERE id = :id", now=tx.now, id=report.id)
+    db.run(
+        "DELETE FROM probe_passes WHERE finished_at IS NOT NULL AND id <= :old",
+        old=report.id - PASSES_KEPT,
+    )
+    counts = {"probed": report.probed, "triggered": report.triggered, "errors": report.errors}
+    tx.log("probe_finished", **_terms(report), **counts)
+
+
+def cancel(tx: Transaction, pass_id: int) -> ProbePass:
+    """Cancel a pass, or with 0 the first in line. A running one stops at its next heartbeat."""
+    number = pass_id or first_in_line(tx) or 0
+    if not tx.db.run(
+        "UPDATE probe_passes SET finished_at = :now, cancelled = TRUE"
+        " WHERE id = :id AND finished_at IS NULL",
+        now=tx.now,
+        id=number,
+    ):
+        which = f"pass {pass_id} is not" if pass_id else "no pass is"
+        raise NotFoundError(f"{which} running or waiting; see `prerender probe status`")
+    [report] = read(tx, number)
+    tx.log("probe_cancelled", cursor=report.cursor, **_terms(report))
+    return report
+
+
+def read(tx: Transaction, pass_id: int | None = None) -> list[ProbePass]:
+    """Read one pass, or all that are kept, newest first."""
+    which, reports = "WHERE id = :id" if pass_id else "", []
+    for number, started_by, scope, dry_run, reseed, *moments, cancelled, progress in tx.db.rows(
+        "SELECT id, started_by, scope, dry_run, reseed, started_at, heartbeat_at, finished_at,"
+        f" cancelled, progress FROM probe_passes {which} ORDER BY id DESC",
+        id=pass_id,
+    ):
+        started_at, heartbeat_at, finished_at = moments
+        report = ProbePass.FromString(progress)
+        report.id, report.started_by, report.scope = number, started_by, scope
+        report.dry_run, report.reseed = bool(dry_run), bool(reseed)
+        if finished_at is None:
+            report.state = state_of_unfinished(tx, number)
+        else:
+            report.state = "cancelled" if cancelled else "finished"
+        if report.state != "running":
+            report.actions_in_flight = 0
+        if started_at is not None or heartbeat_at is not None:
+            started_at = usable_start(started_at, heartbeat_at, tx.now)
+        times = {"started_at": started_at, "heartbeat_at": heartbeat_at, "finished_at": finished_at}
+        for name, moment in times.items():
+            if stamp := timestamp(moment):
+                getattr(report, name).CopyFrom(stamp)
+        reports.append(report)
+    return reports
+
+
+def last_start(tx: Transaction) -> float | None:
+    """Return when the last pass over every URL began, unless the clock has since gone back."""
+    moment = float(notes.get(tx, _LAST_START) or "inf")
+    return moment if moment <= tx.now else None
+
+
+def start_counting(tx: Transaction) -> float:
+    """Make the first pass due one interval from now, whatever restarts follow."""
+    notes.put(tx, _LAST_START, repr(tx.now))
+    return tx.now
+
+
+def _terms(report: ProbePass) -> dict[str, object]:
+    names = ("started_by", "scope", "dry_run", "reseed")
+    return {"probe_pass": report.id} | {name: getattr(report, name) for name in names}

@@ -1,0 +1,7 @@
+"""The slow chores that keep the store in order.
+
+rounds      runs the others when they are due, and retires URLs that nobody wants
+rerouting   moves rows to the routes that new settings give them
+admissions  applies gates, and lets in what a gate or a cap held back
+disk        keeps the store within its size limit
+"""

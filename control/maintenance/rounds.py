@@ -1,0 +1,65 @@
+"""Runs the slow chores when they are due, and retires URLs that nobody wants."""
+
+import structlog
+
+from control.db import audit, pages, targets, telemetry
+from control.db.store import Store
+from control.db.transaction import Transaction
+from control.maintenance.admissions import admit_deferred
+from control.maintenance.disk import DiskLimit
+from control.maintenance.rerouting import reroute_if_needed
+from control.model.cadence import retires_at
+from control.model.target import NEVER, Target
+from control.pacing import Alarm, repeat
+from prerender_core.clock import Clock
+from prerender_core.settings.live import LiveSettings
+from prerender_core.settings.values import HOUR, MINUTE
+
+log = structlog.get_logger()
+
+INTERVAL = 10.0
+PRUNE_EVERY = 5 * MINUTE
+
+
+class Maintenance:
+    def __init__(self, store: Store, settings: LiveSettings, clock: Clock, disk: DiskLimit) -> None:
+        self._store = store
+        self._settings = settings
+        self._clock = clock
+        self._disk = disk
+        self._retired_at = 0.0
+        self._pruned_at = clock.now()
+        self._alarm = Alarm(clock, rung_by=settings)
+
+    async def run(self) -> None:
+        await repeat("housekeeping", self._alarm, self._round)
+
+    async def _round(self) -> float:
+        store, settings, now = self._store, self._settings.current, self._clock.now()
+        await reroute_if_needed(store, settings)
+        await self._disk.check()
+        # Under a cap, it is each sitemap refresh that admits.
+        if not self._disk.full and settings.sitemaps.max_admissions is None:
+            await admit_deferred(store, None)
+        shortest = min(settings.retention.unvisited_for, settings.retention.unrendered_for)
+        if now - self._retired_at >= min(HOUR, shortest / 10):
+            if retired := await store.walk(targets.past_retention(settings.retention, now), retire):
+                log.info("retention_finished", retired=retired)
+            self._retired_at = now
+        if now - self._pruned_at >= PRUNE_EVERY:
+            await store.write(telemetry.prune)
+            await store.write(audit.prune)
+            self._pruned_at = now
+        return now + min(INTERVAL, shortest / 10)
+
+
+def retire(tx: Transaction, rows: list[Target]) -> int:
+    """Retire those of these URLs whose time has come, and return how many they are."""
+    due = [
+        row
+        for row in rows
+        if row.lease_token is None and (retires_at(row, tx.settings.retention) or NEVER) <= tx.now
+    ]
+    pages.delete_all(tx, [row.id for row in due])
+    targets.retire(tx, due)
+    return len(due)

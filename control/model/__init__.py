@@ -1,0 +1,15 @@
+"""Rows as values, and every rule about them as a pure function. Nothing here does any I/O.
+
+target        a URL's row, its state, and the lane that orders it in the queue
+cadence       when a row is next due, and when it is retired
+transitions   what operators, the probe and renderers do to a row
+admission     what sitemaps, crawlers' visits and new settings do to a row
+findings      what one device's render saw
+decision      the one outcome that a result has for its URL
+settling      the row after that outcome
+page          a stored page, and what a render or a rollback puts in its place
+route_health  when a route's renders have gone so bad that it is held
+jobs          the work granted to renderers, and how their slots are shared
+traffic       the series that heartbeats feed, and the nodes that send them
+timestamps    moments, as the admin API carries them
+"""

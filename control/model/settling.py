@@ -1,0 +1,61 @@
+"""What a decided result does to its URL's row."""
+
+from control.model.cadence import HOURLY_RECHECKS, LONGEST_WAIT, cadence_for, spread
+from control.model.decision import Decision, Outcome
+from control.model.findings import TEMPORARY_REDIRECTS, FindingKind
+from control.model.target import Cause, Target
+from control.model.transitions import end_lease, strike
+from prerender_core.freshness import Standing
+from prerender_core.settings.sites import Route
+from prerender_core.settings.values import HOUR
+
+
+def settle(target: Target, decision: Decision, route: Route, now: float) -> Target:
+    row = target._replace(
+        outcome=decision.outcome.value,
+        reason=decision.decisive.reason,
+        suspicion=decision.suspicion,
+        cadence=cadence_for(route, target.changefreq),
+        lost_leases=0,
+    )
+    if decision.ends_pages:
+        row = _not_a_page(row, decision, now)
+    elif decision.outcome is Outcome.RENDERED:
+        row = _caught_up(_a_page(row, now), now + spread(row.key, row.cadence))
+    else:
+        row = _a_page(row, now) if decision.of_kind(FindingKind.PAGE) else row
+        row = strike(row, now)
+    return _released(row, target, now)
+
+
+def settle_held(target: Target, reason: str, now: float) -> Target:
+    """Release a URL whose route is held, without counting a failure or changing when it is due."""
+    row = target._replace(outcome=Outcome.HELD.value, reason=reason, lost_leases=0)
+    return _released(row, target, now)
+
+
+def _a_page(row: Target, now: float) -> Target:
+    return row._replace(
+        standing=Standing.ACTIVE, cause=Cause.NONE, rechecks=0, rendered_at=now, gate_at=None
+    )
+
+
+def _not_a_page(row: Target, decision: Decision, now: float) -> Target:
+    standing, found = Standing(decision.outcome), decision.decisive
+    rechecks = row.rechecks if standing is row.standing else 0
+    wait = LONGEST_WAIT
+    if found.status in TEMPORARY_REDIRECTS and rechecks < HOURLY_RECHECKS:
+        wait, rechecks = HOUR, rechecks + 1
+    cause = Cause.PAGE if found.by_script or found.snapshot else Cause.ORIGIN
+    row = row._replace(standing=standing, cause=cause, rechecks=rechecks, gate_at=None)
+    return _caught_up(row, now + spread(row.key, wait))
+
+
+def _caught_up(row: Target, due_at: float) -> Target:
+    return row._replace(due_at=due_at, strikes=0, changed_at=None)
+
+
+def _released(row: Target, leased: Target, now: float) -> Target:
+    if leased.refiled:
+        return end_lease(row)._replace(due_at=now)
+    return end_lease(row)._replace(wanted_until=None, wanted_unlisted=False)

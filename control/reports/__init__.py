@@ -1,0 +1,11 @@
+"""What operators are shown. Nothing here writes to the store.
+
+status         every URL by state, and the queue
+explanation    one URL: its state, its pages, its history, and what a crawler would get
+search         finding URLs and pages
+invalidations  how many URLs a scope keeps from being served
+probe          the probe's status, and what it watches for one URL
+traffic        requests over time, and the negative cache
+settings       every setting, with where its value came from
+health/        the health checks, and the gauges that follow them
+"""

@@ -1,0 +1,50 @@
+"""The list of health checks, and the verdict over all of them."""
+
+from collections.abc import Callable
+
+from control.model.timestamps import timestamp
+from control.reports.health import probing, rendering, running, serving
+from control.reports.health.survey import CheckResult, Level, Survey
+from protos.operations_pb2 import Check, Health
+
+CHECKS: dict[str, tuple[str, Callable[[Survey], CheckResult]]] = {
+    "changed_waiting": ("Changed pages waiting", rendering.changed_waiting),
+    "backlog": ("Backlog time", rendering.backlog),
+    "unserved": ("Unserved URLs", rendering.unserved),
+    "born_too_old": ("Born too old", rendering.born_too_old),
+    "renderers": ("Renderers", rendering.renderers),
+    "render_failures": ("Render failures", rendering.render_failures),
+    "holds": ("Guard holds", rendering.holds),
+    "serve_mode": ("Mode", serving.mode),
+    "cache_share": ("Cache share", serving.cache_share),
+    "shells": ("Shells served", serving.shells),
+    "crawler_traffic": ("Crawler traffic", serving.crawler_traffic),
+    "origin_errors": ("Origin errors", serving.origin_errors),
+    "probe_coverage": ("Longest unprobed", probing.coverage),
+    "probe_action_errors": ("Action errors", probing.action_errors),
+    "probe_slot_wait": ("Waited for a slot", probing.slot_wait),
+    "silent_nodes": ("Silent nodes", running.nodes),
+    "failing_jobs": ("Failing jobs", running.jobs),
+    "loop_lag": ("Loop lag", running.loop_lag),
+    "disk": ("Disk", running.disk),
+    "settings": ("Settings not in force", running.settings),
+}
+
+
+def run_check(name: str, survey: Survey) -> Check:
+    title, judge = CHECKS[name]
+    level, figure, detail, advice = judge(survey)
+    if advice and level >= Level.WATCH:
+        detail = f"{detail} {advice}"
+    area = judge.__module__.rpartition(".")[2].title()
+    return Check(name=name, title=title, area=area, level=level.word, figure=figure, detail=detail)
+
+
+def judge_health(survey: Survey) -> Health:
+    checks = [run_check(name, survey) for name in CHECKS]
+    worst = max(map(level_of, checks))
+    return Health(level=worst.word, checks=checks, checked_at=timestamp(survey.now))
+
+
+def level_of(check: Check) -> Level:
+    return Level[check.level.upper()]

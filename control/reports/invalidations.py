@@ -1,0 +1,43 @@
+"""How many URLs a scope keeps from being served, or would."""
+
+from control.db import invalidations
+from control.db.invalidations import Scopes
+from control.db.transaction import Transaction
+from control.model.timestamps import timestamp
+from prerender_core.settings.sites import ALL_ROUTES
+from protos.probe_pb2 import InvalidateResponse, Invalidation
+
+
+def effect_of_invalidating(tx: Transaction, scope: str) -> InvalidateResponse:
+    now = invalidations.in_force(tx)
+    return InvalidateResponse(scope=scope, urls=_count(tx, now, Scopes(now | {scope: tx.now})))
+
+
+def effect_of_lifting(tx: Transaction, scope: str) -> InvalidateResponse:
+    now = invalidations.in_force(tx)
+    without = Scopes((name, at) for name, at in now.items() if name != scope)
+    # Only a reseed marks a row changed and leaves it its pages.
+    waiting = _count(tx, without, now, only_changed=True)
+    return InvalidateResponse(scope=scope, urls=_count(tx, without, now), still_waiting=waiting)
+
+
+def list_invalidations(tx: Transaction) -> list[Invalidation]:
+    return [
+        Invalidation(
+            scope=scope,
+            at=timestamp(at),
+            reason=reason,
+            urls=(effect := effect_of_lifting(tx, scope)).urls,
+            still_waiting=effect.still_waiting,
+        )
+        for scope, at, reason in invalidations.with_reasons(tx)
+    ]
+
+
+def _count(tx: Transaction, fewer: Scopes, more: Scopes, *, only_changed: bool = False) -> int:
+    """Count the URLs that are served under `fewer` invalidations, and not under `more`."""
+    return sum(
+        invalidations.count_verified_between(tx, route, after, until, only_changed=only_changed)
+        for route in {*tx.settings.served.routes, *more} - {ALL_ROUTES}
+        if (until := more.covering(route)) > (after := fewer.covering(route))
+    )
