@@ -1,3 +1,5 @@
+from unittest.mock import Mock
+
 import pytest
 
 from control.db.store import Store
@@ -50,3 +52,4 @@ def every_write_twice(monkeypatch):
         return retrying(store, conflicting_once)
 
     monkeypatch.setattr(Store, "_retrying", after_a_conflict)
+    monkeypatch.setattr("control.db.store.log", Mock())  # a line for each would bury the others

@@ -29,6 +29,8 @@ def jobs(survey: Survey) -> CheckResult:
         for node in survey.living
         for job, fault in sorted(node.report.failing_jobs.items())
     ]
+    if not survey.living:
+        return unknown("No process is reporting.")
     if not failing:
         return CheckResult(Level.OK, "0", "No background job has failed in the last minute.")
     advice = "See task_failed in that process's log."

@@ -3,11 +3,12 @@
 import asyncio
 import threading
 import time
+from unittest.mock import patch
 
 import psycopg
 import pytest
 
-from control.db import pages
+from control.db import history, pages
 from control.invalidation.purging import purge_url
 from prerender_core.clock import SYSTEM_CLOCK
 from prerender_core.settings.values import DAY
@@ -26,17 +27,18 @@ def purge(control, path):
     return control.plane.store.write(purge_url, location)
 
 
-async def overlapping(sql, first_plane, first, second):
+async def overlapping(sql, first, second):
     """The first write does not commit until the second has ended, or is waiting for it."""
     is_open, may_commit = threading.Event(), threading.Event()
 
     def linger(tx):
-        is_open.set()
-        may_commit.wait(60)
+        if tx.events:
+            is_open.set()
+            may_commit.wait(60)
 
-    first_plane.plane.store.before_commit.append(linger)
-    both = [asyncio.create_task(first)]
-    await eventually(is_open.is_set)
+    with patch.object(history, "note_events", linger):  # the last step before a commit
+        both = [asyncio.create_task(first)]
+        await eventually(is_open.is_set)
     both.append(asyncio.create_task(second))
     blocked = "SELECT 1 FROM pg_stat_activity WHERE wait_event_type = 'Lock'"
     await eventually(lambda: both[1].done() or sql(blocked).fetchone())
@@ -62,6 +64,7 @@ async def test_a_plane_that_freezes_between_statements_loses_its_locks(start_con
         tx.db.row("SELECT 1 FROM dispatch FOR UPDATE")
         has_locked.set()
         thaw.wait(60)
+        tx.db.row("SELECT 1")
 
     stuck = asyncio.create_task(a.plane.store.write(freeze))
     await eventually(has_locked.is_set)
@@ -91,17 +94,17 @@ async def test_a_body_is_kept_when_one_plane_drops_it_as_another_uses_it(a, b, s
     await b.visit("/new")
     [grant] = await b.claim()
     if dropped_first:
-        await overlapping(sql, a, purge(a, "/old"), b.deliver(grant, same))
+        await overlapping(sql, purge(a, "/old"), b.deliver(grant, same))
     else:
-        await overlapping(sql, b, b.deliver(grant, same), purge(a, "/old"))
+        await overlapping(sql, b.deliver(grant, same), purge(a, "/old"))
     assert (await b.read("/new")).page.gzip == same.snapshot.gzip
-    assert not await a.plane.store.read(pages.load, [1])
+    assert not await a.plane.store.read(pages.load, [(await a.row("/old")).id])
 
 
 async def test_a_body_goes_when_two_planes_drop_its_last_two_uses_at_once(a, b, sql):
     for path in ("/1", "/2"):
         await a.render(path, page("the same content"))
-    await overlapping(sql, a, purge(a, "/1"), purge(b, "/2"))
+    await overlapping(sql, purge(a, "/1"), purge(b, "/2"))
     assert sql("SELECT digest FROM bodies").fetchall() == []
 
 

@@ -46,13 +46,13 @@ async def test_a_trip_invalidates_the_route_and_its_reseed_expires_nothing(
     probe = CANARY | {"rules": rules, "batch": 1}
     control = await shop.open(start_control, 40, probe, routes=ROUTES)
     assert (await sample(control)).compared == 0
-    assert "/api/p/0" not in shop.hits
-    released = hold_the_reseed(shop, "/api/p/0")
+    held = next(n for n in range(40) if f"/api/p/{n}" not in shop.hits)
+    released = hold_the_reseed(shop, f"/api/p/{held}")
     shop.change(*range(36))
 
     assert (await sample(control)).tripped
     assert await shop.worths() == {Freshness.INVALIDATED: 40}
-    shop.change(*range(36))
+    shop.change(*range(held, 36))
     again = await sample(control)
     assert again.changed > 14
     assert not again.tripped

@@ -31,8 +31,10 @@ async def stall_at(shop, n, **options):
     probing = asyncio.create_task(shop.probe(**options))
     probing.add_done_callback(lambda task: task.cancelled() or task.exception())
 
+    last = await shop.control.row(f"/p/{n - 1}")
+
     async def is_there():
-        return (await shop.control.admin("GetProbeStatus")).running.cursor == n
+        return (await shop.control.admin("GetProbeStatus")).running.cursor == last.id
 
     await eventually(is_there)
     return probing
@@ -98,7 +100,8 @@ async def test_a_resumed_pass_keeps_its_own_settings_and_start(
     await control.__aenter__()
     control.change_settings(probe={"batch": 7, "interval": "1m"})
     [report] = await finished(control)
-    assert (report.resumed_from_cursor, report.started_at.seconds) == (10, started_at)
+    assert report.resumed_from_cursor == (await control.row("/p/9")).id
+    assert report.started_at.seconds == started_at
     assert (report.probed, report.triggered) == (20, 2)
     assert await shop.worths() == {Freshness.FRESH: 20}
     assert (await control.status()).due_changed == expected

@@ -112,9 +112,9 @@ def test_a_few_urls_cannot_hold_a_route_however_often_they_fail():
     assert reason_to_hold(with_result(symptoms, 19, "failed"))
 
 
-async def test_a_hold_survives_the_retry_of_the_transaction_that_made_it(control):
+async def test_a_hold_survives_the_retry_of_the_transaction_that_made_it(control, origin):
     """Every write here runs twice, and only the last of these results holds the route."""
-    await list_urls(control, *PATHS[:20])
+    await list_urls(control, origin, *PATHS[:20])
     await control.render_due(lambda *_: failure())
     assert [hold.route for hold in (await control.status()).holds] == ["default"]
 

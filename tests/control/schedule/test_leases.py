@@ -1,3 +1,4 @@
+from control.db import history
 from control.model.decision import Outcome
 from control.schedule import claims
 from prerender_core.store.connection import StoreError
@@ -107,13 +108,13 @@ async def test_the_killers_bystanders_are_not_blamed(control, clock):
 
 
 async def test_a_result_that_the_store_refuses_is_named_and_not_held_against_its_url(
-    control, clock
+    control, clock, monkeypatch
 ):
     def disk_is_full(tx):
         if any(event == "result" for event, _ in tx.events):
             raise StoreError("database or disk is full")
 
-    control.plane.store.before_commit.append(disk_is_full)
+    monkeypatch.setattr(history, "note_events", disk_is_full)
     answer = await control.render("/a", page())
     assert (answer.outcome, answer.reason) == ("failed", "not_stored: database or disk is full")
     clock.advance(control.settings.current.render.lease)
