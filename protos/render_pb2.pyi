@@ -7,6 +7,7 @@ from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
+from protos import inputs_pb2 as _inputs_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -27,6 +28,7 @@ class RendererMessage(_message.Message):
     RENEW_FIELD_NUMBER: _builtins.int
     RESULTS_FIELD_NUMBER: _builtins.int
     RELEASE_FIELD_NUMBER: _builtins.int
+    FINDINGS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def hello(self) -> Global___Hello: ...
     @_builtins.property
@@ -37,6 +39,8 @@ class RendererMessage(_message.Message):
     def results(self) -> Global___Results: ...
     @_builtins.property
     def release(self) -> Global___Release: ...
+    @_builtins.property
+    def findings(self) -> _inputs_pb2.Findings: ...
     def __init__(
         self,
         *,
@@ -45,12 +49,13 @@ class RendererMessage(_message.Message):
         renew: Global___Renew | None = ...,
         results: Global___Results | None = ...,
         release: Global___Release | None = ...,
+        findings: _inputs_pb2.Findings | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["hello", b"hello", "message", b"message", "offer", b"offer", "release", b"release", "renew", b"renew", "results", b"results"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["findings", b"findings", "hello", b"hello", "message", b"message", "offer", b"offer", "release", b"release", "renew", b"renew", "results", b"results"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["hello", b"hello", "message", b"message", "offer", b"offer", "release", b"release", "renew", b"renew", "results", b"results"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["findings", b"findings", "hello", b"hello", "message", b"message", "offer", b"offer", "release", b"release", "renew", b"renew", "results", b"results"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_message: _TypeAlias = _typing.Literal["hello", "offer", "renew", "results", "release"]  # noqa: Y015
+    _WhichOneofReturnType_message: _TypeAlias = _typing.Literal["hello", "offer", "renew", "results", "release", "findings"]  # noqa: Y015
     _WhichOneofArgType_message: _TypeAlias = _typing.Literal["message", b"message"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_message) -> _WhichOneofReturnType_message | None: ...
 
@@ -62,21 +67,27 @@ class ControlMessage(_message.Message):
 
     WELCOME_FIELD_NUMBER: _builtins.int
     JOBS_FIELD_NUMBER: _builtins.int
+    EXPERIMENT_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def welcome(self) -> Global___Welcome: ...
     @_builtins.property
     def jobs(self) -> Global___Jobs: ...
+    @_builtins.property
+    def experiment(self) -> _inputs_pb2.Experiment:
+        """Sent only for a result that had an InputRecord. It takes no slot."""
+
     def __init__(
         self,
         *,
         welcome: Global___Welcome | None = ...,
         jobs: Global___Jobs | None = ...,
+        experiment: _inputs_pb2.Experiment | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["jobs", b"jobs", "message", b"message", "welcome", b"welcome"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["experiment", b"experiment", "jobs", b"jobs", "message", b"message", "welcome", b"welcome"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["jobs", b"jobs", "message", b"message", "welcome", b"welcome"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["experiment", b"experiment", "jobs", b"jobs", "message", b"message", "welcome", b"welcome"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_message: _TypeAlias = _typing.Literal["welcome", "jobs"]  # noqa: Y015
+    _WhichOneofReturnType_message: _TypeAlias = _typing.Literal["welcome", "jobs", "experiment"]  # noqa: Y015
     _WhichOneofArgType_message: _TypeAlias = _typing.Literal["message", b"message"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_message) -> _WhichOneofReturnType_message | None: ...
 
@@ -240,12 +251,15 @@ class Job(_message.Message):
     URL_FIELD_NUMBER: _builtins.int
     DEVICES_FIELD_NUMBER: _builtins.int
     LEASE_SECONDS_FIELD_NUMBER: _builtins.int
+    OMIT_ANSWERS_FIELD_NUMBER: _builtins.int
     token: _builtins.int
     """The lease's fencing token. A result with any other is ignored."""
     url: _builtins.str
     """The page's public URL, which is its key."""
     lease_seconds: _builtins.float
     """The lease ends this long after the grant or the last renewal."""
+    omit_answers: _builtins.bool
+    """The result need not carry `Observations.requests`."""
     @_builtins.property
     def devices(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """"desktop", "mobile" or "tablet"."""
@@ -257,10 +271,11 @@ class Job(_message.Message):
         url: _builtins.str = ...,
         devices: _abc.Iterable[_builtins.str] | None = ...,
         lease_seconds: _builtins.float = ...,
+        omit_answers: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["devices", b"devices", "lease_seconds", b"lease_seconds", "token", b"token", "url", b"url"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["devices", b"devices", "lease_seconds", b"lease_seconds", "omit_answers", b"omit_answers", "token", b"token", "url", b"url"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -314,7 +329,7 @@ class DeviceResult(_message.Message):
     def failure(self) -> Global___Failure: ...
     @_builtins.property
     def observations(self) -> Global___Observations:
-        """The page's own requests to first-party hosts, for the probe to repeat."""
+        """What the page was made from, for the probe to repeat."""
 
     def __init__(
         self,
@@ -633,16 +648,28 @@ class Observations(_message.Message):
     SCRIPTS_FIELD_NUMBER: _builtins.int
     STYLESHEETS_FIELD_NUMBER: _builtins.int
     INCOMPLETE_FIELD_NUMBER: _builtins.int
+    RECORD_FIELD_NUMBER: _builtins.int
+    DOCUMENT_OFFERS_FIELD_NUMBER: _builtins.int
     incomplete: _builtins.bool
     """Set when a request was left out for its size or their number."""
     @_builtins.property
     def requests(self) -> _containers.RepeatedCompositeFieldContainer[Global___ObservedRequest]:
-        """The document first, then its data requests."""
+        """The document, then the page's reads from first-party hosts, each with its whole answer. Probe
+        rules take their baselines from these.
+        """
 
     @_builtins.property
     def scripts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
     def stylesheets(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def record(self) -> _inputs_pb2.InputRecord:
+        """Every input. Release 0.1.0 leaves it out."""
+
+    @_builtins.property
+    def document_offers(self) -> _containers.RepeatedCompositeFieldContainer[Global___ProductOffer]:
+        """The offers in the document as the origin sent it."""
+
     def __init__(
         self,
         *,
@@ -650,10 +677,12 @@ class Observations(_message.Message):
         scripts: _abc.Iterable[_builtins.str] | None = ...,
         stylesheets: _abc.Iterable[_builtins.str] | None = ...,
         incomplete: _builtins.bool = ...,
+        record: _inputs_pb2.InputRecord | None = ...,
+        document_offers: _abc.Iterable[Global___ProductOffer] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["record", b"record"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["incomplete", b"incomplete", "requests", b"requests", "scripts", b"scripts", "stylesheets", b"stylesheets"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["document_offers", b"document_offers", "incomplete", b"incomplete", "record", b"record", "requests", b"requests", "scripts", b"scripts", "stylesheets", b"stylesheets"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

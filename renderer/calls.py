@@ -6,12 +6,11 @@ from enum import Enum
 
 from yarl import URL
 
+from prerender_core.egress import first_party, is_listed, matches
 from prerender_core.settings.pages import PageSettings
 from prerender_core.settings.schema import Settings
-from renderer.egress.blocking import is_blocked, matches
-from renderer.egress.policy import is_listed
+from renderer.egress.blocking import is_blocked
 from renderer.egress.relay import Exchange
-from renderer.egress.upstream import first_party
 
 # Requests that start this far apart are separate rounds, and so many rounds are polling.
 ROUND_SECONDS = 0.05

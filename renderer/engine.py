@@ -8,6 +8,7 @@ from typing import Self
 
 from playwright.async_api import Error
 
+from prerender_core.egress import Upstreams, first_party
 from prerender_core.settings.live import LiveSettings
 from prerender_core.urls import InvalidUrlError
 from protos.render_pb2 import DeviceResult, Failure
@@ -16,7 +17,6 @@ from renderer.browser.profile import Profile
 from renderer.browser.tab import PageScriptError
 from renderer.calls import Importance
 from renderer.capacity import parse_retry_after
-from renderer.egress.upstream import Upstreams, first_party
 from renderer.guard import Fault, faults
 from renderer.observations import observe
 from renderer.traffic import Traffic

@@ -10,6 +10,7 @@ from contextlib import AsyncExitStack, suppress
 import grpc
 from playwright.async_api import Error
 
+from prerender_core.egress import Upstreams
 from prerender_core.errors import OperatorError
 from prerender_core.rpc import bearer, open_channel
 from prerender_core.settings.live import LiveSettings
@@ -20,7 +21,6 @@ from protos.service_pb2_grpc import CameraStub
 from renderer.browser.pool import BrowserLostError, TabPool
 from renderer.browser.profile import Profile
 from renderer.browser.tab import PageScriptError
-from renderer.egress.upstream import Upstreams
 from renderer.engine import OVERTIME_SECONDS
 from renderer.visit import Visit
 

@@ -10,6 +10,7 @@ from typing import Self
 
 import structlog
 
+from prerender_core.egress import Upstreams
 from prerender_core.settings.live import LiveSettings
 from prerender_core.tasks import Tasks
 from renderer.browser.chromium import Chromium
@@ -17,7 +18,6 @@ from renderer.browser.profile import Profile
 from renderer.browser.tab import Tab
 from renderer.capacity import memory_allowance, spare_tabs_for
 from renderer.egress.gateway import Gateway
-from renderer.egress.upstream import Upstreams
 
 log = structlog.get_logger()
 

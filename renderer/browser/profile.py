@@ -2,8 +2,8 @@
 
 from typing import Any, NamedTuple, Self
 
+from prerender_core.egress import USER_AGENT_MARK
 from prerender_core.settings.pages import PageSettings
-from renderer.egress.headers import USER_AGENT_MARK
 
 
 class Screen(NamedTuple):

@@ -1,12 +1,10 @@
 """The browser's only way out: a proxy on loopback that sees every request in the clear.
 
 Playwright's routes miss redirects and WebSockets and turn the cache off, and its extra headers
-reach third parties. So addresses are checked, and secrets added, here.
+reach third parties. So addresses are checked, and secrets added, here, by prerender_core.egress.
 
 gateway       one tab's listener: unwraps CONNECT and TLS
 relay         passes one request on, and its answer back
-upstream      dials first-party upstreams, and whatever else the policy allows
-policy        which addresses a page may reach
 blocking      which requests are not worth sending
 headers       what is passed on each way, and what the browser may cache
 certificate   the key that the browser is told to trust

@@ -1,10 +1,10 @@
 """Requests that add nothing to a snapshot."""
 
-import re
 from collections.abc import Mapping
-from functools import lru_cache
 
 from yarl import URL
+
+from prerender_core.egress import matches
 
 # Tag managers are absent on purpose: sites use them to add structured data and canonicals.
 TRACKERS = frozenset(
@@ -37,14 +37,3 @@ def is_media(headers: Mapping[str, str]) -> bool:
     """
     purpose = headers.get("Sec-Fetch-Dest")
     return purpose in ("audio", "video") if purpose else headers.get("Range") == "bytes=0-"
-
-
-def matches(url: str, patterns: tuple[str, ...]) -> bool:
-    """Whether the URL contains any of the patterns, in which `*` stands for any characters."""
-    return any(_compiled(pattern).match(url) for pattern in patterns)
-
-
-@lru_cache(maxsize=1024)
-def _compiled(pattern: str) -> re.Pattern[str]:
-    # Atomic groups, so that a long URL cannot make the match backtrack.
-    return re.compile("".join(f"(?>.*?{re.escape(part)})" for part in pattern.split("*")))

@@ -11,9 +11,9 @@ from typing import Any
 
 from aiohttp import web
 
+from prerender_core.egress import Upstreams
 from renderer.egress.certificate import gateway_identity
 from renderer.egress.relay import Watcher, refusal, relay
-from renderer.egress.upstream import Upstreams
 
 _TLS_HANDSHAKE = b"\x16"
 _MAX_LINE_BYTES = 1 << 20

@@ -5,7 +5,6 @@ import re
 from multidict import CIMultiDict, MultiMapping
 from yarl import URL
 
-USER_AGENT_MARK = " Prerender (prerender-proxy)"
 # A deploy may change a script without renaming it. This is how long the old one can linger.
 MUTABLE_ASSET_SECONDS = 60
 

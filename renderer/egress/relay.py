@@ -9,6 +9,7 @@ from aiohttp import web
 from multidict import CIMultiDict, MultiMapping
 from yarl import URL
 
+from prerender_core.egress import Dial, Upstreams
 from renderer.egress.blocking import is_media
 from renderer.egress.headers import (
     is_for_data,
@@ -16,7 +17,6 @@ from renderer.egress.headers import (
     request_headers,
     response_headers,
 )
-from renderer.egress.upstream import Dial, Upstreams
 from renderer.links import REDIRECT_STATUSES, resolve
 
 MAX_KEPT_BYTES = 2 << 20

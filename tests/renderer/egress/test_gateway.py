@@ -4,11 +4,11 @@ import base64
 import pytest
 from yarl import URL
 
+from prerender_core.egress import Upstreams
 from prerender_core.settings.live import LiveSettings
 from prerender_core.settings.loading import check_settings
 from prerender_core.settings.pages import PageSettings
 from renderer.egress.gateway import USERNAME, Gateway
-from renderer.egress.upstream import Upstreams
 from renderer.traffic import Traffic
 
 SITE = "http://shop.test"

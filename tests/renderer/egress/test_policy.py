@@ -2,8 +2,8 @@
 
 import pytest
 
+from prerender_core.egress import is_listed, may_dial
 from prerender_core.settings.rendering import AllowedHost
-from renderer.egress.policy import is_listed, may_dial
 
 PRIVATE = """
     0.0.0.0 127.0.0.1 127.9.9.9 10.0.0.1 172.16.0.1 192.168.1.1 100.64.0.1 169.254.169.254
