@@ -60,7 +60,7 @@ def run_role(
     """Run a role until a stop signal. `place` numbers it among one command's processes."""
     token = token_for(ADMIN if role is Role.CONTROL else role, token)
     os.environ.pop(TOKEN_VARIABLE, None)  # so that no browser inherits it
-    configure_logs(role.value, settings.log.level)
+    configure_logs(role.value, settings.log.level, buffered=True)
     role_class = import_role(role)
     gc.freeze()  # a full collection would hold the loop while it walked every imported module
 

@@ -11,6 +11,7 @@ import structlog
 from prerender_core.settings.live import LiveSettings
 from prerender_core.settings.loop_lag import LoopLagSettings
 from prerender_core.settings.schema import Settings
+from prerender_core.tasks import keep_running
 
 log = structlog.get_logger()
 
@@ -69,7 +70,9 @@ class LoopLagMonitor:
         self._flush()
         self._timing = timing
         if timing and timing.enabled:
-            self._sampler = asyncio.create_task(self._sample(timing))
+            self._sampler = asyncio.create_task(
+                keep_running("loop_lag", lambda: self._sample(timing))
+            )
 
     async def _sample(self, timing: LoopLagSettings) -> None:
         now = asyncio.get_running_loop().time

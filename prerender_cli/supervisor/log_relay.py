@@ -2,12 +2,12 @@
 
 A write to a file or a terminal is never split, so there every process writes for itself. A write
 of over 4 KB to a pipe or a socket can be, so there each process has a pipe of its own, and whole
-lines are copied from it.
+lines are copied from it. If stdout's reader stops, those pipes fill, and then each process's own
+log buffer drops lines and counts them.
 """
 
 import fcntl
 import os
-import select
 import stat
 import sys
 import threading
@@ -15,6 +15,9 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Self
+
+from prerender_core.log_buffer import write_all
+from prerender_core.logs import drain_logs
 
 STDOUT = 1
 PIPE_BYTES = 1 << 20
@@ -37,6 +40,7 @@ class LogRelay:
         return self
 
     def __exit__(self, *_: object) -> None:
+        drain_logs()
         sys.stdout.flush()
         os.dup2(self._output, STDOUT)
         deadline = time.monotonic() + FLUSH_SECONDS
@@ -70,12 +74,5 @@ class LogRelay:
                 lines, newline, unfinished = (unfinished + buffer[:size]).rpartition(b"\n")
                 # If the reader has gone, the lines are lost and the site stays up.
                 with self._writing, suppress(OSError):
-                    self._write(memoryview(lines + newline))
+                    write_all(self._output, lines + newline)
                 time.sleep(BATCH_SECONDS)  # so that a busy proxy does not wake us for each line
-
-    def _write(self, data: memoryview) -> None:
-        while data:
-            try:
-                data = data[os.write(self._output, data) :]
-            except BlockingIOError:
-                select.select([], [self._output], [])

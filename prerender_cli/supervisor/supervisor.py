@@ -84,7 +84,7 @@ class Supervisor:
             if self._folder_lock:
                 listen_on(self._settings.control.listen, "--control-listen").close()
             with LogRelay() as self._relay:
-                configure_logs("supervisor", self._settings.log.level)
+                configure_logs("supervisor", self._settings.log.level, buffered=True)
                 await self._run_until_stopped()
 
     def _listen(self, section: str, flag: str) -> socket.socket:

@@ -17,6 +17,7 @@ from prerender_core.store.connection import Row, StoreError
 from prerender_core.store.hot_pages import HotPages, PageId
 from prerender_core.store.postgres import as_store_errors, connection_options, for_postgres
 from prerender_core.store.reader import READ_MARKDOWN, READ_PAGE, reading_from
+from prerender_core.tasks import keep_running
 
 log = structlog.get_logger()
 # It would repeat `store_away` for every connection that it loses or cannot make.
@@ -42,7 +43,7 @@ class PostgresPageReader:
         self._confirmed_at = -math.inf
         self._forgettings = 0
         self._away = ""
-        self._following = asyncio.create_task(self._follow_changes())
+        self._following = asyncio.create_task(keep_running("page_changes", self._follow_changes))
 
     def read_now(self, key: str, device: str, route: str, markdown: bool = False) -> Reading | None:
         reading = self._trusted((key, device, route, markdown))

@@ -134,3 +134,6 @@ CPU_SECONDS = _declare("every", "cpu_seconds_total", "CPU time, without child pr
 SETTINGS_REFUSED = _declare(
     "every", "settings_refused", "1 while the settings file is invalid, and so is not in force."
 )
+LOG_LINES_DROPPED = _declare(
+    "every", "log_lines_dropped_total", "Log lines lost because stdout did not take them."
+)

@@ -13,6 +13,7 @@ import psutil
 import structlog
 
 from prerender_core.errors import OperatorError
+from prerender_core.logs import dropped_log_lines
 from prerender_core.loop_lag import LoopLagMonitor, Window, log_window
 from prerender_core.settings.live import LiveSettings
 from prerender_core.settings.values import Address
@@ -107,6 +108,7 @@ class Companion:
         settings, meters = self._settings, self._meters
         meters.values(catalogue.MEMORY_BYTES)[()] = psutil.Process().memory_info().rss
         meters.values(catalogue.CPU_SECONDS)[()] = time.process_time()
+        meters.values(catalogue.LOG_LINES_DROPPED)[()] = dropped_log_lines()
         meters.values(catalogue.SETTINGS_REFUSED)[()] = bool(settings.refused)
         if not settings.current.loop_lag.enabled:
             meters.values(catalogue.LOOP_LAG_SECONDS).clear()

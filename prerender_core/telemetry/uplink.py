@@ -13,6 +13,7 @@ import structlog
 from prerender_core.errors import OperatorError
 from prerender_core.rpc import bearer, open_channel
 from prerender_core.settings.live import LiveSettings
+from prerender_core.tasks import keep_running
 from protos.edge_pb2 import NodeReport, WatchOverridesRequest
 from protos.edge_pb2_grpc import EdgeStub
 
@@ -39,7 +40,7 @@ class Uplink:
         self._channel = open_channel(control.target, control.tls)
         self._edge = EdgeStub(self._channel)
         self._settings.override(_recall(self._kept))
-        self._watching = asyncio.create_task(self._watch_overrides())
+        self._watching = asyncio.create_task(keep_running("overrides", self._watch_overrides))
         with suppress(TimeoutError):
             await asyncio.wait_for(self._has_tried.wait(), CALL_SECONDS)
         return self

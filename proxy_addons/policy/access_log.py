@@ -6,23 +6,20 @@ prerender_core.logs gives every other line.
 """
 
 import asyncio
-import sys
 import time
 from collections.abc import Iterator
-from contextlib import suppress
 from datetime import UTC, datetime
-from select import PIPE_BUF
 
 import orjson
 import structlog
 
 from prerender_core.crawlers.classify import Crawler
+from prerender_core.logs import is_json_log, write_lines
 from prerender_core.settings.live import LiveSettings
 from prerender_core.telemetry import catalogue
 from prerender_core.telemetry.meters import Meters
 from proxy_addons.policy.messages import Request
 
-# Even with every character escaped, a line then fits in one atomic write.
 MAX_URL_LENGTH = 1700
 _BATCH = 64
 _WARN_EVERY = 10.0
@@ -46,8 +43,7 @@ class AccessLog:
         self._answer_seconds = meters.histograms(catalogue.ANSWER_SECONDS)
         self._page_age = meters.histograms(catalogue.PAGE_AGE_SECONDS)
         self._quiet_until: dict[str, float] = {}
-        factory = structlog.get_config()["logger_factory"]
-        self._is_json = isinstance(factory, structlog.BytesLoggerFactory)
+        self._is_json = is_json_log()
         self._batch: list[tuple[Entry, datetime]] = []
         self._timer: asyncio.TimerHandle | None = None
 
@@ -80,7 +76,7 @@ class AccessLog:
             for fields in _as_fields(batch):
                 log.info(**{k: v for k, v in fields.items() if k not in _ADDED_BY_STRUCTLOG})
         elif self._settings.current.log.level in ("info", "debug"):
-            _write_out([orjson.dumps(fields, option=_JSON) for fields in _as_fields(batch)])
+            write_lines(b"".join([orjson.dumps(it, option=_JSON) for it in _as_fields(batch)]))
 
     def _on_timer(self) -> None:
         self._timer = None
@@ -106,14 +102,3 @@ def _as_fields(batch: list[tuple[Entry, datetime]]) -> Iterator[dict[str, object
             "timestamp": at,
         }
         yield fields | more if more else fields
-
-
-def _write_out(lines: list[bytes]) -> None:
-    """Write whole lines, and no more at once than a pipe keeps apart from others' writes."""
-    text, start = b"".join(lines), 0
-    with suppress(OSError, ValueError):  # a full disk must not fail a request
-        while start < len(text):
-            end = text.rfind(b"\n", start, start + PIPE_BUF) + 1 or len(text)
-            sys.stdout.buffer.write(text[start:end])
-            sys.stdout.buffer.flush()
-            start = end

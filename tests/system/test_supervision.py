@@ -4,8 +4,10 @@ import asyncio
 import os
 import signal
 
+import aiohttp
 from aiohttp import web
 
+from tests.kit.origin import SHELL
 from tests.kit.services import free_port
 from tests.kit.system import ANY_PORTS, PERSON, System, is_running, prerender
 from tests.kit.waiting import eventually
@@ -97,3 +99,22 @@ async def test_sighup_replaces_the_workers_without_dropping_a_request(shop, tmp_
         assert (len(old_workers), len(proxy.descendants())) == (2, 2)
         assert not any(map(is_running, old_workers))
         assert not proxy.events("role_died")
+
+
+async def test_traffic_goes_on_while_nobody_reads_the_log(origin, tmp_path):
+    origin.serve("*")
+    path, requests = "/aisle" * 280, 6000  # more than the pipes and the log's buffer hold
+    arguments = ("--origin", origin.url, "--listen", "127.0.0.1:0", "--control", free_port())
+    async with System(tmp_path, "proxy", *arguments) as proxy:
+        stdout = proxy.process._transport.get_pipe_transport(1)
+        stdout.pause_reading()
+        try:
+            async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(30)) as session:
+                for _ in range(requests):
+                    async with session.get(f"http://{proxy.ready['listen']}{path}") as answer:
+                        assert (answer.status, await answer.text()) == (200, SHELL)
+        finally:
+            stdout.resume_reading()
+        await proxy.logged("log_lines_dropped", role="proxy")
+    dropped = sum(event["lines"] for event in proxy.events("log_lines_dropped"))
+    assert len(proxy.events("request")) < requests <= len(proxy.events("request")) + dropped
