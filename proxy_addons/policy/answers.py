@@ -8,17 +8,14 @@ from isal import isal_zlib
 
 from prerender_core.freshness import Page, Verdict, header_lines
 from prerender_core.negative.store import NegativeEntry
-from proxy_addons.policy.messages import Answer, Headers, Request
-from proxy_addons.policy.negotiation import accepts_gzip
+from proxy_addons.policy.messages import Answer, EncodedAnswer, Headers, Request
 
-_HTML = (b"Content-Type", b"text/html; charset=utf-8")
-_MARKDOWN = (b"Content-Type", b"text/markdown; charset=utf-8")
-_GZIP = (b"Content-Encoding", b"gzip")
+_HTML = b"text/html; charset=utf-8"
+_MARKDOWN = b"text/markdown; charset=utf-8"
 # A shared cache in front of us must never give a crawler's answer to a person.
-_PRIVATE = [
-    (b"Cache-Control", b"private, no-cache"),
-    (b"Vary", b"User-Agent, Accept, Accept-Encoding"),
-]
+_PRIVATE = b"Cache-Control: private, no-cache\r\nVary: User-Agent, Accept, Accept-Encoding\r\n"
+# The ETag is weak, because the gzip and plain forms share it.
+_VALIDATORS = b'Date: %b\r\nETag: W/"%b"\r\nLast-Modified: %b\r\n' + _PRIVATE
 _FOREIGN_HOST = b"421 Misdirected Request: no site here has the name in the Host header\n"
 _OURS_ALONE = frozenset(
     """
@@ -28,31 +25,34 @@ _OURS_ALONE = frozenset(
 )
 
 
-def snapshot(page: Page, request: Request, now: float, markdown: bool) -> Answer:
+def snapshot(page: Page, request: Request, now: float) -> Answer:
+    status, lines, body = encoded_snapshot(page, request, now)
+    return Answer(status, _parsed(lines), body)
+
+
+def encoded_snapshot(page: Page, request: Request, now: float) -> EncodedAnswer:
     """Answer with a stored page, or with 304 if the request shows that it has that page."""
-    headers = [
-        (b"Date", _date_now(int(now))),
-        (b"ETag", b'W/"%b"' % page.digest.encode()),  # weak, as the gzip and plain forms share it
-        (b"Last-Modified", _http_date(int(page.modified_at))),
-        *_PRIVATE,
-    ]
+    modified, sender = _http_date(int(page.modified_at)), request.sender
+    lines = _VALIDATORS % (_date_now(int(now)), page.digest.encode(), modified)
     if page.headers:
-        headers += declared(page.headers, besides=b"content-type")
+        lines += b"".join(b"%b: %b\r\n" % it for it in declared(page.headers, b"content-type"))
     if _is_unchanged(request, page):
-        return Answer(304, headers)
-    headers.append(_MARKDOWN if markdown else _HTML)
-    return _with_body(200, headers, page, request)
+        return 304, lines, b""
+    framing, body = _encoded(page.gzip, page.size, sender.accepts_gzip)
+    content_type = _MARKDOWN if sender.gets_markdown else _HTML
+    return 200, b"%bContent-Type: %b\r\n%b" % (lines, content_type, framing), body
 
 
 def remembered(entry: NegativeEntry, request: Request, now: float) -> Answer:
     """Answer with the origin's remembered 404 or 410."""
-    headers = [(b"Date", _date_now(int(now))), *declared(entry.headers), *_PRIVATE]
-    return _with_body(entry.status, headers, entry, request)
+    framing, body = _encoded(entry.gzip, entry.size, request.sender.accepts_gzip)
+    headers = [(b"Date", _date_now(int(now))), *declared(entry.headers)]
+    return Answer(entry.status, headers + _parsed(_PRIVATE + framing), body)
 
 
 def verdict(stored: Verdict, now: float) -> Answer:
     """Answer with the status that a page's script declared."""
-    headers = [*_PRIVATE, *declared(stored.headers, besides=b"content-type")]
+    headers = [*_parsed(_PRIVATE), *declared(stored.headers, besides=b"content-type")]
     return _plain(stored.status, headers, now)
 
 
@@ -90,16 +90,15 @@ def _plain(status: int, headers: Headers, now: float, body: bytes = b"") -> Answ
     return Answer(status, [(b"Date", _date_now(int(now))), *headers, *framing], body)
 
 
-def _with_body(
-    status: int, headers: Headers, stored: Page | NegativeEntry, request: Request
-) -> Answer:
-    body, size = stored.gzip, stored.size
-    if size and accepts_gzip(request):
-        headers.append(_GZIP)
-    else:
-        body = isal_zlib.decompress(body, wbits=31, bufsize=size) if size else b""
-    headers.append((b"Content-Length", b"%d" % len(body)))
-    return Answer(status, headers, body)
+def _encoded(body: bytes, size: int, gzip: bool) -> tuple[bytes, bytes]:
+    if size and gzip:
+        return b"Content-Encoding: gzip\r\nContent-Length: %d\r\n" % len(body), body
+    body = isal_zlib.decompress(body, wbits=31, bufsize=size) if size else b""
+    return b"Content-Length: %d\r\n" % len(body), body
+
+
+def _parsed(lines: bytes) -> Headers:
+    return [line.partition(b": ")[::2] for line in lines.splitlines()]
 
 
 def _is_unchanged(request: Request, page: Page) -> bool:

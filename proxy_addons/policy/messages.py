@@ -7,6 +7,8 @@ from prerender_core.settings.schema import Settings
 from prerender_core.settings.sites import Site
 
 type Headers = list[tuple[bytes, bytes]]
+type EncodedAnswer = tuple[int, bytes, bytes]
+"""A status, header lines and a body: an answer in the form that is quickest to send."""
 
 
 class Refusal(NamedTuple):
@@ -24,6 +26,8 @@ class Sender:
 
     site: Site | Refusal
     crawler: Crawler | None
+    gets_markdown: bool
+    accepts_gzip: bool
     is_trusted: bool
     """The peer is one of `proxy.trusted_proxies`."""
     keeps_host: bool

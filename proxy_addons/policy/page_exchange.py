@@ -15,7 +15,6 @@ from proxy_addons.negative.cache import NegativeLookup
 from proxy_addons.policy import answers
 from proxy_addons.policy.exchange import CrawlerExchange, Exchange, ExchangeParts, Step
 from proxy_addons.policy.messages import Headers, Request, by_name, without
-from proxy_addons.policy.negotiation import prefers_markdown
 
 STORE_TIMEOUT = 0.25
 
@@ -25,7 +24,7 @@ _CONDITIONS = frozenset(
     b"if-match if-modified-since if-none-match if-range if-unmodified-since range".split()
 )
 _VALIDATORS = frozenset({b"etag", b"last-modified"})
-_HIT_STATUS = {
+HIT_STATUS = {
     ServingReason.FRESH: b"prerender; hit",
     ServingReason.REDIRECT: b"prerender; hit",
     ServingReason.STALE: b"prerender; hit; detail=stale",
@@ -52,6 +51,7 @@ class PageExchange(CrawlerExchange):
         settings: Settings,
         pages: PageReader,
         edge: EdgeClient,
+        reading: Reading | None,
     ) -> None:
         serve = settings.serve
         super().__init__(parts, request, location.site, self._decided.reason, crawler, serve)
@@ -59,12 +59,13 @@ class PageExchange(CrawlerExchange):
         self._edge = edge
         self.location = location
         self.route = route = location.route.name
-        self._markdown = markdown = prefers_markdown(request) and serve.markdown
-        self._page_id = (location.key, settings.devices.serving(crawler.device), route, markdown)
+        device = settings.devices.serving(crawler.device)
+        self._page_id = (location.key, device, route, request.sender.gets_markdown)
+        self._first_reading = reading
 
     def look_up(self) -> Step:
         try:
-            reading = self._pages.read_now(*self._page_id)
+            reading = self._first_reading or self._pages.read_now(*self._page_id)
             if reading is None:
                 return self._look_up_remotely(None)
             if not self._decide(reading):
@@ -135,7 +136,7 @@ class PageExchange(CrawlerExchange):
     def _carry_out(self, now: float, waited: bool) -> bool:
         decided, reading = self._decided, self._reading
         if decided.source is AnswerSource.PAGE and (page := reading.page):
-            answer = answers.snapshot(page, self.request, now, self._markdown)
+            answer = answers.snapshot(page, self.request, now)
             self._log.page_served(now - page.rendered_at)
         elif decided.source is AnswerSource.VERDICT and reading.verdict:
             answer = answers.verdict(reading.verdict, now)
@@ -148,7 +149,7 @@ class PageExchange(CrawlerExchange):
             self._label_miss(ServingReason.RENDERED)
         else:
             self.decision, self.reason = "hit", decided.reason
-            self._cache_status = _HIT_STATUS[decided.reason]
+            self._cache_status = HIT_STATUS[decided.reason]
         self._answer_with(answer)
         return True
 

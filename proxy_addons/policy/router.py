@@ -3,25 +3,29 @@
 import re
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
+from time import perf_counter
+from typing import cast
 
 from prerender_core import serving
 from prerender_core.clock import Clock
 from prerender_core.crawlers.classify import Classifier, Crawler
+from prerender_core.freshness import Reading
 from prerender_core.settings.live import LiveSettings
 from prerender_core.settings.schema import Settings
 from prerender_core.settings.sites import Site
-from prerender_core.sites import Sites
+from prerender_core.sites import Location, Sites
 from prerender_core.store.clock import store_clock
 from prerender_core.store.reader import PageReader, open_page_reader
 from prerender_core.urls import InvalidUrlError
 from proxy_addons.edge.client import EdgeClient
 from proxy_addons.negative.cache import NegativeCache
+from proxy_addons.policy import answers
 from proxy_addons.policy.access_log import AccessLog
 from proxy_addons.policy.exchange import CrawlerExchange, Exchange, ExchangeParts, KeyFile, Refused
 from proxy_addons.policy.forwarding import TrustedProxies
-from proxy_addons.policy.messages import Answer, Refusal, Request, Sender
-from proxy_addons.policy.negotiation import AGENT, prefers_markdown
-from proxy_addons.policy.page_exchange import PageExchange, ShadowExchange
+from proxy_addons.policy.messages import Answer, EncodedAnswer, Refusal, Request, Sender
+from proxy_addons.policy.negotiation import AGENT, accepts_gzip, prefers_markdown
+from proxy_addons.policy.page_exchange import HIT_STATUS, PageExchange, ShadowExchange
 from proxy_addons.policy.verification import Verifier
 
 _METHOD = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
@@ -49,6 +53,16 @@ class RequestRouter:
         settings.on_change(self._follow)
 
     def begin(self, request: Request) -> Exchange:
+        """Begin the exchange that a request calls for."""
+        return cast(Exchange, self.begin_or_answer(request, may_answer=False))
+
+    def begin_or_answer(
+        self, request: Request, may_answer: bool = True
+    ) -> Exchange | EncodedAnswer:
+        """Like `begin`, but a page that can be sent now is returned, and logged as sent.
+
+        That is the commonest answer, and an exchange's steps would add a third to its cost.
+        """
         sender, parts = request.sender, self._parts
         if sender.settings is not self._settings:
             self._study(request)
@@ -64,14 +78,14 @@ class RequestRouter:
         proof = self._verifies and crawler.proof
         if proof and self._verifier.is_impostor(proof, sender.client):
             return Exchange(parts, request, site, "impostor")
-        return self._begin_for_crawler(crawler, request, site)
+        return self._route_crawler(crawler, request, site, may_answer)
 
     def begin_for(self, crawler: Crawler, request: Request, site: Site) -> Exchange:
         """Begin a GET whose site and crawler the caller has established."""
         self._study(request)
         if request.target == self._key_file:
             return KeyFile(self._parts, request, site)
-        return self._begin_for_crawler(crawler, request, site)
+        return cast(Exchange, self._route_crawler(crawler, request, site, may_answer=False))
 
     def begin_bypass(self, crawler: Crawler, request: Request, site: Site, reason: str) -> Exchange:
         return CrawlerExchange(self._parts, request, site, reason, crawler, self._settings.serve)
@@ -92,8 +106,10 @@ class RequestRouter:
             return AGENT
         return crawler
 
-    def _begin_for_crawler(self, crawler: Crawler, request: Request, site: Site) -> Exchange:
-        settings = self._settings
+    def _route_crawler(
+        self, crawler: Crawler, request: Request, site: Site, may_answer: bool
+    ) -> Exchange | EncodedAnswer:
+        began, settings, reading = perf_counter(), self._settings, None
         try:
             location = self._sites.locate_target(site, request.target.decode())
         except (InvalidUrlError, UnicodeError):
@@ -101,10 +117,39 @@ class RequestRouter:
         mode = serving.on_request(
             request.method, request.fields, location, crawler.name, settings.serve
         )
-        if isinstance(mode, serving.BypassReason) or location is None:
+        if mode not in ("on", "shadow") or location is None:
             return self.begin_bypass(crawler, request, site, mode)
+        if may_answer and mode == "on":
+            try:
+                device, markdown = (
+                    settings.devices.serving(crawler.device),
+                    request.sender.gets_markdown,
+                )
+                reading = self._pages.read_now(location.key, device, location.route.name, markdown)
+                if reading and (hit := self._hit(crawler, request, location, reading, began)):
+                    return hit
+            except Exception:  # the exchange will meet it too, and knows what to do
+                reading = None
         kind = PageExchange if mode == "on" else ShadowExchange
-        return kind(self._parts, request, location, crawler, settings, self._pages, self._edge)
+        return kind(
+            self._parts, request, location, crawler, settings, self._pages, self._edge, reading
+        )
+
+    def _hit(
+        self, crawler: Crawler, request: Request, location: Location, reading: Reading, began: float
+    ) -> EncodedAnswer | None:
+        clock, log, _ = self._parts
+        now, page, key = clock.now(), reading.page, location.key
+        decided = serving.after_store(reading, False, self._settings.serve, now)
+        if decided.source is not serving.AnswerSource.PAGE or page is None:
+            return None
+        status, lines, body = answers.encoded_snapshot(page, request, now)
+        self._edge.visits.saw(key)
+        log.page_served(now - page.rendered_at)
+        route, reason, seconds = location.route.name, decided.reason, perf_counter() - began
+        log.write((request, key, status, crawler, route, "hit", reason, seconds, None))
+        lines = b"%bCache-Status: %b\r\n" % (lines, HIT_STATUS[reason])
+        return status, lines, body if request.method == "GET" else b""
 
     def _study(self, request: Request) -> None:
         """Work out what follows from a sender's address and headers alone."""
@@ -115,6 +160,8 @@ class RequestRouter:
         sender.client = self._proxies.client_of(sender)
         sender.site = _site_of(request, self._sites)
         sender.crawler = self.crawler_of(request)
+        sender.gets_markdown = prefers_markdown(request) and self._settings.serve.markdown
+        sender.accepts_gzip = accepts_gzip(request)
 
     def _follow(self, settings: Settings) -> None:
         self.classifier = Classifier(settings.crawlers)

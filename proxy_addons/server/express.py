@@ -53,7 +53,13 @@ class LaneConnection:
         if request is None:
             return False
         self._is_last = request.sender.is_leaving
-        exchange = self._router.begin(request)
+        exchange = self._router.begin_or_answer(request)
+        if isinstance(exchange, tuple):
+            is_last = self.begin_response(exchange[0])
+            client.write(framing.encoded_answer(exchange, is_last))
+            if is_last:
+                client.close()
+            return True
         if isinstance(exchange, Refused):
             return False
         self.exchange, self._status = exchange, CLIENT_GONE

@@ -1,10 +1,11 @@
 """Writes HTTP/1.1 messages as bytes. The express lane and mitmproxy's layers both use this."""
 
 from collections.abc import Iterable
+from functools import cache
 
 from proxy_addons.policy import forwarding
 from proxy_addons.policy.answers import reason_phrase
-from proxy_addons.policy.messages import Answer, Headers, by_name, without
+from proxy_addons.policy.messages import Answer, EncodedAnswer, Headers, by_name, without
 
 MAX_RESPONSE_HEAD = 256 << 10
 
@@ -56,8 +57,13 @@ def whole_answer(answer: Answer, *, close: bool = False) -> bytes:
     status, headers, body = answer
     if close and _CLOSE not in headers:
         headers = [*headers, _CLOSE]
-    first = b"HTTP/1.1 %d %b" % (status, reason_phrase(status))
-    return b"\r\n".join((first, *map(_field, headers), b"", body))
+    return _response_head(status, reason_phrase(status), headers) + body
+
+
+def encoded_answer(answer: EncodedAnswer, close: bool) -> bytes:
+    status, lines, body = answer
+    ending = b"Connection: close\r\n\r\n" if close else b"\r\n"
+    return b"".join((_status_line(status), lines, ending, body))
 
 
 def interim_head(status: int, reason: bytes, headers: Headers) -> bytes:
@@ -87,6 +93,11 @@ def _has_length(headers: Headers) -> bool:
 
 def _says_chunked(headers: Headers) -> bool:
     return b"chunked" in by_name(headers).get(b"transfer-encoding", b"").lower()
+
+
+@cache
+def _status_line(status: int) -> bytes:
+    return b"HTTP/1.1 %d %b\r\n" % (status, reason_phrase(status))
 
 
 def _response_head(status: int, reason: bytes, headers: Headers) -> bytes:

@@ -5,6 +5,7 @@ import random
 
 import pytest
 
+from proxy_addons.policy.router import RequestRouter
 from proxy_addons.server.express import LaneConnection
 from tests.kit.control import SITE, Control
 from tests.kit.proxy import GOOGLEBOT, GOOGLEBOT_PHONE, HOST, PERSON, Proxy, RawOrigin, request
@@ -141,6 +142,7 @@ async def test_the_lane_and_the_addons_cannot_be_told_apart(
 ):
     taken = results_of(monkeypatch, LaneConnection, "take")
     taken_alone = results_of(monkeypatch, LaneConnection, "take_alone")
+    shortcuts = results_of(monkeypatch, RequestRouter, "_hit")
 
     by_lane = await run(clock, tmp_path / "lane", seed, lane=True)
     by_addons = await run(clock, tmp_path / "addons", seed, lane=False)
@@ -150,3 +152,4 @@ async def test_the_lane_and_the_addons_cannot_be_told_apart(
     assert taken.count(True) > SEQUENCES
     assert taken.count(False) > SEQUENCES / 4
     assert taken_alone.count(True) > SEQUENCES / 10
+    assert sum(map(bool, shortcuts)) > SEQUENCES / 20
