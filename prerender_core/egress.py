@@ -16,7 +16,7 @@ import aiohttp
 from multidict import CIMultiDict
 from yarl import URL
 
-from prerender_core.origin_client import first_party_request
+from prerender_core.origin_client import first_party_request, open_session
 from prerender_core.settings.live import LiveSettings
 from prerender_core.settings.rendering import AllowedHost
 from prerender_core.settings.sites import Host
@@ -26,7 +26,6 @@ USER_AGENT_MARK = " Prerender (prerender-proxy)"
 
 # A stranger's script can block the parser, and must give way well before the page's deadline.
 _STRANGER_TIMEOUT = aiohttp.ClientTimeout(connect=4, sock_read=8)
-_MAX_HEADER_BYTES = 64 << 10
 _NAT64 = ip_network("64:ff9b::/96")
 _GLOBAL_UNICAST = ip_network("2000::/3")
 # Azure's host agent, which has a public number but answers only from inside a machine.
@@ -88,14 +87,7 @@ class Upstreams:
 def _session(
     connector: aiohttp.TCPConnector, timeout: aiohttp.ClientTimeout
 ) -> aiohttp.ClientSession:
-    return aiohttp.ClientSession(
-        connector=connector,
-        timeout=timeout,
-        cookie_jar=aiohttp.DummyCookieJar(),
-        skip_auto_headers=("Content-Type",),
-        max_line_size=_MAX_HEADER_BYTES,
-        max_field_size=_MAX_HEADER_BYTES,
-    )
+    return open_session(connector=connector, timeout=timeout, skip_auto_headers=("Content-Type",))
 
 
 def may_dial(address: str, port: int, allowed: Iterable[AllowedHost]) -> bool:

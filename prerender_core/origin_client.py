@@ -21,6 +21,10 @@ OWN_NAME = "prerender-proxy"
 USER_AGENT = f"Mozilla/5.0 (compatible; Prerender; {OWN_NAME})"
 LOOP_HEADER = "X-Prerender"
 
+MAX_RESPONSE_HEAD = 256 << 10
+# aiohttp has no limit for a head as a whole, so this one keeps the total in bounds.
+_MAX_RESPONSE_FIELDS = 2048
+
 FETCH_ERRORS = (aiohttp.ClientError, TimeoutError, ForeignUrlError)
 
 # The words by which an origin tells devices apart.
@@ -33,7 +37,22 @@ def user_agent_for(device: str) -> str:
 
 @cache
 def tls_context(ca_file: Path | None) -> ssl.SSLContext:
-    return ssl.create_default_context(cafile=ca_file)
+    context = ssl.create_default_context(cafile=ca_file)
+    if ca_file:
+        # Python 3.13 demands extensions that private authorities often lack, and curl does not.
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    return context
+
+
+def open_session(**options: Any) -> aiohttp.ClientSession:
+    """Open a session that keeps no cookies, and reads any response head that the proxy would."""
+    return aiohttp.ClientSession(
+        cookie_jar=aiohttp.DummyCookieJar(),
+        max_line_size=MAX_RESPONSE_HEAD,
+        max_field_size=MAX_RESPONSE_HEAD,
+        max_headers=_MAX_RESPONSE_FIELDS,
+        **options,
+    )
 
 
 def first_party_request(
@@ -50,7 +69,7 @@ def first_party_request(
         sent[LOOP_HEADER] = "1"
     options: dict[str, Any] = {"headers": sent}
     if host.upstream.scheme == "https":
-        options |= {"ssl": tls_context(host.ca_file), "server_hostname": host.upstream.address.host}
+        options |= {"ssl": tls_context(host.ca_file), "server_hostname": host.server_name}
     return URL(host.upstream.text + url.raw_path_qs, encoded=True), options
 
 
@@ -69,9 +88,7 @@ class OriginClient:
         self._settings = settings
 
     async def __aenter__(self) -> Self:
-        self._session = aiohttp.ClientSession(
-            cookie_jar=aiohttp.DummyCookieJar(), headers={"User-Agent": USER_AGENT}
-        )
+        self._session = open_session(headers={"User-Agent": USER_AGENT})
         return self
 
     async def __aexit__(self, *_: object) -> None:

@@ -33,6 +33,8 @@ CLIENT_OPTIONS = (
     ("grpc.max_reconnect_backoff_ms", 1000),
     # Despite its name, this is how long one attempt to connect may take.
     ("grpc.min_reconnect_backoff_ms", PING_TIMEOUT_MS),
+    # By default a name is looked up at most every 30 s, which hides a replaced control plane.
+    ("grpc.dns_min_time_between_resolutions_ms", 1000),
 )
 
 type Metadata = tuple[tuple[str, str], ...]

@@ -20,6 +20,7 @@ MAX_WARM_SITES = 4
 MAX_PAUSE_SECONDS = 60.0
 
 _CGROUP = Path("/sys/fs/cgroup")
+_MEMBERSHIP = Path("/proc/self/cgroup")
 
 
 def slots_for(settings: Settings) -> int:
@@ -57,15 +58,37 @@ def parse_retry_after(header: str, now: float) -> float:
         return 0.0
 
 
+def cgroup_limits(root: Path, membership: str) -> tuple[float, float]:
+    """Return the lowest limits on CPUs and memory, given the text of /proc/self/cgroup.
+
+    A group's parents limit it too, and in a container the group itself is mounted at the root.
+    """
+    cpus = memory = math.inf
+    for line in membership.splitlines():
+        _, controllers, path = line.split(":", 2)  # version 2 names no controllers
+        group = Path(path.lstrip("/"))
+        for folder in (root / controllers / each for each in (group, *group.parents)):
+            match _limits(folder, "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us"):
+                case [quota, period]:
+                    cpus = min(cpus, quota / period)
+            memory = min([memory, *_limits(folder, "memory.max", "memory.limit_in_bytes")])
+    return cpus, memory
+
+
+def _limits(folder: Path, *names: str) -> list[int]:
+    """Read the numbers in those of the files that exist. No limit is written as `max` or -1."""
+    words = []
+    for name in names:
+        with suppress(OSError):
+            words += (folder / name).read_text().split()
+    return [int(word) for word in words if word.isdecimal()]
+
+
 @cache
 def _machine() -> tuple[float, int]:
-    """CPUs and bytes of memory, within a container's limits."""
+    """Return the CPUs and bytes of memory that this process may use."""
     has_affinity = hasattr(os, "sched_getaffinity")
-    cpus: float = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
-    memory = psutil.virtual_memory().total
-    with suppress(OSError, ValueError):  # no limit reads "max"
-        quota, period = (_CGROUP / "cpu.max").read_text().split()
-        cpus = min(cpus, int(quota) / int(period))
-    with suppress(OSError, ValueError):
-        memory = min(memory, int((_CGROUP / "memory.max").read_text()))
-    return cpus, memory
+    cpus = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
+    membership = _MEMBERSHIP.read_text() if _MEMBERSHIP.exists() else ""
+    cpu_limit, memory_limit = cgroup_limits(_CGROUP, membership)
+    return min(cpus, cpu_limit), int(min(psutil.virtual_memory().total, memory_limit))

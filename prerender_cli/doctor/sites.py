@@ -11,7 +11,7 @@ import aiohttp
 from yarl import URL
 
 from prerender_cli.doctor import Diagnosis, Level
-from prerender_core.origin_client import LOOP_HEADER, USER_AGENT, tls_context
+from prerender_core.origin_client import LOOP_HEADER, USER_AGENT, open_session, tls_context
 from prerender_core.settings.sites import Host, Site
 
 CRAWLER = "Mozilla/5.0 (compatible; Googlebot/2.1; +http://www.google.com/bot.html)"
@@ -122,15 +122,16 @@ async def _ask_upstream(host: Host, path: str, headers: dict[str, str]) -> Fetch
 
 async def _ask(url: str, headers: dict[str, str], upstream_of: Host | None = None) -> FetchResult:
     target = URL(url)
+    server_name = upstream_of.server_name if upstream_of else target.host
     try:
         async with (
-            aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(REQUEST_SECONDS)) as session,
+            open_session(timeout=aiohttp.ClientTimeout(REQUEST_SECONDS)) as session,
             session.get(
                 target,
                 headers=headers,
                 allow_redirects=False,
                 ssl=tls_context(upstream_of and upstream_of.ca_file),
-                server_hostname=target.host if target.scheme == "https" else None,
+                server_hostname=server_name if target.scheme == "https" else None,
             ) as response,
         ):
             caches = ",".join(response.headers.getall("Cache-Status", ())).split(",")

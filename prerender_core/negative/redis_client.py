@@ -1,6 +1,7 @@
 """Talk to Redis: one server, a master that sentinels name, or a cluster."""
 
 import asyncio
+import ssl
 from contextlib import AsyncExitStack
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -123,6 +124,8 @@ def _transport(settings: RedisSettings, *, tls: bool) -> dict[str, Any]:
     if tls:
         files = {"ssl_ca_certs": settings.ca_file, "ssl_certfile": settings.cert_file}
         options |= {"ssl": True} | {name: str(file) for name, file in files.items() if file}
+        if settings.ca_file:  # for the reason given in origin_client.tls_context
+            options["ssl_exclude_verify_flags"] = [ssl.VERIFY_X509_STRICT]
     return options
 
 

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, FilePath, SecretStr, model_validator
 
@@ -24,6 +24,12 @@ def _header_value(value: SecretStr) -> SecretStr:
     if not (text.isascii() and text.isprintable()):
         raise ValueError("a header's value must be one line of ASCII")
     return SecretStr(text)
+
+
+def _host_name(name: str) -> str:
+    if not re.fullmatch(r"[\w-]{1,63}(\.[\w-]{1,63})*", name, re.ASCII):
+        raise ValueError("must be a host name in ASCII, like shop.example, with no scheme or port")
+    return name.lower()
 
 
 def _route_name(name: str) -> str:
@@ -60,6 +66,8 @@ class Host(Section):
     """Secret headers for our own requests to this host, such as a firewall's bypass key."""
     ca_file: FilePath | None = None
     """Certificates to trust for an https origin, in place of the usual authorities."""
+    tls_name: Annotated[str, AfterValidator(_host_name)] | None = None
+    """The name to send to an https origin and find in its certificate. Without one, its host."""
 
     @model_validator(mode="before")
     @classmethod
@@ -69,6 +77,17 @@ class Host(Section):
     @property
     def upstream(self) -> BaseUrl:
         return self.origin or self.url
+
+    @property
+    def server_name(self) -> str:
+        """The name by which TLS asks for the upstream and verifies it."""
+        return self.tls_name or self.upstream.address.host
+
+    @model_validator(mode="after")
+    def _check_tls_name_is_used(self) -> Self:
+        if self.tls_name and self.upstream.scheme != "https":
+            raise ValueError("tls_name is for TLS; start origin with https://")
+        return self
 
 
 class Site(Host):

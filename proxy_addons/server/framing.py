@@ -3,11 +3,10 @@
 from collections.abc import Iterable
 from functools import cache
 
+from prerender_core.origin_client import MAX_RESPONSE_HEAD as MAX_RESPONSE_HEAD
 from proxy_addons.policy import forwarding
 from proxy_addons.policy.answers import reason_phrase
 from proxy_addons.policy.messages import Answer, EncodedAnswer, Headers, by_name, without
-
-MAX_RESPONSE_HEAD = 256 << 10
 
 _CLOSE = (b"Connection", b"close")
 _CHUNKED = (b"Transfer-Encoding", b"chunked")

@@ -29,12 +29,15 @@ class Upstream(NamedTuple):
     port: int
     tls: bool
     ca_file: Path | None = None
+    server_name: str | None = None
 
 
 def upstream_of(site: Site) -> Upstream:
     origin = site.origin
     address = origin.address
-    return Upstream(address.host, address.port, origin.scheme == "https", site.ca_file)
+    if origin.scheme != "https":
+        return Upstream(address.host, address.port, tls=False)
+    return Upstream(address.host, address.port, True, site.ca_file, site.server_name)
 
 
 class OriginSocket(asyncio.Protocol):
@@ -87,6 +90,7 @@ class OriginPool:
                 upstream.host,
                 upstream.port,
                 ssl=tls_context(upstream.ca_file) if upstream.tls else None,
+                server_hostname=upstream.server_name,
             )
         return socket
 

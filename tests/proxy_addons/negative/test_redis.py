@@ -4,10 +4,10 @@ import asyncio
 import signal
 
 import pytest
-import trustme
 from structlog.testing import capture_logs
 
 from proxy_addons.negative.breaker import FAILURES_TO_OPEN
+from tests.kit.certificates import bare_authority
 from tests.kit.redis_topologies import SentinelServer, client_of
 from tests.kit.services import RedisServer, free_port
 from tests.kit.waiting import eventually
@@ -99,10 +99,8 @@ async def test_a_wrong_password_is_reported_and_not_logged(start_worker):
 
 
 async def test_tls_with_a_client_certificate_a_user_and_an_escaped_password(start_worker, tmp_path):
-    authority, port = trustme.CA(), free_port()
-    ca_file, cert_file = tmp_path / "ca.pem", tmp_path / "cert.pem"
-    authority.cert_pem.write_to_path(ca_file)
-    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(cert_file)
+    ca_file, _ = bare_authority(tmp_path, "127.0.0.1")
+    cert_file, port = tmp_path / "server.pem", free_port()
     with RedisServer(
         *("--tls-port", str(port), "--tls-ca-cert-file", ca_file),
         *("--tls-cert-file", cert_file, "--tls-key-file", cert_file),

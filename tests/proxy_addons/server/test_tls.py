@@ -14,6 +14,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from prerender_core.errors import OperatorError
+from tests.kit.certificates import bare_authority
 from tests.kit.origin import ScriptedOrigin
 from tests.kit.proxy import GOOGLEBOT, HOST, Proxy, request, stalls
 from tests.kit.renderer import page
@@ -130,6 +131,14 @@ async def test_the_origins_certificate_is_verified(alone, tmp_path, name, is_tru
         }
         proxy = await alone(site=None, origin=None, sites=[site])
         assert (await proxy.ask("/")).status == status
+
+
+async def test_an_origin_given_by_address_is_verified_by_its_tls_name(alone, tmp_path):
+    ca_file, context = bare_authority(tmp_path, HOST)
+    async with ScriptedOrigin(context) as origin:
+        site = {"url": f"https://{HOST}", "origin": origin.url, "ca_file": ca_file}
+        proxy = await alone(site=None, origin=None, sites=[site | {"tls_name": HOST}])
+        assert (await proxy.ask("/")).status == 404
 
 
 async def test_http2_reaches_an_http1_origin_framed_and_checked(start_http2, origin):
