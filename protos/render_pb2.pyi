@@ -484,6 +484,7 @@ class Facts(_message.Message):
     WORDS_FIELD_NUMBER: _builtins.int
     NOINDEX_BY_SCRIPT_FIELD_NUMBER: _builtins.int
     CANONICAL_BY_SCRIPT_FIELD_NUMBER: _builtins.int
+    FAILED_REQUESTS_FIELD_NUMBER: _builtins.int
     title: _builtins.str
     canonical: _builtins.str
     """An absolute URL, or empty."""
@@ -503,6 +504,12 @@ class Facts(_message.Message):
 
     @_builtins.property
     def offers(self) -> _containers.RepeatedCompositeFieldContainer[Global___ProductOffer]: ...
+    @_builtins.property
+    def failed_requests(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The page's own requests that failed although it looked complete, each as a method and a URL
+        without its query. The control plane decides whether the page can do without them.
+        """
+
     def __init__(
         self,
         *,
@@ -517,10 +524,11 @@ class Facts(_message.Message):
         words: _builtins.int = ...,
         noindex_by_script: _builtins.bool = ...,
         canonical_by_script: _builtins.bool = ...,
+        failed_requests: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["canonical", b"canonical", "canonical_by_script", b"canonical_by_script", "h1", b"h1", "hreflang", b"hreflang", "lang", b"lang", "noindex", b"noindex", "noindex_by_script", b"noindex_by_script", "offers", b"offers", "robots", b"robots", "title", b"title", "words", b"words"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["canonical", b"canonical", "canonical_by_script", b"canonical_by_script", "failed_requests", b"failed_requests", "h1", b"h1", "hreflang", b"hreflang", "lang", b"lang", "noindex", b"noindex", "noindex_by_script", b"noindex_by_script", "offers", b"offers", "robots", b"robots", "title", b"title", "words", b"words"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -619,22 +627,28 @@ class Failure(_message.Message):
     REASON_FIELD_NUMBER: _builtins.int
     DETAIL_FIELD_NUMBER: _builtins.int
     STATUS_FIELD_NUMBER: _builtins.int
+    PAGE_FIELD_NUMBER: _builtins.int
     reason: _builtins.str
     """A short name from a fixed set, such as "timeout", "http_status" or "empty_shell"."""
     detail: _builtins.str
     """For people: what failed, and where."""
     status: _builtins.int
     """The HTTP status behind the failure, if there was one."""
+    @_builtins.property
+    def page(self) -> Global___Snapshot:
+        """With "request_failed": the page, if it looked complete despite a fault that may pass."""
+
     def __init__(
         self,
         *,
         reason: _builtins.str = ...,
         detail: _builtins.str = ...,
         status: _builtins.int = ...,
+        page: Global___Snapshot | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["page", b"page"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["detail", b"detail", "reason", b"reason", "status", b"status"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["detail", b"detail", "page", b"page", "reason", b"reason", "status", b"status"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
