@@ -94,25 +94,98 @@ class ReportVisitsRequest(_message.Message):
 
     VISITS_FIELD_NUMBER: _builtins.int
     COUNTS_FIELD_NUMBER: _builtins.int
+    FETCHES_FIELD_NUMBER: _builtins.int
+    FETCH_COUNTS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def visits(self) -> _containers.RepeatedCompositeFieldContainer[Global___Visit]: ...
     @_builtins.property
     def counts(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
         """Amounts to add to the counters that the status shows, such as "shells_served"."""
 
+    @_builtins.property
+    def fetches(self) -> _containers.RepeatedCompositeFieldContainer[Global___Fetch]: ...
+    @_builtins.property
+    def fetch_counts(self) -> _containers.RepeatedCompositeFieldContainer[Global___FetchCount]: ...
     def __init__(
         self,
         *,
         visits: _abc.Iterable[Global___Visit] | None = ...,
         counts: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
+        fetches: _abc.Iterable[Global___Fetch] | None = ...,
+        fetch_counts: _abc.Iterable[Global___FetchCount] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["counts", b"counts", "visits", b"visits"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["counts", b"counts", "fetch_counts", b"fetch_counts", "fetches", b"fetches", "visits", b"visits"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ReportVisitsRequest: _TypeAlias = ReportVisitsRequest  # noqa: Y015
+
+@_typing.final
+class Fetch(_message.Message):
+    """A tracked crawler's latest request for a URL."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    KEY_FIELD_NUMBER: _builtins.int
+    CRAWLER_FIELD_NUMBER: _builtins.int
+    AT_FIELD_NUMBER: _builtins.int
+    STATUS_FIELD_NUMBER: _builtins.int
+    GOT_FIELD_NUMBER: _builtins.int
+    key: _builtins.str
+    crawler: _builtins.str
+    at: _builtins.float
+    """Seconds since the epoch."""
+    status: _builtins.int
+    got: _builtins.str
+    """A value of prerender_core.crawlers.fetches.FetchResult."""
+    def __init__(
+        self,
+        *,
+        key: _builtins.str = ...,
+        crawler: _builtins.str = ...,
+        at: _builtins.float = ...,
+        status: _builtins.int = ...,
+        got: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["at", b"at", "crawler", b"crawler", "got", b"got", "key", b"key", "status", b"status"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Fetch: _TypeAlias = Fetch  # noqa: Y015
+
+@_typing.final
+class FetchCount(_message.Message):
+    """How many more of a crawler's requests for pages have had one result."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CRAWLER_FIELD_NUMBER: _builtins.int
+    GOT_FIELD_NUMBER: _builtins.int
+    JUNK_FIELD_NUMBER: _builtins.int
+    REQUESTS_FIELD_NUMBER: _builtins.int
+    crawler: _builtins.str
+    got: _builtins.str
+    junk: _builtins.bool
+    requests: _builtins.int
+    def __init__(
+        self,
+        *,
+        crawler: _builtins.str = ...,
+        got: _builtins.str = ...,
+        junk: _builtins.bool = ...,
+        requests: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["crawler", b"crawler", "got", b"got", "junk", b"junk", "requests", b"requests"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FetchCount: _TypeAlias = FetchCount  # noqa: Y015
 
 @_typing.final
 class ReportVisitsResponse(_message.Message):
