@@ -5,7 +5,7 @@ import re
 HIDDEN = "REDACTED"
 
 _SECRET_NAME = re.compile(
-    r"key|token|secret|passw|pwd|auth(?!or)|authoriz|sig(?:n|$|[^a-z])|hmac|credential|session|jwt"
+    r"key|token|secret|passw|pwd|auth(?!or)|authoriz|(?<![a-z])sig(?:n|$|[^a-z])|signature"
     r"|hmac|credential|session|jwt|nonce|csrf|xsrf|^(?:sid|code|k|t)$",
     re.IGNORECASE,
 )
