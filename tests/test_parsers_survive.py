@@ -22,8 +22,7 @@ from prerender_core.settings.probe import ProbeRule
 from prerender_core.settings.values import LONGEST, format_duration, parse_duration
 from prerender_core.url_lists import parse_url_list
 from proxy_addons.policy.forwarding import TrustedProxies
-from proxy_addons.policy.messages import Request, Sender
-from proxy_addons.policy.negotiation import prefers_markdown
+from proxy_addons.policy.messages import Request, Sender, prefers_markdown
 from tests.kit.clock import START
 from tests.kit.sitemaps import urlset
 

@@ -124,7 +124,8 @@ class Http1Front(Layer):
             self._searched = max(0, len(buffer) - 2)
             if len(buffer) >= limit:
                 is_url = b"\n" not in buffer[: self._settings.current.proxy.limits.url + 32]
-                self._refuse(Refusal(414, "url_too_long") if is_url else Refusal(431, "head"))
+                refusal = Refusal(414, "url_too_long") if is_url else Refusal(431, "head")
+                self._socket.refuse(refusal)
             return None
         end = found.end()
         self._buffer, self._searched = buffer[end:], 0
@@ -187,13 +188,9 @@ class Http1Front(Layer):
             yield from self._end.refuse_body(408)
             yield commands.CloseConnection(self.context.client)
         elif self._buffer:
-            self._refuse(Refusal(408, "slow_head"))
+            self._socket.refuse(Refusal(408, "slow_head"))
         else:
             self._socket.close(linger=False)
-
-    def _refuse(self, refusal: Refusal) -> None:
-        self._buffer = b""
-        self._socket.refuse(refusal)
 
 
 class Http2Front(Layer):

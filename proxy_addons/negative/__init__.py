@@ -1,8 +1,7 @@
 """Remembered 404s: the origin is asked about a dead URL once, for a node or for the cluster.
 
-cache          what the proxy calls: look up, learn from the origin, note a URL that is alive
+cache          what the proxy calls: look up, learn from the origin, recheck ageing entries
 admission      which answers may be kept, and in what form
-rechecks       asks the origin in the background about an ageing entry
 guarded_store  one of the stores in prerender_core.negative, made safe for requests to use
 breaker        stops asking a store that is slow or dead, and finds out when it is back
 """

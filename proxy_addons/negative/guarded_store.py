@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 
@@ -33,18 +34,18 @@ _DROP_EVERY_SECONDS = 0.02
 _PROBE_KEY = "probe"
 
 
+@dataclass(eq=False)
 class PendingDeletes:
     """The URLs that were seen alive, and whose entries this worker has yet to delete.
 
     Up to MAX_OWED of them outlast an outage of the store.
     """
 
-    def __init__(
-        self, settings: LiveSettings, store: NegativeStore, count: Callable[[str], None]
-    ) -> None:
-        self._settings = settings
-        self._store = store
-        self._count = count
+    _settings: LiveSettings
+    _store: NegativeStore
+    _count: Callable[[str], None]
+
+    def __post_init__(self) -> None:
         self._targets: set[tuple[str, str]] = set()
         self._keys: set[str] = set()
         self._dropping: set[str] = set()

@@ -6,7 +6,6 @@ router         judges each request's head, and begins the right kind of exchange
 exchange       one request from its arrival to its log line, as steps that a transport takes
 page_exchange  those steps for a crawler and a page: the caches, the wait for a render, fallbacks
 messages       the plain request and answer that transports hand over and take back
-negotiation    whether a request asks for Markdown, and whether it accepts gzip
 forwarding     the headers that change between the client and the origin
 answers        our own answers: snapshots, remembered 404s and errors
 verification   whether a crawler is who it says

@@ -14,17 +14,16 @@ transport then sends that, and forgets the origin.
 
 from collections.abc import Awaitable
 from time import perf_counter
-from typing import NamedTuple
+from typing import NamedTuple, Self
 from urllib.parse import quote_from_bytes
 
 from prerender_core.clock import Clock
 from prerender_core.crawlers.classify import Crawler
-from prerender_core.settings.serving import ServeSettings
 from prerender_core.settings.sites import Site
 from proxy_addons.negative.cache import NegativeCache
 from proxy_addons.policy import answers, forwarding
 from proxy_addons.policy.access_log import MAX_URL_LENGTH, AccessLog
-from proxy_addons.policy.messages import Answer, Headers, Refusal, Request
+from proxy_addons.policy.messages import Answer, Headers, Request
 
 type Step = Awaitable[object] | None
 
@@ -105,7 +104,7 @@ class Exchange:
 
     def _url(self) -> str | None:
         """Return the URL as the log shows it."""
-        return self.site.url.text + _loggable_path(self.request.target)
+        return self.site.url.text + loggable_path(self.request.target)
 
     def _answer_failure(self, status: int) -> None:
         self._answer_with(answers.error(status, self._clock.now()))
@@ -114,37 +113,16 @@ class Exchange:
         self.answer = answer._replace(body=b"") if self.request.method == "HEAD" else answer
 
 
-class Refused(Exchange):
-    """A request that is answered with an error, after which its connection is closed."""
+class OwnAnswer(Exchange):
+    """A request that we answer by ourselves, with a refusal or a file of our own."""
 
-    decision = "refused"
-
-    def __init__(
-        self, parts: ExchangeParts, request: Request, site: Site, refusal: Refusal
-    ) -> None:
-        super().__init__(parts, request, site, refusal.reason)
-        answer = answers.error(refusal.status, self._clock.now())
-        answer.headers.append((b"Connection", b"close"))
+    def settle(self, decision: str, answer: Answer, logged_url: str | None) -> Self:
+        self.decision, self._logged_url = decision, logged_url
         self._answer_with(answer)
+        return self
 
     def _url(self) -> str | None:
-        target = self.request.target
-        # Any other form may hold a password.
-        return _loggable_path(target) if target.startswith(b"/") else None
-
-
-class KeyFile(Exchange):
-    """A request for the file by which a search engine checks our IndexNow announcements."""
-
-    decision = "hit"
-
-    def __init__(self, parts: ExchangeParts, request: Request, site: Site) -> None:
-        super().__init__(parts, request, site, "indexnow_key")
-        key = request.target.removeprefix(b"/").removesuffix(b".txt")
-        self._answer_with(answers.text(key, self._clock.now()))
-
-    def _url(self) -> str:
-        return f"{self.site.url}/KEY.txt"
+        return self._logged_url
 
 
 class CrawlerExchange(Exchange):
@@ -155,17 +133,11 @@ class CrawlerExchange(Exchange):
     _cache_status = b"prerender; fwd=bypass"
 
     def __init__(
-        self,
-        parts: ExchangeParts,
-        request: Request,
-        site: Site,
-        reason: str,
-        crawler: Crawler,
-        serve: ServeSettings,
+        self, parts: ExchangeParts, request: Request, site: Site, reason: str, crawler: Crawler
     ) -> None:
         super().__init__(parts, request, site, reason)
         self.crawler = crawler
-        self._serve = serve
+        self._serve = request.sender.settings.serve
 
     def _relay(self, status: int, headers: Headers) -> None:
         super()._relay(status, headers)
@@ -184,7 +156,7 @@ class CrawlerExchange(Exchange):
         super()._answer_with(answer)
 
 
-def _loggable_path(target: bytes) -> str:
+def loggable_path(target: bytes) -> str:
     """Return a target's path without its query, where people's tokens travel."""
     path = target.partition(b"?")[0][:MAX_URL_LENGTH]
     if path.translate(None, _PRINTABLE):

@@ -1,5 +1,6 @@
-"""A request and an answer as plain values, the same on every transport."""
+"""A request and an answer as plain values, and what a request's headers ask for."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 from prerender_core.crawlers.classify import Crawler
@@ -9,6 +10,8 @@ from prerender_core.settings.sites import Site
 type Headers = list[tuple[bytes, bytes]]
 type EncodedAnswer = tuple[int, bytes, bytes]
 """A status, header lines and a body: an answer in the form that is quickest to send."""
+AGENT = Crawler("agent", "ai", "desktop")
+"""Stands for any client that asks for Markdown and is no crawler we know. No browser asks."""
 
 
 class Refusal(NamedTuple):
@@ -24,6 +27,8 @@ class Sender:
     A client repeats both from one request to the next, so a transport may use a Sender again.
     """
 
+    settings = Settings()
+    """The settings under which the rest was worked out."""
     site: Site | Refusal
     crawler: Crawler | None
     gets_markdown: bool
@@ -42,8 +47,6 @@ class Sender:
         self.is_leaving = b"close" in tokens(self.fields.get(b"connection", b""))
         self.client = peer
         """The peer, or whoever it forwards for if it is trusted."""
-        self.settings: Settings | None = None
-        """The settings under which the rest was worked out."""
 
 
 class Request:
@@ -84,3 +87,37 @@ def tokens(value: bytes) -> list[bytes]:
 
 def without(headers: Headers, names: frozenset[bytes]) -> Headers:
     return [header for header in headers if header[0].lower() not in names]
+
+
+def prefers_markdown(request: Request) -> bool:
+    accept = request.fields.get(b"accept")
+    return accept is not None and _prefers_markdown(accept[:512])
+
+
+def accepts_gzip(request: Request) -> bool:
+    return _accepts_gzip(request.fields.get(b"accept-encoding", b"")[:256])
+
+
+@lru_cache(256)
+def _accepts_gzip(accept_encoding: bytes) -> bool:
+    weights = {}
+    for token in tokens(accept_encoding):
+        coding, _, weight = token.replace(b" ", b"").partition(b";q=")
+        weights[coding] = not weight or bool(weight.strip(b"0."))
+    return weights.get(b"gzip", weights.get(b"*", False))
+
+
+@lru_cache(256)
+def _prefers_markdown(accept: bytes) -> bool:
+    """Markdown has to be named, since a wildcard stands for HTML. Once named, it wins a tie."""
+    weights = dict(map(_weighed, tokens(accept)))
+    html = weights.get(b"text/html", weights.get(b"text/*", weights.get(b"*/*", 0.0)))
+    return 0 < weights.get(b"text/markdown", 0.0) >= html
+
+
+def _weighed(token: bytes) -> tuple[bytes, float]:
+    media_type, *parameters = (part.strip() for part in token.split(b";"))
+    try:
+        return media_type, next((float(p[2:]) for p in parameters if p.startswith(b"q=")), 1.0)
+    except ValueError:
+        return media_type, 0.0

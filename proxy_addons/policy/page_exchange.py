@@ -4,7 +4,6 @@ from prerender_core import serving
 from prerender_core.crawlers.classify import Crawler
 from prerender_core.freshness import Reading
 from prerender_core.serving import AnswerSource, MissAnswer, OriginOutcome, ServingReason
-from prerender_core.settings.schema import Settings
 from prerender_core.sites import Location
 from prerender_core.store.reader import PageReader
 from prerender_core.urls import fold_escapes
@@ -48,18 +47,16 @@ class PageExchange(CrawlerExchange):
         request: Request,
         location: Location,
         crawler: Crawler,
-        settings: Settings,
         pages: PageReader,
         edge: EdgeClient,
         reading: Reading | None,
     ) -> None:
-        serve = settings.serve
-        super().__init__(parts, request, location.site, self._decided.reason, crawler, serve)
+        super().__init__(parts, request, location.site, self._decided.reason, crawler)
         self._pages = pages
         self._edge = edge
         self.location = location
         self.route = route = location.route.name
-        device = settings.devices.serving(crawler.device)
+        device = request.sender.settings.devices.serving(crawler.device)
         self._page_id = (location.key, device, route, request.sender.gets_markdown)
         self._first_reading = reading
 

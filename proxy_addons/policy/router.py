@@ -3,6 +3,7 @@
 import re
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
 from time import perf_counter
 from typing import cast
 
@@ -21,10 +22,24 @@ from proxy_addons.edge.client import EdgeClient
 from proxy_addons.negative.cache import NegativeCache
 from proxy_addons.policy import answers
 from proxy_addons.policy.access_log import AccessLog
-from proxy_addons.policy.exchange import CrawlerExchange, Exchange, ExchangeParts, KeyFile, Refused
+from proxy_addons.policy.exchange import (
+    CrawlerExchange,
+    Exchange,
+    ExchangeParts,
+    OwnAnswer,
+    loggable_path,
+)
 from proxy_addons.policy.forwarding import TrustedProxies
-from proxy_addons.policy.messages import Answer, EncodedAnswer, Refusal, Request, Sender
-from proxy_addons.policy.negotiation import AGENT, accepts_gzip, prefers_markdown
+from proxy_addons.policy.messages import (
+    AGENT,
+    Answer,
+    EncodedAnswer,
+    Refusal,
+    Request,
+    Sender,
+    accepts_gzip,
+    prefers_markdown,
+)
 from proxy_addons.policy.page_exchange import HIT_STATUS, PageExchange, ShadowExchange
 from proxy_addons.policy.verification import Verifier
 
@@ -34,23 +49,14 @@ _HOST = re.compile(rb"(?:[\w.-]{1,253}|\[[0-9A-Fa-f:.]{2,45}\])(?::\d{1,5})?")
 _CONTROLS = bytes([*range(0x09), *range(0x0A, 0x20), 0x7F])
 
 
+@dataclass(eq=False)
 class RequestRouter:
     """Every transport calls `begin` with each request, and takes the exchange through its steps."""
 
-    def __init__(
-        self,
-        settings: LiveSettings,
-        parts: ExchangeParts,
-        pages: PageReader,
-        edge: EdgeClient,
-        verifier: Verifier,
-    ) -> None:
-        self._parts = parts
-        self._pages = pages
-        self._edge = edge
-        self._verifier = verifier
-        self._follow(settings.current)
-        settings.on_change(self._follow)
+    _parts: ExchangeParts
+    _pages: PageReader
+    _edge: EdgeClient
+    _verifier: Verifier
 
     def begin(self, request: Request) -> Exchange:
         """Begin the exchange that a request calls for."""
@@ -70,7 +76,7 @@ class RequestRouter:
         if isinstance(site, Refusal):
             return self.begin_refused(request, site)
         if request.target == self._key_file and request.method in ("GET", "HEAD"):
-            return KeyFile(parts, request, site)
+            return self._begin_key_file(request, site)
         if (crawler := sender.crawler) is None:
             return Exchange(parts, request, site, "person")
         if b"x-prerender" in request.fields:
@@ -84,14 +90,21 @@ class RequestRouter:
         """Begin a GET whose site and crawler the caller has established."""
         self._study(request)
         if request.target == self._key_file:
-            return KeyFile(self._parts, request, site)
+            return self._begin_key_file(request, site)
         return cast(Exchange, self._route_crawler(crawler, request, site, may_answer=False))
 
     def begin_bypass(self, crawler: Crawler, request: Request, site: Site, reason: str) -> Exchange:
-        return CrawlerExchange(self._parts, request, site, reason, crawler, self._settings.serve)
+        self._study(request)
+        return CrawlerExchange(self._parts, request, site, reason, crawler)
 
     def begin_refused(self, request: Request, refusal: Refusal) -> Exchange:
-        return Refused(self._parts, request, self._settings.served.all[0], refusal)
+        """Answer with an error, after which the connection is closed."""
+        answer = answers.error(refusal.status, self._parts.clock.now())
+        answer.headers.append((b"Connection", b"close"))
+        # A target in any other form may hold a password.
+        url = loggable_path(request.target) if request.target.startswith(b"/") else None
+        exchange = OwnAnswer(self._parts, request, self._sites.all[0], refusal.reason)
+        return exchange.settle("refused", answer, url)
 
     def refuse(self, peer: str, refusal: Refusal) -> Answer:
         """Log and answer something that never became a request."""
@@ -106,6 +119,12 @@ class RequestRouter:
             return AGENT
         return crawler
 
+    def _begin_key_file(self, request: Request, site: Site) -> Exchange:
+        """Answer with the file by which a search engine checks our IndexNow announcements."""
+        answer = answers.text(request.target[1:].removesuffix(b".txt"), self._parts.clock.now())
+        exchange = OwnAnswer(self._parts, request, site, "indexnow_key")
+        return exchange.settle("hit", answer, f"{site.url}/KEY.txt")
+
     def _route_crawler(
         self, crawler: Crawler, request: Request, site: Site, may_answer: bool
     ) -> Exchange | EncodedAnswer:
@@ -118,7 +137,7 @@ class RequestRouter:
             request.method, request.fields, location, crawler.name, settings.serve
         )
         if mode not in ("on", "shadow") or location is None:
-            return self.begin_bypass(crawler, request, site, mode)
+            return CrawlerExchange(self._parts, request, site, mode, crawler)
         if may_answer and mode == "on":
             try:
                 device, markdown = (
@@ -131,9 +150,7 @@ class RequestRouter:
             except Exception:  # the exchange will meet it too, and knows what to do
                 reading = None
         kind = PageExchange if mode == "on" else ShadowExchange
-        return kind(
-            self._parts, request, location, crawler, settings, self._pages, self._edge, reading
-        )
+        return kind(self._parts, request, location, crawler, self._pages, self._edge, reading)
 
     def _hit(
         self, crawler: Crawler, request: Request, location: Location, reading: Reading, began: float
@@ -163,7 +180,7 @@ class RequestRouter:
         sender.gets_markdown = prefers_markdown(request) and self._settings.serve.markdown
         sender.accepts_gzip = accepts_gzip(request)
 
-    def _follow(self, settings: Settings) -> None:
+    def follow(self, settings: Settings) -> None:
         self.classifier = Classifier(settings.crawlers)
         self._settings = settings
         self._sites = settings.served
@@ -187,7 +204,10 @@ async def open_router(
         edge = await stack.enter_async_context(EdgeClient(settings.current.control, token, clock))
         negative = NegativeCache(settings, count=edge.visits.count, clock=clock)
         parts = ExchangeParts(clock, access_log, await stack.enter_async_context(negative))
-        yield RequestRouter(settings, parts, pages, edge, verifier)
+        router = RequestRouter(parts, pages, edge, verifier)
+        router.follow(settings.current)
+        settings.on_change(router.follow)
+        yield router
 
 
 def _refuse_line(request: Request, longest_url: int) -> Refusal | None:

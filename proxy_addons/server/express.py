@@ -10,7 +10,7 @@ from collections.abc import Awaitable, Callable
 import structlog
 
 from proxy_addons.negative.admission import MAX_BODY_BYTES
-from proxy_addons.policy.exchange import CLIENT_GONE, Exchange, Refused, Step
+from proxy_addons.policy.exchange import CLIENT_GONE, Exchange, Step
 from proxy_addons.policy.router import RequestRouter
 from proxy_addons.server import framing
 from proxy_addons.server.listener import NEVER, ClientSocket
@@ -60,7 +60,7 @@ class LaneConnection:
             if is_last:
                 client.close()
             return True
-        if isinstance(exchange, Refused):
+        if exchange.decision == "refused":
             return False
         self.exchange, self._status = exchange, CLIENT_GONE
         if step := exchange.look_up():

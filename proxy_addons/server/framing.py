@@ -53,10 +53,10 @@ class ResponseWriter:
 
 
 def whole_answer(answer: Answer, *, close: bool = False) -> bytes:
-    status, headers, body = answer
-    if close and _CLOSE not in headers:
-        headers = [*headers, _CLOSE]
-    return _response_head(status, reason_phrase(status), headers) + body
+    lines = b"".join(b"%b: %b\r\n" % header for header in answer.headers)
+    return encoded_answer(
+        (answer.status, lines, answer.body), close and _CLOSE not in answer.headers
+    )
 
 
 def encoded_answer(answer: EncodedAnswer, close: bool) -> bytes:

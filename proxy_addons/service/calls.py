@@ -5,6 +5,7 @@ import hmac
 from base64 import b64decode
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from urllib.parse import parse_qsl
 
 import orjson
@@ -20,7 +21,7 @@ from protos import service_pb2 as pb
 from proxy_addons.policy.access_log import AccessLog
 from proxy_addons.policy.messages import Refusal
 from proxy_addons.policy.router import RequestRouter
-from proxy_addons.service import escaping, management, orders, replies
+from proxy_addons.service import management, orders, replies
 from proxy_addons.service.management import ManagementClient
 from proxy_addons.service.orders import ServiceOrder
 from proxy_addons.service.pages import PageService, request_for
@@ -74,25 +75,17 @@ def _tokens_in(headers: Mapping[str, str]) -> Iterator[str | None]:
             yield password or user
 
 
+@dataclass(eq=False)
 class ServiceHandler:
-    def __init__(
-        self,
-        settings: LiveSettings,
-        router: RequestRouter,
-        access_log: AccessLog,
-        access: TokenCheck,
-        pages: PageService,
-        control: ManagementClient,
-    ) -> None:
-        self._settings = settings
-        self._router = router
-        self._access_log = access_log
-        self._access = access
-        self._pages = pages
-        self._control = control
+    _settings: LiveSettings
+    _router: RequestRouter
+    _access_log: AccessLog
+    _access: TokenCheck
+    _pages: PageService
+    _control: ManagementClient
 
     async def handle(self, http: web.BaseRequest) -> web.Response:
-        target = escaping.in_ascii(http.raw_path.encode(errors="surrogateescape")).lstrip("/")
+        target = orders.in_ascii(http.raw_path.encode(errors="surrogateescape")).lstrip("/")
         is_rendertron = target.startswith(_RENDERTRON_CALLS)
         try:
             response = await self._route(http, target)
@@ -119,7 +112,7 @@ class ServiceHandler:
             self._access.check(http.headers, fields.get("prerenderToken"))
             return web.json_response(await call(self._control, fields))
         if name == "cache-clear-status":
-            self._access.check(http.headers, escaping.unescaped(path.partition("/")[2]))
+            self._access.check(http.headers, orders.unescaped(path.partition("/")[2]))
             clearing = await self._control.call("GetClearing", pb.GetClearingRequest())
             running = clearing.running
             return web.json_response({"running": running}, status=403 if running else 200)

@@ -18,8 +18,8 @@ from prerender_core.settings.values import Address
 from proxy_addons.policy.access_log import AccessLog
 from proxy_addons.policy.router import RequestRouter
 from proxy_addons.service.calls import ServiceHandler, TokenCheck
-from proxy_addons.service.escaping import in_ascii
 from proxy_addons.service.management import ManagementClient
+from proxy_addons.service.orders import in_ascii
 from proxy_addons.service.pages import OriginFetcher, PageService
 
 # No JSON body can look like this: it would have a line break within a string.

@@ -1,8 +1,13 @@
-"""What each protocol's request asks for."""
+"""What each protocol's request asks for.
+
+A URL is unescaped exactly as often as its sender escaped it: once more would turn `H%26M` into two
+parameters.
+"""
 
 import re
 from collections.abc import Mapping
 from typing import NamedTuple, get_args
+from urllib.parse import quote_from_bytes, unquote_to_bytes
 
 import ada_url
 
@@ -11,13 +16,16 @@ from prerender_core.settings.serving import Device
 from prerender_core.settings.sites import Site
 from prerender_core.sites import ForeignUrlError, Sites
 from prerender_core.urls import parse_url
-from proxy_addons.service import escaping
 from proxy_addons.service.replies import bad_request
 
 MAX_PIXELS = 4096
 PICTURE_TYPES = {"png": b"image/png", "jpeg": b"image/jpeg", "pdf": b"application/pdf"}
 
 _RENDERTRON_OPTIONS = ("mobile", "refreshCache", "timezoneId", "wc-inject-shadydom")
+_PRINTABLE = bytes(range(0x21, 0x7F))
+_ESCAPED_SCHEME = re.compile("https?%3a", re.IGNORECASE)
+_ESCAPED_BY_NGINX = re.compile("%3f|%25[0-9a-f]{2}", re.IGNORECASE)
+_FRAGMENT_PARAMETER = "_escaped_fragment_"
 
 
 class PictureOptions(NamedTuple):
@@ -42,7 +50,7 @@ def from_prerender_path(
     """Read `/<url>`, whose whole query belongs to the page."""
     sender = headers.get("X-Prerender-Int-Type", "").lower()
     how = "once" if sender == "nginx" else "none" if sender else settings.escaping
-    return ServiceOrder(escaping.meant_by(text, how))
+    return ServiceOrder(_meant_by(text, how))
 
 
 def from_prerender_options(options: Mapping[str, object]) -> ServiceOrder:
@@ -57,7 +65,7 @@ def from_prerender_options(options: Mapping[str, object]) -> ServiceOrder:
     whole_page = options.get("fullpage") not in (None, False, "false", "0")
     size = _pixels(options, "width", 1440), _pixels(options, "height", 718)
     return ServiceOrder(
-        escaping.in_ascii(url.strip().encode(errors="surrogateescape")),
+        in_ascii(url.strip().encode(errors="surrogateescape")),
         user_agent=str(options["userAgent"]) if options.get("userAgent") else None,
         picture=None if kind == "html" else PictureOptions(str(kind), *size, whole_page),
     )
@@ -66,9 +74,9 @@ def from_prerender_options(options: Mapping[str, object]) -> ServiceOrder:
 def from_rendertron(text: str, *, picture: bool = False) -> ServiceOrder:
     """Read `/render/<url>`, `/screenshot/<url>` or `/invalidate/<url>`."""
     names = (*_RENDERTRON_OPTIONS, "width", "height") if picture else _RENDERTRON_OPTIONS
-    url, options = escaping.take_parameters(text, names)
-    if escaping.is_wholly_escaped(url):  # so the rest of the query is not the page's either
-        url = escaping.unescaped(url.partition("?")[0])
+    url, options = _take_parameters(text, names)
+    if _is_wholly_escaped(url):  # so the rest of the query is not the page's either
+        url = unescaped(url.partition("?")[0])
     size = _pixels(options, "width", 1000), _pixels(options, "height", 1000)
     return ServiceOrder(
         url,
@@ -82,12 +90,12 @@ def from_cdn(text: str, headers: Mapping[str, str], settings: ServiceSettings) -
     """Read `/p/<url>`."""
     named = headers.get(settings.device_header, "").strip().lower()
     device = next((device for device in get_args(Device) if device == named), None)
-    return ServiceOrder(escaping.meant_by(text, "none"), device)
+    return ServiceOrder(_meant_by(text, "none"), device)
 
 
 def place_of(order: ServiceOrder, sites: Sites) -> tuple[Site, str]:
     """Return the site and the target that the proxy would have seen, or raise InvalidUrlError."""
-    url = escaping.with_hashbang(order.url)
+    url = _with_hashbang(order.url)
     parsed = parse_url(url)
     site = next((site for site in sites.all if parsed.authority in site.url.host_headers), None)
     if site is None:
@@ -101,3 +109,47 @@ def _pixels(options: Mapping[str, object], name: str, default: int) -> int:
     if not (re.fullmatch("[0-9]{1,4}", text) and 0 < int(text) <= MAX_PIXELS):
         raise bad_request(f"{name} must be a whole number from 1 to {MAX_PIXELS}")
     return int(text)
+
+
+def in_ascii(raw: bytes) -> str:
+    return quote_from_bytes(raw, safe=_PRINTABLE)
+
+
+def unescaped(text: str) -> str:
+    return in_ascii(unquote_to_bytes(text))
+
+
+def _is_wholly_escaped(text: str) -> bool:
+    return _ESCAPED_SCHEME.match(text) is not None
+
+
+def _meant_by(text: str, escaping: str) -> str:
+    """Recover a URL that was sent as the rest of a path, under a value of `service.escaping`."""
+    path, mark, query = text.partition("?")
+    if _is_wholly_escaped(path):
+        return unescaped(path) + mark + query
+    # nginx's `rewrite` escapes every ? and %, so one that is bare was not its work.
+    if not mark and (escaping == "once" or (escaping == "auto" and _ESCAPED_BY_NGINX.search(path))):
+        return unescaped(path)
+    return text
+
+
+def _take_parameters(url: str, names: tuple[str, ...]) -> tuple[str, dict[str, str]]:
+    """Return the URL without those parameters, and their values."""
+    url, mark, fragment = url.partition("#")
+    path, _, query = url.partition("?")
+    kept, taken = [], {}
+    for parameter in query.split("&") if query else ():
+        name, _, value = parameter.partition("=")
+        if name in names:
+            taken[name] = unescaped(value)
+        else:
+            kept.append(parameter)
+    return path + ("?" if kept else "") + "&".join(kept) + mark + fragment, taken
+
+
+def _with_hashbang(url: str) -> str:
+    """Undo the AJAX crawling scheme, in which `#!/x` is asked for as a parameter."""
+    url, taken = _take_parameters(url, (_FRAGMENT_PARAMETER,))
+    fragment = taken.get(_FRAGMENT_PARAMETER)
+    return f"{url.partition('#')[0]}#!{fragment}" if fragment else url

@@ -3,6 +3,7 @@
 import asyncio
 from collections import defaultdict
 from contextlib import suppress
+from dataclasses import dataclass
 
 import ada_url
 
@@ -97,18 +98,12 @@ def request_for(
     return Request("GET", target.encode(), "HTTP/1.1", sender)
 
 
+@dataclass(eq=False)
 class PageService:
-    def __init__(
-        self,
-        settings: LiveSettings,
-        router: RequestRouter,
-        origin: OriginFetcher,
-        control: ManagementClient,
-    ) -> None:
-        self._settings = settings
-        self._router = router
-        self._origin = origin
-        self._control = control
+    _settings: LiveSettings
+    _router: RequestRouter
+    _origin: OriginFetcher
+    _control: ManagementClient
 
     async def answer(self, order: ServiceOrder, site: Site, request: Request) -> Answer:
         crawler = self._crawler_of(order, request)

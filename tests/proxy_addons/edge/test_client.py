@@ -4,8 +4,7 @@ import socket
 
 from prerender_core.settings.services import ControlSettings
 from protos.edge_pb2 import Visit
-from proxy_addons.edge.client import EdgeClient
-from proxy_addons.edge.visits import MAX_WAITING, VisitBuffer
+from proxy_addons.edge.client import MAX_WAITING, EdgeClient, VisitBuffer
 
 
 def drain(buffer):

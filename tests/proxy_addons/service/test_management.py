@@ -77,7 +77,7 @@ async def test_pages_are_searched_and_cleared_by_pattern(start_service, store_se
 
 async def test_a_clearing_says_403_while_it_runs_and_outlives_a_restart(service):
     # Asked of a control plane that stopped before it could begin.
-    await Purger(service.control.plane.store).ask("%")
+    await Purger(service.control.plane.store, service.control.clock).start_pattern("%")
     assert (await service.ask(f"/cache-clear-status/{SERVICE_TOKEN}")).status == 403
     await service.control.restart()
     await cleared(service)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from prerender_core.settings.loading import check_settings
 from prerender_core.urls import InvalidUrlError
 from proxy_addons.service import orders
-from proxy_addons.service.escaping import in_ascii
+from proxy_addons.service.orders import in_ascii
 from proxy_addons.service.replies import RejectedError
 from tests.kit.control import SITE
 

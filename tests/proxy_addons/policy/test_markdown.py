@@ -2,8 +2,7 @@
 
 import pytest
 
-from proxy_addons.policy.messages import Request, Sender
-from proxy_addons.policy.negotiation import prefers_markdown
+from proxy_addons.policy.messages import Request, Sender, prefers_markdown
 from tests.kit.control import SITE, Control
 from tests.kit.origin import SHELL
 from tests.kit.proxy import Proxy
