@@ -14,8 +14,7 @@ from prerender_core.listening import listen_on
 from prerender_core.settings.live import LiveSettings
 from prerender_core.settings.values import Address
 from prerender_core.telemetry.meters import Meters
-from proxy_addons.addons.chain import chain
-from proxy_addons.addons.express_lane import ExpressLane
+from proxy_addons.addons.chain import ExpressLane, chain
 from proxy_addons.mitm.driver import LayerDriver
 from proxy_addons.mitm.master import hooks_of, load_script, new_master, running
 from proxy_addons.policy.access_log import AccessLog

@@ -1,10 +1,13 @@
-"""The addons that take a mitmproxy flow through its exchange, one step each."""
+"""Our addons, which take a mitmproxy flow through its exchange, one step each."""
 
 from collections.abc import Sequence, Set
 from weakref import WeakKeyDictionary
 
 from mitmproxy import connection, ctx, http, tcp
+from mitmproxy.proxy.layer import NextLayer
 
+from prerender_core.settings.live import LiveSettings
+from proxy_addons.mitm.front import install_front
 from proxy_addons.mitm.http1 import REFUSED_BODIES
 from proxy_addons.mitm.stream import progress_of
 from proxy_addons.policy import forwarding
@@ -12,10 +15,12 @@ from proxy_addons.policy.answers import reason_phrase
 from proxy_addons.policy.exchange import CLIENT_GONE, Exchange
 from proxy_addons.policy.messages import Refusal, Request, Sender
 from proxy_addons.policy.router import RequestRouter
+from proxy_addons.server.parsing import RequestReader
 
 LARGEST_HELD_BODY = "4m"
 # Not in the flow's metadata, which mitmproxy must be able to save to a file.
 EXCHANGES: WeakKeyDictionary[http.HTTPFlow, Exchange] = WeakKeyDictionary()
+HTTP_HOOKS = frozenset({"requestheaders", "request", "responseheaders", "response", "error"})
 
 
 def chain(router: RequestRouter, theirs: Sequence[object], their_hooks: Set[str]) -> list[object]:
@@ -199,3 +204,29 @@ def _send_any_answer(flow: http.HTTPFlow, exchange: Exchange) -> None:
             now,
             now,
         )
+
+
+class ExpressLane:
+    """Installs our layer ahead of mitmproxy's HTTP layer, on each new connection.
+
+    The lane makes no flows, so it stands aside for an operator's addon that expects to see them.
+    The layer itself stays, because it also enforces the limits.
+    """
+
+    name = "prerender.express_lane"
+
+    def __init__(
+        self, settings: LiveSettings, router: RequestRouter, operator_hooks: Set[str]
+    ) -> None:
+        self._settings = settings
+        self._router = router
+        self._operator_hooks = operator_hooks
+        self._reader = RequestReader()
+
+    @property
+    def is_open(self) -> bool:
+        is_wanted = self._settings.current.proxy.express_lane
+        return is_wanted and HTTP_HOOKS.isdisjoint(self._operator_hooks)
+
+    def next_layer(self, choice: NextLayer) -> None:
+        install_front(choice, self._router, self._reader if self.is_open else None)

@@ -5,8 +5,6 @@ import time
 from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
-import aiohttp
-
 from prerender_core.clock import SYSTEM_CLOCK, Clock
 from prerender_core.negative import expiry
 from prerender_core.negative.expiry import Age
@@ -220,15 +218,10 @@ class Rechecks:
         try:
             url = query.location.key
             async with self._origin.request(url, headers=headers, timeout=timeout) as response:
-                return await _read(response)
+                is_dead = response.status in DEAD_STATUSES
+                body = await read_bounded(response.content, MAX_BODY_BYTES) if is_dead else b""
         except FETCH_ERRORS:
             return None
-
-
-async def _read(response: aiohttp.ClientResponse) -> OriginReply:
-    if response.status not in DEAD_STATUSES:
-        return OriginReply(response.status)
-    body = await read_bounded(response.content, MAX_BODY_BYTES)
-    # The client has already decoded the body.
-    headers = [(k, v) for k, v in response.headers.items() if k.lower() != "content-encoding"]
-    return OriginReply(response.status, headers, body)
+        # The client has already decoded the body.
+        headers = [(k, v) for k, v in response.headers.items() if k.lower() != "content-encoding"]
+        return OriginReply(response.status, headers, body)
