@@ -18,7 +18,12 @@ Data = Annotated[
     ),
 ]
 Origin = Annotated[
-    str | None, Option("--origin", metavar="URL", help="The address that serves the site.")
+    str | None,
+    Option(
+        "--origin",
+        metavar="URL|DIR",
+        help="The address that serves the site, or a folder of its built files.",
+    ),
 ]
 Site = Annotated[
     str | None,

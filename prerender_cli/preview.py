@@ -18,6 +18,7 @@ from typer import Argument, Option
 from prerender_cli.display import plain
 from prerender_cli.options import AsJson, Config, Origin
 from prerender_core.errors import OperatorError
+from prerender_core.folder_origin import serving_folders
 from prerender_core.settings.live import LiveSettings
 from prerender_core.settings.loading import load_settings
 from prerender_core.settings.schema import Settings
@@ -38,7 +39,7 @@ class Device(StrEnum):
 
 
 def preview(
-    url: Annotated[str, Argument(help="The page's public URL.")],
+    url: Annotated[str, Argument(help="The page's public URL, or its path.")],
     device: Annotated[Device, Option(help="The device to render for.")] = Device.desktop,
     html: Annotated[Path | None, Option(metavar="FILE", help="Save the snapshot.")] = None,
     screenshot: Annotated[Path | None, Option(metavar="FILE", help="Save a PNG.")] = None,
@@ -49,7 +50,8 @@ def preview(
     """Show what a crawler gets for a page, with and without prerendering."""
     structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.ERROR))
     settings, key = _settings_for(url, origin, config)
-    without, rendering = asyncio.run(_fetch_both(settings, key, device, screenshot is not None))
+    with serving_folders(settings) as settings:
+        without, rendering = asyncio.run(_fetch_both(settings, key, device, screenshot is not None))
     result = rendering.result
     page = gzip.decompress(result.snapshot.gzip)
     report = {
@@ -77,7 +79,9 @@ def _settings_for(url: str, origin: str | None, config: Path | None) -> tuple[Se
     """Unless the settings list sites, the URL's own host is the site."""
     try:
         settings = load_settings(config)
-        if origin or not settings.served.all:
+        if origin and url.startswith("/"):
+            settings = load_settings(config, {"origin": origin})
+        elif origin or not settings.served.all:
             parsed = parse_url(url)
             site = f"{parsed.scheme}://{parsed.authority}"
             settings = load_settings(config, {"site": site, "origin": origin or site, "sites": []})

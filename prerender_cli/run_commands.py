@@ -1,7 +1,7 @@
 """The commands that run roles."""
 
 import asyncio
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from pathlib import Path
 
 import structlog
@@ -47,7 +47,7 @@ def up(
     }
     settings = _load(config, origin, site, data, flags)
     _require_token_off_loopback(settings)
-    with lock_data_folder(settings.data) as lock:
+    with lock_data_folder(settings.data) as lock, _serving_folders(settings) as settings:
         asyncio.run(Supervisor(settings, lock).run())
 
 
@@ -69,7 +69,8 @@ def proxy(
         "control.address": control,
     }
     settings = _load(config, origin, site, data, flags)
-    asyncio.run(Supervisor(settings, folder_lock=None).run())
+    with _serving_folders(settings) as settings:
+        asyncio.run(Supervisor(settings, folder_lock=None).run())
 
 
 def control(
@@ -82,7 +83,7 @@ def control(
     """Run only the control plane."""
     settings = _load(config, origin, site, data, {"control.listen": control_listen})
     _require_token_off_loopback(settings)
-    with ExitStack() as stack:
+    with ExitStack() as stack, _serving_folders(settings) as settings:
         # Control planes that share PostgreSQL may share a folder too.
         embedded = settings.store.url is None
         lock = stack.enter_context(lock_data_folder(settings.data)) if embedded else None
@@ -110,7 +111,17 @@ def renderer(
     def on_ready(_: BoundAddresses) -> None:
         log.info("ready", control=str(settings.control.target))
 
-    run_role(Role.RENDERER, settings, ensure_token(settings.data), on_ready)
+    with _serving_folders(settings) as settings:
+        run_role(Role.RENDERER, settings, ensure_token(settings.data), on_ready)
+
+
+def _serving_folders(settings: Settings) -> AbstractContextManager[Settings]:
+    """Import the file server only if it is needed, which keeps the supervisor small."""
+    if not settings.folders:
+        return nullcontext(settings)
+    from prerender_core.folder_origin import serving_folders
+
+    return serving_folders(settings)
 
 
 def _require_token_off_loopback(settings: Settings) -> None:

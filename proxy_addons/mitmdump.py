@@ -72,6 +72,8 @@ def _read_settings() -> Settings:
         raise OperatorError("prerender-proxy is a reverse proxy; pass --mode reverse:ORIGIN")
     file = Path(ctx.options.prerender_config) if ctx.options.prerender_config else None
     settings = load_settings(file)
+    if settings.folders:
+        raise OperatorError("mitmdump cannot serve a folder as the origin; use `prerender proxy`")
     return settings if settings.served.all else load_settings(file, {"origin": mode.data})
 
 

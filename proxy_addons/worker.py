@@ -70,7 +70,7 @@ class ProxyWorker:
             # A script may have added further addons as it loaded.
             hooks |= hooks_of(addon for addon in master.addons.chain if addon not in addons)
 
-            mode = ReverseMode.parse(f"reverse:{settings.served.all[0].origin}")
+            mode = ReverseMode.parse(f"reverse:{settings.served.all[0].origin.text}")
             driver = partial(LayerDriver, master=master, mode=mode, operator_hooks=hooks)
             await stack.enter_async_context(Listener(self._settings, port, driver, router.refuse))
             if settings.service.listen:

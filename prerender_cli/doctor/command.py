@@ -14,6 +14,7 @@ from prerender_cli.display import display, level, print_document, table
 from prerender_cli.doctor import Diagnosis
 from prerender_cli.options import AsJson, Config, Control, Data, Origin, Site
 from prerender_core.errors import OperatorError
+from prerender_core.folder_origin import serving_folders
 from prerender_core.logs import configure_logs
 from prerender_core.settings.loading import load_settings
 from prerender_core.settings.schema import Settings
@@ -41,7 +42,8 @@ def doctor(
     if not settings.served.all:
         settings = load_settings(config, flags | running.sites())
     configure_logs("doctor", "critical")  # stdout is for the report
-    examined = asyncio.run(examine(settings, path))
+    with serving_folders(settings) as settings:
+        examined = asyncio.run(examine(settings, path))
     found = [running.diagnosis, *(running.correct(it, settings) for it in examined)]
     bad = ", ".join(dict.fromkeys(it.name for it in found if it.level == "bad"))
     if as_json:

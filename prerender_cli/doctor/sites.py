@@ -12,6 +12,7 @@ from yarl import URL
 
 from prerender_cli.doctor import Diagnosis, Level
 from prerender_core.origin_client import LOOP_HEADER, USER_AGENT, open_session, tls_context
+from prerender_core.settings.schema import FOLDER_TRIAL_URL
 from prerender_core.settings.sites import Host, Site
 
 CRAWLER = "Mozilla/5.0 (compatible; Googlebot/2.1; +http://www.google.com/bot.html)"
@@ -87,7 +88,7 @@ async def _render_loop(site: Site, path: str, own: FetchResult) -> Diagnosis:
 async def _shared_cache(site: Site, path: str) -> Diagnosis:
     """Check that no cache in front gives a person a crawler's answer, or the reverse."""
     name = "cdn"
-    if site.url == site.origin:
+    if site.url in (site.origin, FOLDER_TRIAL_URL):
         return Diagnosis(name, "skipped", "there is no public URL in front of the origin")
 
     async def in_turn(*agents: str) -> list[FetchResult]:

@@ -61,8 +61,7 @@ def check_overrides(source: Source, overrides: Mapping[str, str]) -> Settings:
         settings = check_source(source, sorted(parsed, key=lambda override: override[0]))
     except OperatorError as error:
         raise BadRequestError(str(error)) from None
-    if not settings.served.all:
-        raise BadRequestError("there would be no site to serve; keep `origin` or `sites`")
+    _check_sites_can_be_served(settings)
     for key in overrides:
         value = _value_at(settings, key)
         if isinstance(value, BaseModel):  # it would reset the keys that it leaves out
@@ -71,6 +70,14 @@ def check_overrides(source: Source, overrides: Mapping[str, str]) -> Settings:
         if holds_secret(value):
             raise BadRequestError(f"{key} holds a secret; change it in the settings file")
     return settings
+
+
+def _check_sites_can_be_served(settings: Settings) -> None:
+    if not settings.served.all:
+        raise BadRequestError("there would be no site to serve; keep `origin` or `sites`")
+    for folder in settings.folders:
+        if not folder.is_served:
+            raise BadRequestError(f"serving the folder {folder} needs a restart")
 
 
 def apply_overrides(source: Source, overrides: Mapping[str, str]) -> Overridden:

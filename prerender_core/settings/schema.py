@@ -32,14 +32,17 @@ from prerender_core.settings.services import (
 from prerender_core.settings.serving import DeviceSettings, ServeSettings
 from prerender_core.settings.sites import DEFAULT_ROUTE, Route, Site, UrlSettings
 from prerender_core.settings.source import Source
-from prerender_core.settings.values import Many, Section, UrlSetting
+from prerender_core.settings.values import BaseUrl, Folder, Many, OriginSetting, Section, UrlSetting
 from prerender_core.sites import Sites
 from prerender_core.urls import InvalidUrlError
 
+# A folder's port differs in every run, and a page's key must not.
+FOLDER_TRIAL_URL = BaseUrl("http", "localhost")
+
 
 class Settings(Section):
-    origin: UrlSetting | None = None
-    """The address that serves the site, when there is one site."""
+    origin: OriginSetting | None = None
+    """The address that serves the site, or a folder of its built files, when there is one site."""
     site: UrlSetting | None = None
     """That site's public URL. Without one this is a trial, and the origin's URL stands in."""
     sites: Many[Site] = ()
@@ -88,9 +91,15 @@ class Settings(Section):
         """The sites and routes, ready to locate URLs."""
         sites = self.sites
         if self.origin and (self.site or not sites):
-            sites = (Site(url=self.site or self.origin, origin=self.origin), *sites)
+            stand_in = FOLDER_TRIAL_URL if isinstance(self.origin, Folder) else self.origin
+            sites = (Site(url=self.site or stand_in, origin=self.origin), *sites)
         trial = bool(self.origin and not self.site and not self.sites)
         return Sites(sites, self.routes, self.urls, trial=trial)
+
+    @property
+    def folders(self) -> list[Folder]:
+        """The origins that are folders."""
+        return [site.origin for site in self.served.all if isinstance(site.origin, Folder)]
 
     @model_validator(mode="after")
     def _check_sites_and_routes(self) -> Self:

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, FilePath, SecretStr, model_validator
 
 from prerender_core.settings.pages import PageSettings
-from prerender_core.settings.values import BaseUrl, Many, Period, Section, UrlSetting
+from prerender_core.settings.values import BaseUrl, Many, OriginSetting, Period, Section, UrlSetting
 from prerender_core.urls import fold_escapes
 
 ALL_ROUTES = "all"
@@ -91,8 +91,8 @@ class Host(Section):
 
 
 class Site(Host):
-    origin: UrlSetting
-    """The address that serves the site, behind this proxy."""
+    origin: OriginSetting
+    """The address that serves the site, behind this proxy, or a folder of its built files."""
     hosts: Many[Host] = ()
     """Further first-party hosts that its pages call, such as its API and its asset CDN."""
     page: PageSettings = PageSettings()

@@ -18,6 +18,8 @@ class Source:
     from_file: Tree = field(default_factory=dict, compare=False)
     on_top: tuple[Assignment, ...] = field(default=(), compare=False)
     """The environment, then the flags."""
+    folder_ports: dict[Path, int] = field(default_factory=dict, compare=False)
+    """The loopback port on which this command serves each folder that is an origin."""
 
     def tree(self, overrides: Iterable[Assignment] = ()) -> Tree:
         tree = deepcopy(self.from_file)

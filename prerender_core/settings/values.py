@@ -1,9 +1,11 @@
 """Durations, sizes and addresses, as operators write them."""
 
+import os
 import re
 from dataclasses import dataclass
 from functools import cached_property
 from ipaddress import ip_address
+from pathlib import Path
 from types import NoneType
 from typing import Annotated, Any, Self, get_args
 
@@ -16,6 +18,7 @@ from pydantic import (
     ConfigDict,
     PlainSerializer,
     PlainValidator,
+    ValidationInfo,
     model_validator,
 )
 
@@ -180,10 +183,42 @@ class BaseUrl:
         return self.text
 
 
+@dataclass(frozen=True)
+class Folder(BaseUrl):
+    """An origin that is a folder of built files, with the address at which we serve it."""
+
+    path: Path
+
+    @property
+    def is_served(self) -> bool:
+        return self.address.port != 0
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+
+def _read_origin(value: object, info: ValidationInfo) -> BaseUrl:
+    if isinstance(value, BaseUrl):
+        return value
+    text = str(value).strip()
+    if not text or re.match(r"https?:|\w+://", text, re.IGNORECASE):
+        return BaseUrl.parse(text)
+    # Links are not resolved, since a deploy may point one at another release.
+    path = Path(os.path.abspath(os.path.expanduser(text)))  # noqa: PTH100, PTH111
+    ports = info.context.folder_ports if info.context else {}
+    if not (text[0] in "./~" or path in ports or path.is_dir()):
+        raise ValueError(
+            "must be an http:// or https:// URL, like http://127.0.0.1:3000,"
+            " or a folder that exists, like ./dist"
+        )
+    return Folder("http", f"127.0.0.1:{ports.get(path, 0)}", path)
+
+
 Duration = Annotated[float, BeforeValidator(_read_duration), PlainSerializer(format_duration)]
 Period = Annotated[Duration, AfterValidator(_above_zero)]
 Size = ByteSize
 AddressSetting = Annotated[Address, PlainValidator(Address.parse), PlainSerializer(str)]
 AddressesSetting = Annotated[Addresses, PlainValidator(Addresses.parse), PlainSerializer(str)]
 UrlSetting = Annotated[BaseUrl, PlainValidator(BaseUrl.parse), PlainSerializer(str)]
+OriginSetting = Annotated[BaseUrl, PlainValidator(_read_origin), PlainSerializer(str)]
 type Many[T] = Annotated[tuple[T, ...], BeforeValidator(_one_or_many)]
