@@ -23,7 +23,7 @@ from prerender_core.settings.live import LiveSettings
 from prerender_core.store.changes import KEPT_FOR
 from prerender_core.store.clock import DatabaseClock
 from prerender_core.store.connection import StoreError
-from prerender_core.store.postgres import APPLICATION, connection_options
+from prerender_core.store.postgres import APPLICATION, connection_options, is_read_only
 from prerender_core.tasks import Tasks
 from prerender_core.telemetry.companion import node_name
 
@@ -33,6 +33,7 @@ BEAT_EVERY = 0.25
 PATIENCE = 5.0
 LONGEST_PAYLOAD = 7999
 GATHER_FOR = 0.02
+LISTEN_AGAIN_AFTER = 5.0
 RECONNECT_AFTER = 0.5
 
 
@@ -135,14 +136,15 @@ class Notifications:
             await asyncio.sleep(GATHER_FOR)
 
     async def listen(self) -> float:
-        """Listen until the connection breaks, and return when to try again."""
-        options = connection_options(self._settings.current)
+        """Listen until the connection breaks or turns read-only, and return when to try again."""
+        options = connection_options(self._settings.current, writable=True)
         with suppress(psycopg.Error):  # the heartbeat tells of it
             async with await psycopg.AsyncConnection.connect(**options) as connection:
-                await connection.execute(cluster.LISTEN)
-                self.has_listened.set()
-                async for notice in connection.notifies():
-                    self._hear(*orjson.loads(notice.payload))
+                while not is_read_only(connection):
+                    await connection.execute(cluster.LISTEN)  # its answer tells of a failover
+                    self.has_listened.set()
+                    async for notice in connection.notifies(timeout=LISTEN_AGAIN_AFTER):
+                        self._hear(*orjson.loads(notice.payload))
         return SYSTEM_CLOCK.now() + RECONNECT_AFTER
 
     def _hear(self, sender: str, fields: list[object] | None) -> None:

@@ -1,6 +1,7 @@
 """Every SQL statement. Each function takes a `Transaction`, and decides nothing.
 
 store          runs transactions off the event loop; `batching` lets many callers share one
+store_file     notices that the SQLite file is corrupt, deleted or replaced
 transaction    what one decision works with
 targets        URLs' rows. `save` is the one place that writes a changed row.
 lanes          the queue: the head of each lane, and how many rows it has

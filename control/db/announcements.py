@@ -1,4 +1,4 @@
-"""The URLs that IndexNow has not been told of. Each is kept once, until the endpoint accepts it."""
+"""The URLs that IndexNow is yet to hear of. Each is kept once, until it is accepted or rejected."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -18,6 +18,11 @@ class Announcement(NamedTuple):
     site: str
     changes: dict[str, int]
     """By URL, how often it had changed when the batch was taken."""
+
+    def halves(self) -> list["Announcement"]:
+        urls = list(self.changes.items())
+        middle = len(urls) // 2
+        return [Announcement(self.site, dict(half)) for half in (urls[:middle], urls[middle:])]
 
 
 def queue(tx: Transaction, changed: Iterable[Target]) -> None:
@@ -60,13 +65,24 @@ def take(tx: Transaction) -> Announcement | None:
 
 
 def accepted(tx: Transaction, batch: Announcement) -> None:
-    """Forget the URLs that were announced, except those that changed again meanwhile."""
+    _forget(tx, batch)
+    tx.log("indexnow_announced", site=batch.site, urls=len(batch.changes))
+
+
+def rejected(tx: Transaction, batch: Announcement, reason: str) -> None:
+    """Give up on URLs that the endpoint will never take, so that they hold up no others."""
+    _forget(tx, batch)
+    urls, example = len(batch.changes), next(iter(batch.changes))
+    tx.log("indexnow_rejected", site=batch.site, urls=urls, example=example, reason=reason)
+
+
+def _forget(tx: Transaction, batch: Announcement) -> None:
+    """Forget the URLs that were sent, except those that changed again meanwhile."""
     tx.db.run_many(
         "DELETE FROM announcements WHERE site = ? AND key = ? AND changes = ?",
         [(batch.site, *sent) for sent in sorted(batch.changes.items())],
     )
     _rest(tx, batch.site, tx.settings.indexnow.interval, failures=0)
-    tx.log("indexnow_announced", site=batch.site, urls=len(batch.changes))
 
 
 def refused(tx: Transaction, batch: Announcement, reason: str, retry_after: float) -> None:

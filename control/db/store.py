@@ -5,19 +5,27 @@ import sqlite3
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from typing import Concatenate, Self
 
 import structlog
 
 from control.db import history, targets
+from control.db.store_file import StoreFile
 from control.db.transaction import Transaction
 from control.model.target import Target
 from prerender_core.clock import Clock
 from prerender_core.logs import log_batch
 from prerender_core.settings.live import LiveSettings
-from prerender_core.store.connection import ConflictError, Connection, StoreError, connect
+from prerender_core.store.connection import (
+    ConflictError,
+    Connection,
+    StoreError,
+    connect,
+    has_wal_reset_bug,
+    sqlite_file,
+)
 from prerender_core.tasks import Tasks
 
 log = structlog.get_logger()
@@ -55,11 +63,13 @@ class Store:
         self._readers = ThreadPoolExecutor(READER_THREADS, "store-reader")
         self._connections: dict[int, Connection] = {}
         self._tasks = Tasks()
+        self._file: StoreFile | None = None
 
     async def __aenter__(self) -> Self:
         self._loop = asyncio.get_running_loop()
         if self._settings.current.store.url is None:
             await self._loop.run_in_executor(self._writer, self._tune_writer)
+            self._file = StoreFile(sqlite_file(self._settings.current))
             self._tasks.keep_running("checkpoints", self._keep_checkpointing)
         return self
 
@@ -100,6 +110,12 @@ class Store:
             total += await self.write(lambda tx, ids: work(tx, targets.lock(tx, ids)), ids)
         return total
 
+    async def damage(self) -> str:
+        """Say what is wrong with the SQLite file, or return "" if nothing is known to be."""
+        if self._file is None:
+            return ""
+        return await self._loop.run_in_executor(self._readers, self._file.inspect)
+
     def _tune_writer(self) -> None:
         db = self._connection()
         db.run(f"PRAGMA cache_size = -{WRITER_CACHE_KB}")
@@ -107,10 +123,11 @@ class Store:
         db.run("PRAGMA temp_store = MEMORY")
 
     async def _keep_checkpointing(self) -> None:
-        """Copy SQLite's log back beside the writer, which would otherwise wait for the disk."""
+        """Copy SQLite's log back, beside the writer where that is safe, to spare it the wait."""
         while True:
             await asyncio.sleep(CHECKPOINT_INTERVAL)
-            await self._loop.run_in_executor(self._readers, self._checkpoint)
+            thread = self._writer if has_wal_reset_bug() else self._readers
+            await self._loop.run_in_executor(thread, self._checkpoint)
 
     def _checkpoint(self) -> None:
         # The writer meets the same fault, and reports it.
@@ -127,7 +144,8 @@ class Store:
 
     def _transact[T](self, work: Callable[[Transaction], T], writes: bool) -> T:
         db = self._connection()
-        with db.transaction(writes=writes):
+        watched = self._file.noting_damage() if self._file else nullcontext()
+        with watched, db.transaction(writes=writes):
             tx = Transaction(db, self._clock.now(), self._settings.current)
             outcome = work(tx)
             history.note_events(tx)
@@ -141,7 +159,9 @@ class Store:
     def _connection(self) -> Connection:
         thread = threading.get_ident()
         if thread not in self._connections:
-            self._connections[thread] = connect(self._settings.current, self._patience)
+            self._connections[thread] = connect(
+                self._settings.current, self._patience, writable=True
+            )
         return self._connections[thread]
 
     def _close(self) -> None:

@@ -4,7 +4,7 @@ from control.db import audit, telemetry
 from control.db.store import Store
 from control.overrides import StoredOverrides
 from control.reports.explanation import read_history
-from control.reports.health.checks import judge_health, run_check
+from control.reports.health.checks import run_check
 from control.reports.health.monitor import HealthMonitor
 from control.reports.search import search
 from control.reports.settings import list_settings
@@ -25,7 +25,7 @@ class OperationsCalls:
     _overrides: StoredOverrides
 
     async def GetHealth(self, request: pb.GetHealthRequest, context: Context) -> pb.Health:
-        return judge_health(await self._health.survey())
+        return await self._health.health()
 
     async def GetTraffic(self, request: pb.GetTrafficRequest, context: Context) -> pb.Traffic:
         return await self._store.read(read_traffic, request.window_seconds)

@@ -72,7 +72,7 @@ async def check_redis(settings: Settings) -> Diagnosis:
 
 
 def _revision(settings: Settings) -> str | None:
-    with closing(connect(settings)) as db:
+    with closing(connect(settings, writable=True)) as db:
         try:
             with db.transaction(writes=False):
                 return str(db.value("SELECT version_num FROM alembic_version"))

@@ -8,7 +8,7 @@ import asyncio
 import sqlite3
 from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 import orjson
@@ -16,20 +16,21 @@ import orjson
 from prerender_core.clock import Clock
 from prerender_core.negative import node_sql
 from prerender_core.negative.store import EntryWrite, FoundEntry, StoreLimits, fingerprint
+from prerender_core.store.connection import has_wal_reset_bug, is_damage
 from prerender_core.tasks import Tasks
 
 type Work[T] = Callable[[sqlite3.Connection], T]
 
-_PRAGMAS = """
+_LONG_LOG_BYTES = 16 << 20
+_PRAGMAS = f"""
     PRAGMA foreign_keys = ON;
     PRAGMA secure_delete = OFF;
     PRAGMA wal_autocheckpoint = 0;
-    PRAGMA journal_size_limit = 16777216;
+    PRAGMA journal_size_limit = {_LONG_LOG_BYTES};
 """
 _LOCK_WAIT_SECONDS = 2
 _TIDY_SECONDS = 1
 _LONG_LOG_PAGES = 4096
-_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
 class NodeStore:
@@ -97,7 +98,7 @@ class NodeStore:
                 self._prepare(db)
             return work(db)
         except sqlite3.DatabaseError as error:
-            if getattr(error, "sqlite_errorcode", 0) & 0xFF not in _DAMAGE:
+            if not is_damage(error):
                 raise
         # It is only a cache. Emptying it in place keeps every worker on the same file.
         db.setconfig(sqlite3.SQLITE_DBCONFIG_RESET_DATABASE, True)
@@ -128,7 +129,7 @@ class NodeStore:
             with suppress(sqlite3.Error, OSError):
                 while await self._in_thread(self._reclaim_some):  # noqa: ASYNC110
                     await asyncio.sleep(0.01)  # lets other workers take the lock
-                await self._in_thread(_checkpoint)
+                await self._in_thread(self._checkpoint)
 
     def _reclaim_some(self, db: sqlite3.Connection) -> bool:
         now = self._clock.now()
@@ -137,18 +138,24 @@ class NodeStore:
             _write(db, node_sql.reclaim_some, now)
         return due
 
+    def _checkpoint(self, db: sqlite3.Connection) -> None:
+        if not has_wal_reset_bug():
+            [(_, pages, _)] = db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+            if pages > _LONG_LOG_PAGES:
+                # Under constant writes the log starts afresh only if writers wait for its tail.
+                db.execute("PRAGMA wal_checkpoint(RESTART)").fetchall()
+        elif Path(f"{self._file}-wal").stat().st_size > _LONG_LOG_BYTES:
+            # Every worker's writes must wait, so it is done seldom. RESTART would not do,
+            # because it goes ahead without the write lock if it cannot have it.
+            with closing(self._connect()) as write_lock:
+                write_lock.execute("BEGIN IMMEDIATE")
+                db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+
     def _close(self) -> None:
         self._thread.shutdown(cancel_futures=True)
         for db in (self._loop_db, self._thread_db):
             if db is not None:
                 db.close()
-
-
-def _checkpoint(db: sqlite3.Connection) -> None:
-    [(_, pages, _)] = db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
-    if pages > _LONG_LOG_PAGES:
-        # Under constant writes the log starts afresh only if writers are held off for its tail.
-        db.execute("PRAGMA wal_checkpoint(RESTART)").fetchall()
 
 
 def _write[T, *Ts](

@@ -43,6 +43,11 @@ class ChangeFeed:
         self._wholesale: list[object] = []
         self._looked_at = 0.0
 
+    @property
+    def server(self) -> object:
+        """A value that differs once another server answers, or None before the first look."""
+        return self._wholesale[0] if self._wholesale else None
+
     def look(self) -> list[int] | None:
         """The ids of the URLs that changed since the last look, or None if any of them may have."""
         db = self._db = self._db or PostgresConnection(self._settings, PATIENCE)

@@ -37,6 +37,22 @@ class ConflictError(StoreError):
     """The transaction lost a race, and can be run again."""
 
 
+def has_wal_reset_bug(version: tuple[int, int, int] | None = None) -> bool:
+    """Say whether this SQLite can corrupt a file if one connection checkpoints as another writes.
+
+    See https://sqlite.org/wal.html#walresetbug. The fix was also released for two older branches.
+    """
+    major, minor, patch = version or sqlite3.sqlite_version_info
+    first_fixed = {44: 6, 50: 7, 51: 3}.get(minor)
+    return major == 3 and (minor < 52 if first_fixed is None else patch < first_fixed)
+
+
+def is_damage(error: BaseException | None) -> bool:
+    """Say whether SQLite raised this error because its file is corrupt."""
+    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+    return code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+
 class Connection(ABC):
     """One thread's connection. Results are read whole: an open cursor would pin SQLite's log."""
 
@@ -85,14 +101,19 @@ def sqlite_file(settings: Settings) -> Path:
     return settings.data / "store.sqlite"
 
 
-def connect(settings: Settings, patience: float | None = None) -> Connection:
-    """`patience` is how long PostgreSQL may take over one statement."""
+def connect(
+    settings: Settings, patience: float | None = None, *, writable: bool = False
+) -> Connection:
+    """Open the store. `patience` is how long PostgreSQL may take over one statement.
+
+    A `writable` connection goes only to a PostgreSQL server that takes writes.
+    """
     if settings.store.url is None:
         return SqliteConnection(sqlite_file(settings))
     # Imported late, so that one machine does not pay for the driver in every process.
     from prerender_core.store.postgres import PostgresConnection
 
-    return PostgresConnection(settings, patience)
+    return PostgresConnection(settings, patience, writable=writable)
 
 
 class SqliteConnection(Connection):

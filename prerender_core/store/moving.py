@@ -40,7 +40,7 @@ def move_to_postgres(settings: Settings, progress: Progress) -> dict[str, int]:
         with (
             as_store_errors(),
             closing(sqlite3.connect(file)) as source,
-            psycopg.connect(**connection_options(settings)) as destination,
+            psycopg.connect(**connection_options(settings, writable=True)) as destination,
         ):
             source.execute("PRAGMA wal_checkpoint(TRUNCATE)")
             return _Move(source, destination, progress).run(_fingerprint(file))

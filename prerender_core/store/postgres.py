@@ -34,6 +34,7 @@ _DEFAULTS = {
     "keepalives_count": 3,
     "tcp_user_timeout": 10_000,
 }
+_PRIMARY = ("read-write", "primary")
 # What another transaction can cause by getting there first.
 _RACES = (
     errors.DeadlockDetected,
@@ -49,13 +50,21 @@ def for_postgres(sql: str) -> str:
     return re.sub(r":(\w+)", r"%(\1)s", sql)
 
 
-def connection_options(settings: Settings) -> dict[str, Any]:
+def connection_options(settings: Settings, *, writable: bool = False) -> dict[str, Any]:
     assert settings.store.url is not None
     try:
         given = conninfo_to_dict(settings.store.url.get_secret_value())
     except psycopg.ProgrammingError:  # its message quotes the URL, password and all
         raise StoreError("store.url is not a valid PostgreSQL URL") from None
+    if writable:
+        given["target_session_attrs"] = "read-write"
     return {**_DEFAULTS, **given, "application_name": APPLICATION, "autocommit": True}
+
+
+def is_read_only(db: psycopg.BaseConnection[Any]) -> bool:
+    """Say whether the server has told this session that it takes no writes, as 14 and later do."""
+    reported = ("in_hot_standby", "default_transaction_read_only")
+    return "on" in map(db.info.parameter_status, reported)
 
 
 @contextmanager
@@ -81,8 +90,11 @@ class _Impatient(psycopg.Connection[Row]):
 
 
 class PostgresConnection(Connection):
-    def __init__(self, settings: Settings, patience: float | None = None) -> None:
-        self._options = connection_options(settings)
+    def __init__(
+        self, settings: Settings, patience: float | None = None, *, writable: bool = False
+    ) -> None:
+        self._options = connection_options(settings, writable=writable)
+        self._follows_primary = self._options.get("target_session_attrs") in _PRIMARY
         self._patience = patience or STATEMENT_TIMEOUT
         self._session = (
             f"SET statement_timeout = {self._patience * 1000:.0f};"
@@ -123,9 +135,11 @@ class PostgresConnection(Connection):
             self._begin("READ COMMITTED" if writes else "REPEATABLE READ")
             try:
                 yield
-            except BaseException:
+            except BaseException as error:
                 with suppress(psycopg.Error):
                     self._db.rollback()
+                if isinstance(error, errors.ReadOnlySqlTransaction):
+                    self._db.close()  # PostgreSQL 13 gives no other sign of a failover
                 raise
             self._db.commit()
 
@@ -137,15 +151,23 @@ class PostgresConnection(Connection):
 
     def _begin(self, isolation: str) -> None:
         begin = f"BEGIN ISOLATION LEVEL {isolation}"
-        try:
+        with suppress(psycopg.Error):
             self._db.execute(begin)
-        except psycopg.Error:  # the server went away since the last one, and may be back
-            self._db.close()
-            self._db = self._connect()
-            self._db.execute(begin)
+            if not (self._follows_primary and is_read_only(self._db)):
+                return
+        # The server went away since the last transaction, or another has taken its place.
+        self._db.close()
+        self._db = self._connect()
+        self._db.execute(begin)
 
     def _connect(self) -> _Impatient:
         db = _Impatient.connect(**self._options)
+        if db.info.encoding == "ascii":  # the driver would return bytes in place of text
+            db.close()
+            raise StoreError(
+                "the database's encoding is SQL_ASCII;"
+                " make one with CREATE DATABASE prerender ENCODING 'UTF8' TEMPLATE template0"
+            )
         db.patience = self._patience
         db.execute(self._session)
         return db

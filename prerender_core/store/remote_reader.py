@@ -43,6 +43,7 @@ class PostgresPageReader:
         self._confirmed_at = -math.inf
         self._forgettings = 0
         self._away = ""
+        self._server: object = None
         self._following = asyncio.create_task(keep_running("page_changes", self._follow_changes))
 
     def read_now(self, key: str, device: str, route: str, markdown: bool = False) -> Reading | None:
@@ -152,7 +153,9 @@ class PostgresPageReader:
     async def _note_reachable(self) -> None:
         if self._away:
             log.info("store_reachable")
-            # Its connections may be to a server that has gone, and it retries ever more slowly.
+        server_before, self._server = self._server, self._feed.server
+        if self._away or server_before not in (None, self._server):
+            # The pool may be on a server that has gone or been replaced, and it retries slowly.
             old, self._pool, self._away = self._pool, None, ""
             if old:
                 await old.close(timeout=0)

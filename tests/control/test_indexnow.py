@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from aiohttp import web
 
 from control.db import announcements
 from prerender_core.errors import OperatorError
@@ -93,6 +94,26 @@ async def test_a_refused_batch_waits_ever_longer_even_across_a_restart(control, 
     control.clock.advance("4m")
     await reaches(control, "indexnow_announced", 1)
     assert len(engine.requests) == 2
+
+
+@pytest.mark.parametrize(
+    ("status", "at_fault", "rejected", "most_requests"), [(400, "/p/3", 1, 7), (422, "/p/", 6, 3)]
+)
+async def test_what_will_never_be_accepted_holds_up_nothing(
+    control, engine, status, at_fault, rejected, most_requests
+):
+    async def answer(request):
+        return web.Response(status=status if at_fault in await request.text() else 200)
+
+    engine.handle("/indexnow", answer)
+    await change(control, *(f"/p/{n}" for n in range(6)))
+    await reaches(control, "indexnow_rejected", rejected)
+    assert await waiting(control) == []
+    assert len(engine.requests) <= most_requests
+
+    await change(control, "/mug")
+    control.clock.advance("1m")
+    await reaches(control, "indexnow_announced", 7 - rejected)
 
 
 async def test_batches_are_bounded_and_keep_a_url_that_changes_meanwhile(control, monkeypatch):

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from control.model.timestamps import timestamp
 from control.reports.health import probing, rendering, running, serving
-from control.reports.health.survey import CheckResult, Level, Survey
+from control.reports.health.survey import CheckResult, Level, Survey, unknown
 from protos.operations_pb2 import Check, Health
 
 CHECKS: dict[str, tuple[str, Callable[[Survey], CheckResult]]] = {
@@ -26,14 +26,18 @@ CHECKS: dict[str, tuple[str, Callable[[Survey], CheckResult]]] = {
     "silent_nodes": ("Silent nodes", running.nodes),
     "failing_jobs": ("Failing jobs", running.jobs),
     "loop_lag": ("Loop lag", running.loop_lag),
+    "store": ("Store", running.store),
     "disk": ("Disk", running.disk),
     "settings": ("Settings not in force", running.settings),
 }
 
 
 def run_check(name: str, survey: Survey) -> Check:
-    title, judge = CHECKS[name]
-    level, figure, detail, advice = judge(survey)
+    return _as_check(name, CHECKS[name][1](survey))
+
+
+def _as_check(name: str, result: CheckResult) -> Check:
+    (title, judge), (level, figure, detail, advice) = CHECKS[name], result
     if advice and level >= Level.WATCH:
         detail = f"{detail} {advice}"
     area = judge.__module__.rpartition(".")[2].title()
@@ -44,6 +48,14 @@ def judge_health(survey: Survey) -> Health:
     checks = [run_check(name, survey) for name in CHECKS]
     worst = max(map(level_of, checks))
     return Health(level=worst.word, checks=checks, checked_at=timestamp(survey.now))
+
+
+def health_without_store(fault: str, now: float, *, is_damaged: bool) -> Health:
+    """Report a store that cannot be surveyed as bad, and every other check as unknown."""
+    results = dict.fromkeys(CHECKS, unknown("The store cannot be read."))
+    results["store"] = running.unusable_store(fault, is_damaged=is_damaged)
+    checks = [_as_check(name, result) for name, result in results.items()]
+    return Health(level=Level.BAD.word, checks=checks, checked_at=timestamp(now))
 
 
 def level_of(check: Check) -> Level:

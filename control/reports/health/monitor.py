@@ -8,8 +8,8 @@ import structlog
 from control.db import dispatch, telemetry
 from control.db.store import Store
 from control.pacing import Alarm, repeat
-from control.reports.health.checks import judge_health, level_of
-from control.reports.health.survey import LocalFacts, Survey, take_survey
+from control.reports.health.checks import health_without_store, judge_health, level_of
+from control.reports.health.survey import Level, LocalFacts, Survey, take_survey
 from control.schedule.fleet import Fleet
 from prerender_core.clock import Clock
 from prerender_core.settings.live import LiveSettings
@@ -44,6 +44,7 @@ class HealthMonitor:
         self._settings = settings
         self._probe_status = probe_status
         self._meters = meters
+        self._clock = clock
         self._logged_at = clock.now()
         self._alarm = Alarm(clock, rung_by=settings)
 
@@ -51,18 +52,21 @@ class HealthMonitor:
         await repeat("health", self._alarm, self._round)
 
     async def survey(self) -> Survey:
-        ignored = self._settings.ignored
-        local = LocalFacts(self._fleet.capacity, ignored, await self._probe_status())
+        ignored, damage = self._settings.ignored, await self._store.damage()
+        local = LocalFacts(self._fleet.capacity, ignored, await self._probe_status(), damage)
         survey = await self._store.read(take_survey, local)
         self._set_gauges(survey, judge_health(survey))
         return survey
+
+    async def health(self) -> Health:
+        return (await self._examine())[0]
 
     async def unready(self) -> str:
         try:
             await asyncio.wait_for(self._store.read(dispatch.is_paused), READY_WITHIN)
         except (StoreError, TimeoutError):
             return "the store is not answering"
-        return ""
+        return await self._store.damage()
 
     async def cluster_metrics(self) -> bytes:
         """Export this process's figures as they are, and every other's as last reported."""
@@ -84,12 +88,23 @@ class HealthMonitor:
         return await asyncio.to_thread(exposition, by_node)
 
     async def _round(self) -> float:
-        survey = await self.survey()
-        period = survey.settings.monitoring.health_line
-        if survey.now >= self._logged_at + period:
-            self._logged_at = survey.now
-            _log_health(survey, judge_health(survey))
-        return min(survey.now + SURVEY_EVERY, self._logged_at + period)
+        health, survey = await self._examine()
+        now = survey.now if survey else self._clock.now()
+        period = self._settings.current.monitoring.health_line
+        if now >= self._logged_at + period:
+            self._logged_at = now
+            _log_health(survey, health)
+        return min(now + SURVEY_EVERY, self._logged_at + period)
+
+    async def _examine(self) -> tuple[Health, Survey | None]:
+        try:
+            survey = await self.survey()
+        except (StoreError, OSError) as error:
+            damage, now = await self._store.damage(), self._clock.now()
+            health = health_without_store(damage or str(error), now, is_damaged=bool(damage))
+            self._meters.values(catalogue.HEALTH)["store",] = Level.BAD
+            return health, None
+        return judge_health(survey), survey
 
     def _set_gauges(self, survey: Survey, health: Health) -> None:
         status = survey.status
@@ -112,12 +127,16 @@ class HealthMonitor:
             self._meters.values(metric).update(values)
 
 
-def _log_health(survey: Survey, health: Health) -> None:
+def _log_health(survey: Survey | None, health: Health) -> None:
     write = log.info if health.level in ("ok", "unknown") else log.warning
+    not_ok = {check.name: check.level for check in health.checks if check.level != "ok"}
+    if survey is None:
+        write("health", health=health.level, not_ok=not_ok)
+        return
     write(
         "health",
         health=health.level,
-        not_ok={check.name: check.level for check in health.checks if check.level != "ok"},
+        not_ok=not_ok,
         urls=survey.status.total,
         due=survey.queue.due,
         unserved=survey.status.unserved,

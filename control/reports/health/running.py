@@ -1,7 +1,8 @@
-"""Checks the processes, their settings and the disk."""
+"""Checks the processes, their settings, the store and the disk."""
 
 from control.maintenance.disk import remedy
 from control.reports.health.survey import CheckResult, Level, Survey, grade, percent, unknown
+from prerender_core.serving import ServingReason
 from prerender_core.telemetry.catalogue import LOOP_LAG_SECONDS
 from prerender_core.wording import count, one_line, span
 
@@ -52,6 +53,30 @@ def loop_lag(survey: Survey) -> CheckResult:
         f"The worst 99th percentile, on {name}.",
         "That process is short of CPU.",
     )
+
+
+def store(survey: Survey) -> CheckResult:
+    if survey.store_damage:
+        return unusable_store(survey.store_damage, is_damaged=True)
+    # Only proxies read most pages, so they are the first to meet one that is corrupt.
+    recent = survey.quarter_hour
+    if not (failed := recent["miss_reasons"][ServingReason.STORE_ERROR]):
+        return CheckResult(Level.OK, "0", "The store answers, and no proxy has failed to read it.")
+    share = failed / max(failed, recent["decisions"]["hit"] + recent["decisions"]["miss"])
+    return CheckResult(
+        grade(share, watch=0, bad=0.1),
+        f"{failed:,}",
+        f"Proxies could not read {count(failed, 'page')} in the last 15 minutes.",
+        "See store_unreadable in their logs.",
+    )
+
+
+def unusable_store(fault: str, *, is_damaged: bool) -> CheckResult:
+    if is_damaged:
+        advice = "Stop every role, then restore a backup, or delete the file to start afresh."
+        return CheckResult(Level.BAD, "damaged", f"{fault}.", advice)
+    detail = f"The store cannot be read: {one_line(fault, 200)}."
+    return CheckResult(Level.BAD, "away", detail, "No other check can be made without it.")
 
 
 def disk(survey: Survey) -> CheckResult:

@@ -25,6 +25,7 @@ class LocalFacts(NamedTuple):
     capacity: float
     ignored_overrides: Mapping[str, str]
     probe: ProbeStatus
+    store_damage: str = ""
 
 
 class Survey(NamedTuple):
@@ -41,6 +42,7 @@ class Survey(NamedTuple):
     quarter_hour: Totals
     hour: Totals
     day: Totals
+    store_damage: str = ""
 
     @property
     def living(self) -> list[NodeState]:
@@ -72,6 +74,7 @@ def take_survey(tx: Transaction, local: LocalFacts) -> Survey:
         quarter_hour=telemetry.totals(tx, 15 * MINUTE),
         hour=telemetry.totals(tx, HOUR),
         day=telemetry.totals(tx, DAY),
+        store_damage=local.store_damage,
     )
 
 

@@ -35,7 +35,7 @@ def upgrade_store(settings: Settings, *, moving_in: bool = False) -> None:
 
 def _stored(settings: Settings, query: str) -> str | None:
     try:
-        db = connect(settings)
+        db = connect(settings, writable=True)
     except StoreError as error:
         raise OperatorError(f"cannot open the store: {error}; {_remedy(settings)}") from None
     try:

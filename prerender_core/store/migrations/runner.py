@@ -9,6 +9,8 @@ from prerender_core.settings.schema import Settings
 from prerender_core.store.connection import sqlite_file
 
 _MIGRATION_LOCK = 0x70726572
+# insufficient_privilege, and invalid_schema_name for a user who may use no schema at all
+_NOT_ALLOWED = ("42501", "3F000")
 
 
 def run_steps(settings: Settings) -> None:
@@ -25,9 +27,17 @@ def run_steps(settings: Settings) -> None:
             command.upgrade(config, "head")
     except sa.exc.DBAPIError as error:
         cause = str(error.orig).partition("\n")[0]
-        raise OperatorError(
-            f"cannot create the store's tables: {cause}; check its permissions and free space"
-        ) from None
+        remedy = _remedy(getattr(error.orig, "sqlstate", None))
+        raise OperatorError(f"cannot create the store's tables: {cause}; {remedy}") from None
+
+
+def _remedy(sqlstate: str | None) -> str:
+    if sqlstate in _NOT_ALLOWED:
+        return (
+            "the user in store.url must own our tables and be allowed to make more,"
+            " so have the database's owner run GRANT USAGE, CREATE ON SCHEMA public TO that user"
+        )
+    return "check its permissions and free space"
 
 
 def _engine(settings: Settings) -> sa.Engine:
@@ -38,7 +48,7 @@ def _engine(settings: Settings) -> sa.Engine:
 
     from prerender_core.store.postgres import connection_options
 
-    options = connection_options(settings)
+    options = connection_options(settings, writable=True)
     options["autocommit"] = False
     return sa.create_engine(
         "postgresql+psycopg://", creator=lambda: psycopg.connect(**options), poolclass=sa.NullPool

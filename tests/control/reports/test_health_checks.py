@@ -94,6 +94,16 @@ CASES = [
     ("crawler_traffic", "bad", crawlers({}, {"a": 2400})),
     ("origin_errors", "ok", origin(1, 200)),
     ("origin_errors", "bad", origin(20, 200)),
+    (
+        "store",
+        "watch",
+        {"quarter_hour": counts(miss_reasons={"store_error": 1}, decisions={"hit": 99})},
+    ),
+    (
+        "store",
+        "bad",
+        {"quarter_hour": counts(miss_reasons={"store_error": 1}, decisions={"miss": 1})},
+    ),
     ("probe_coverage", "ok", needing(9)),
     ("probe_coverage", "watch", needing(53)),
     ("probe_action_errors", "ok", a_pass(1, errors=9)),
@@ -127,7 +137,7 @@ def test_a_full_disk_is_not_blamed_on_a_limit_that_is_not_set():
 
 def test_missing_data_is_never_healthy():
     health = judge_health(survey())
-    always_known = "changed_waiting born_too_old renderers holds serve_mode settings"
+    always_known = "changed_waiting born_too_old renderers holds serve_mode store settings"
     assert [it.name for it in health.checks if it.level != "unknown"] == always_known.split()
     assert health.level == "unknown"
     assert {name for name, *_ in CASES} == set(CHECKS)

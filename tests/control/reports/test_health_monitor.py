@@ -1,7 +1,9 @@
 import re
+import subprocess
 from pathlib import Path
 
 import aiohttp
+import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from structlog.testing import capture_logs
 
@@ -74,6 +76,38 @@ async def test_the_health_line_keeps_its_period_and_re_arms(control, clock):
 
     assert line["log_level"] == "warning"
     assert (line["health"], line["not_ok"]["renderers"]) == ("bad", "bad")
+
+
+@sqlite_only
+@pytest.mark.parametrize(
+    ("harm", "words"),
+    [
+        ("rm store.sqlite*", "was deleted"),
+        ("cp store.sqlite copy && mv copy store.sqlite", "replaced"),
+        ("tr '\\0' x < /dev/zero | dd of=store.sqlite bs=4096 count=1 conv=notrunc", "is corrupt"),
+        ("dd if=/dev/zero of=store.sqlite bs=4096 seek=2 count=40 conv=notrunc", "is corrupt"),
+    ],
+    ids=["deleted", "replaced", "header overwritten", "pages zeroed"],
+)
+async def test_a_damaged_store_is_bad_and_not_ready(start_control, tmp_path, harm, words):
+    async def store_check():
+        health = await control.admin("GetHealth")
+        return next(check for check in health.checks if check.name == "store")
+
+    control = await start_control(console={"listen": "127.0.0.1:0"})
+    await control.render("/a", page())
+    await control.restart()  # which moves everything from SQLite's log into the file
+    assert (await store_check()).level == "ok"
+
+    # In another process, since closing the file in this one would release SQLite's locks.
+    subprocess.run(harm, shell=True, cwd=tmp_path, check=True, capture_output=True)  # noqa: ASYNC221
+
+    check = await store_check()
+    assert (check.level, words in check.detail) == ("bad", True)
+    async with aiohttp.request("GET", f"{control.plane.console_url}/readyz") as response:
+        assert response.status == 503
+    async with aiohttp.request("GET", f"{control.plane.console_url}/metrics") as response:
+        assert re.search(r'prerender_health\{check="store".*\} 3', await response.text())
 
 
 def test_the_alerts_and_the_manual_name_only_what_exists():
