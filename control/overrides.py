@@ -3,14 +3,15 @@
 import asyncio
 from collections.abc import AsyncIterator
 
-from control.db import notes
+from control.db import dispatch, notes
 from control.db.store import Store
 from control.db.transaction import Transaction
 from control.pacing import Alarm, repeat
 from prerender_core.clock import Clock
-from prerender_core.errors import BadRequestError, NotFoundError
+from prerender_core.errors import BadRequestError, NotFoundError, OperatorError
 from prerender_core.settings.live import LiveSettings
-from prerender_core.settings.overrides import apply_overrides, check_overrides
+from prerender_core.settings.overrides import apply_overrides, check_overrides, refuse_unclear_list
+from prerender_core.wording import one_line
 from protos.operations_pb2 import UpdateSettingsRequest
 
 MOST_OVERRIDES = 200
@@ -52,7 +53,13 @@ class StoredOverrides:
 
 
 def _update(tx: Transaction, change: UpdateSettingsRequest, by: str) -> dict[str, str]:
+    if not change.dry_run:
+        dispatch.lock(tx)  # or two control planes could both find what they expect
     before = notes.overrides(tx)
+    for key, expected in change.expected_overrides.items():
+        if (found := before.get(key, "")) != expected:
+            now = f"overridden with {one_line(found, 200)}" if found else "no longer overridden"
+            raise OperatorError(f"{key} has been changed meanwhile, and is {now}")
     for key in change.clear:
         if key not in before:
             raise NotFoundError(f"{key} has no override; the stored ones are {sorted(before)}")
@@ -64,7 +71,9 @@ def _update(tx: Transaction, change: UpdateSettingsRequest, by: str) -> dict[str
     # One that is already ignored must not stand in the way of other changes.
     ignored = apply_overrides(tx.settings.source, before).ignored.keys() - change.set.keys()
     in_force = {key: text for key, text in after.items() if key not in ignored}
-    check_overrides(tx.settings.source, in_force)
+    settings = check_overrides(tx.settings.source, in_force)
+    for key, text in change.set.items():
+        refuse_unclear_list(settings, key, text)
 
     if not change.dry_run:
         notes.change_overrides(tx, change.set, change.clear, by)

@@ -28,6 +28,7 @@ from protos.operations_pb2 import ListSettingsRequest as ListSettingsRequest
 from protos.operations_pb2 import ListSettingsResponse as ListSettingsResponse
 from protos.operations_pb2 import NegativeCacheStatus as NegativeCacheStatus
 from protos.operations_pb2 import Node as Node
+from protos.operations_pb2 import PagePosition as PagePosition
 from protos.operations_pb2 import Prospect as Prospect
 from protos.operations_pb2 import Queue as Queue
 from protos.operations_pb2 import QueueClass as QueueClass
@@ -634,12 +635,17 @@ Global___PurgeResponse: _TypeAlias = PurgeResponse  # noqa: Y015
 class PauseRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
+    EXPECT_RUNNING_FIELD_NUMBER: _builtins.int
+    expect_running: _builtins.bool
+    """Refuse if rendering is already paused."""
     def __init__(
         self,
+        *,
+        expect_running: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["expect_running", b"expect_running"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -649,12 +655,17 @@ Global___PauseRequest: _TypeAlias = PauseRequest  # noqa: Y015
 class ResumeRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
+    EXPECT_PAUSED_FIELD_NUMBER: _builtins.int
+    expect_paused: _builtins.bool
+    """Refuse if rendering is not paused."""
     def __init__(
         self,
+        *,
+        expect_paused: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["expect_paused", b"expect_paused"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -936,15 +947,19 @@ class RemoveSitemapRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     URL_FIELD_NUMBER: _builtins.int
+    PREVIEW_FIELD_NUMBER: _builtins.int
     url: _builtins.str
+    preview: _builtins.bool
+    """Only say what would happen."""
     def __init__(
         self,
         *,
         url: _builtins.str = ...,
+        preview: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["url", b"url"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["preview", b"preview", "url", b"url"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -955,15 +970,22 @@ class RemoveSitemapResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     DEPARTED_FIELD_NUMBER: _builtins.int
+    RETIRE_AT_FIELD_NUMBER: _builtins.int
     departed: _builtins.int
+    """URLs that no other sitemap lists."""
+    @_builtins.property
+    def retire_at(self) -> _timestamp_pb2.Timestamp:
+        """When those of them that no crawler asks for meanwhile are retired, and their pages deleted."""
+
     def __init__(
         self,
         *,
         departed: _builtins.int = ...,
+        retire_at: _timestamp_pb2.Timestamp | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["retire_at", b"retire_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["departed", b"departed"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["departed", b"departed", "retire_at", b"retire_at"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1021,15 +1043,21 @@ class ReleaseRouteRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     ROUTE_FIELD_NUMBER: _builtins.int
+    EXPECTED_SINCE_FIELD_NUMBER: _builtins.int
     route: _builtins.str
+    @_builtins.property
+    def expected_since(self) -> _timestamp_pb2.Timestamp:
+        """If set, refuse unless the route is under the hold that began then."""
+
     def __init__(
         self,
         *,
         route: _builtins.str = ...,
+        expected_since: _timestamp_pb2.Timestamp | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["expected_since", b"expected_since"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["route", b"route"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["expected_since", b"expected_since", "route", b"route"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1062,8 +1090,14 @@ class RollbackRequest(_message.Message):
     URL_FIELD_NUMBER: _builtins.int
     ROUTE_FIELD_NUMBER: _builtins.int
     SINCE_FIELD_NUMBER: _builtins.int
+    PREVIEW_FIELD_NUMBER: _builtins.int
+    EXPECTED_VERSION_FIELD_NUMBER: _builtins.int
     url: _builtins.str
     route: _builtins.str
+    preview: _builtins.bool
+    """Only say what would happen."""
+    expected_version: _builtins.str
+    """If set, refuse unless the URL's pages still have this `version`, which a preview gives."""
     @_builtins.property
     def since(self) -> _timestamp_pb2.Timestamp:
         """Only pages whose content changed at or after this. A route needs it."""
@@ -1074,10 +1108,12 @@ class RollbackRequest(_message.Message):
         url: _builtins.str = ...,
         route: _builtins.str = ...,
         since: _timestamp_pb2.Timestamp | None = ...,
+        preview: _builtins.bool = ...,
+        expected_version: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["route", b"route", "scope", b"scope", "since", b"since", "url", b"url"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["route", b"route", "scope", b"scope", "since", b"since", "url", b"url"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["expected_version", b"expected_version", "preview", b"preview", "route", b"route", "scope", b"scope", "since", b"since", "url", b"url"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_scope: _TypeAlias = _typing.Literal["url", "route"]  # noqa: Y015
     _WhichOneofArgType_scope: _TypeAlias = _typing.Literal["scope", b"scope"]  # noqa: Y015
@@ -1091,18 +1127,32 @@ class RollbackResponse(_message.Message):
 
     PAGES_FIELD_NUMBER: _builtins.int
     SKIPPED_FIELD_NUMBER: _builtins.int
+    UNSERVED_FIELD_NUMBER: _builtins.int
+    RESTORED_FIELD_NUMBER: _builtins.int
+    VERSION_FIELD_NUMBER: _builtins.int
     pages: _builtins.int
     skipped: _builtins.int
     """Pages of the route that changed since then, and have no snapshot from before."""
+    unserved: _builtins.int
+    """Of `pages`, those that are not served, because they are known to be wrong or are invalidated."""
+    version: _builtins.str
+    """For one URL, names its pages as they were before the call."""
+    @_builtins.property
+    def restored(self) -> _containers.RepeatedCompositeFieldContainer[Global___PageSummary]:
+        """For one URL, the pages that are put back."""
+
     def __init__(
         self,
         *,
         pages: _builtins.int = ...,
         skipped: _builtins.int = ...,
+        unserved: _builtins.int = ...,
+        restored: _abc.Iterable[Global___PageSummary] | None = ...,
+        version: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["pages", b"pages", "skipped", b"skipped"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["pages", b"pages", "restored", b"restored", "skipped", b"skipped", "unserved", b"unserved", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

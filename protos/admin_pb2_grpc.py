@@ -275,7 +275,7 @@ class AdminServicer:
         raise NotImplementedError('Method not implemented!')
 
     def RemoveSitemap(self, request, context):
-        """Stops following a sitemap. Its URLs stay, unlisted, until retention retires them.
+        """Stops following a sitemap. Its URLs stay, unlisted, for at least `retention.unvisited_for`.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -25,6 +25,7 @@ from protos.operations_pb2 import ListSettingsRequest as ListSettingsRequest
 from protos.operations_pb2 import ListSettingsResponse as ListSettingsResponse
 from protos.operations_pb2 import NegativeCacheStatus as NegativeCacheStatus
 from protos.operations_pb2 import Node as Node
+from protos.operations_pb2 import PagePosition as PagePosition
 from protos.operations_pb2 import Prospect as Prospect
 from protos.operations_pb2 import Queue as Queue
 from protos.operations_pb2 import QueueClass as QueueClass
@@ -107,7 +108,7 @@ class AdminStub:
     ListSitemaps: _grpc.UnaryUnaryMultiCallable[_admin_pb2.ListSitemapsRequest, _admin_pb2.ListSitemapsResponse]
     """The followed sitemaps, and how each was last read."""
     RemoveSitemap: _grpc.UnaryUnaryMultiCallable[_admin_pb2.RemoveSitemapRequest, _admin_pb2.RemoveSitemapResponse]
-    """Stops following a sitemap. Its URLs stay, unlisted, until retention retires them."""
+    """Stops following a sitemap. Its URLs stay, unlisted, for at least `retention.unvisited_for`."""
     Backfill: _grpc.UnaryUnaryMultiCallable[_admin_pb2.BackfillRequest, _admin_pb2.BackfillResponse]
     """Files gated and deferred URLs for rendering, in the order that retention would delete them."""
     ReleaseRoute: _grpc.UnaryUnaryMultiCallable[_admin_pb2.ReleaseRouteRequest, _admin_pb2.ReleaseRouteResponse]
@@ -181,7 +182,7 @@ class AdminAsyncStub(AdminStub):
     ListSitemaps: _aio.UnaryUnaryMultiCallable[_admin_pb2.ListSitemapsRequest, _admin_pb2.ListSitemapsResponse]  # type: ignore[assignment]
     """The followed sitemaps, and how each was last read."""
     RemoveSitemap: _aio.UnaryUnaryMultiCallable[_admin_pb2.RemoveSitemapRequest, _admin_pb2.RemoveSitemapResponse]  # type: ignore[assignment]
-    """Stops following a sitemap. Its URLs stay, unlisted, until retention retires them."""
+    """Stops following a sitemap. Its URLs stay, unlisted, for at least `retention.unvisited_for`."""
     Backfill: _aio.UnaryUnaryMultiCallable[_admin_pb2.BackfillRequest, _admin_pb2.BackfillResponse]  # type: ignore[assignment]
     """Files gated and deferred URLs for rendering, in the order that retention would delete them."""
     ReleaseRoute: _aio.UnaryUnaryMultiCallable[_admin_pb2.ReleaseRouteRequest, _admin_pb2.ReleaseRouteResponse]  # type: ignore[assignment]
@@ -318,7 +319,7 @@ class AdminServicer(metaclass=_abc_1.ABCMeta):
         request: _admin_pb2.RemoveSitemapRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_admin_pb2.RemoveSitemapResponse, _abc.Awaitable[_admin_pb2.RemoveSitemapResponse]]:
-        """Stops following a sitemap. Its URLs stay, unlisted, until retention retires them."""
+        """Stops following a sitemap. Its URLs stay, unlisted, for at least `retention.unvisited_for`."""
 
     @_abc_1.abstractmethod
     def Backfill(

@@ -20,13 +20,41 @@ else:
 DESCRIPTOR: _descriptor.FileDescriptor
 
 @_typing.final
-class GetHealthRequest(_message.Message):
+class PagePosition(_message.Message):
     """The messages of Admin's calls for health, traffic, search and settings.
 
     A request with `page_size` returns at most that many items: 100 if it is 0, and never more than
     1,000. While `next_page_token` is not empty, send it as `page_token` for the next page.
+    A request with `locate` is also told where its page lies in the whole list.
     """
 
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TOTAL_FIELD_NUMBER: _builtins.int
+    BEFORE_FIELD_NUMBER: _builtins.int
+    PREVIOUS_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    total: _builtins.int
+    """How many items the whole list has, and how many of them come before this page."""
+    before: _builtins.int
+    previous_page_token: _builtins.str
+    """The `page_token` of the page before this one. It is empty if that is the first."""
+    def __init__(
+        self,
+        *,
+        total: _builtins.int = ...,
+        before: _builtins.int = ...,
+        previous_page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["before", b"before", "previous_page_token", b"previous_page_token", "total", b"total"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PagePosition: _TypeAlias = PagePosition  # noqa: Y015
+
+@_typing.final
+class GetHealthRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     def __init__(
@@ -78,6 +106,8 @@ class Check(_message.Message):
     FIGURE_FIELD_NUMBER: _builtins.int
     DETAIL_FIELD_NUMBER: _builtins.int
     AREA_FIELD_NUMBER: _builtins.int
+    ADVICE_FIELD_NUMBER: _builtins.int
+    URLS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """A stable name, as in the metric prerender_health."""
     title: _builtins.str
@@ -89,6 +119,12 @@ class Check(_message.Message):
     """What the figure means and, unless it is ok, what to do."""
     area: _builtins.str
     """"Rendering", "Serving", "Probing" or "Running"."""
+    advice: _builtins.str
+    """The end of `detail` that says what to do. Empty if nothing needs doing."""
+    @_builtins.property
+    def urls(self) -> Global___SearchUrlsRequest:
+        """The search that finds the URLs behind the figure, if it counts URLs."""
+
     def __init__(
         self,
         *,
@@ -98,10 +134,12 @@ class Check(_message.Message):
         figure: _builtins.str = ...,
         detail: _builtins.str = ...,
         area: _builtins.str = ...,
+        advice: _builtins.str = ...,
+        urls: Global___SearchUrlsRequest | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["urls", b"urls"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["area", b"area", "detail", b"detail", "figure", b"figure", "level", b"level", "name", b"name", "title", b"title"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["advice", b"advice", "area", b"area", "detail", b"detail", "figure", b"figure", "level", b"level", "name", b"name", "title", b"title", "urls", b"urls"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -260,11 +298,15 @@ class Queue(_message.Message):
     RATE_PER_SECOND_FIELD_NUMBER: _builtins.int
     BACKLOG_SECONDS_FIELD_NUMBER: _builtins.int
     CHANGED_FIELD_NUMBER: _builtins.int
+    OBSTACLES_FIELD_NUMBER: _builtins.int
+    HELD_FIELD_NUMBER: _builtins.int
     due: _builtins.int
     rate_per_second: _builtins.float
     """Jobs a second: the lower of `render.max_per_second` and what the renderers can do."""
     backlog_seconds: _builtins.float
-    """Time to render what is due, at that rate."""
+    """Time to render what is due and not held, at that rate, if `obstacles` let it be rendered."""
+    held: _builtins.int
+    """Of `due`, the URLs whose routes are held."""
     @_builtins.property
     def classes(self) -> _containers.RepeatedCompositeFieldContainer[Global___QueueClass]:
         """The classes that have work due, in the order that a claim would take them."""
@@ -272,6 +314,10 @@ class Queue(_message.Message):
     @_builtins.property
     def changed(self) -> Global___Check:
         """The changed pages that wait, judged as in the health checks."""
+
+    @_builtins.property
+    def obstacles(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Why what is due will not all be rendered, a sentence for each cause."""
 
     def __init__(
         self,
@@ -281,10 +327,12 @@ class Queue(_message.Message):
         rate_per_second: _builtins.float = ...,
         backlog_seconds: _builtins.float = ...,
         changed: Global___Check | None = ...,
+        obstacles: _abc.Iterable[_builtins.str] | None = ...,
+        held: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["changed", b"changed"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["backlog_seconds", b"backlog_seconds", "changed", b"changed", "classes", b"classes", "due", b"due", "rate_per_second", b"rate_per_second"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["backlog_seconds", b"backlog_seconds", "changed", b"changed", "classes", b"classes", "due", b"due", "held", b"held", "obstacles", b"obstacles", "rate_per_second", b"rate_per_second"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -447,12 +495,17 @@ Global___Node: _TypeAlias = Node  # noqa: Y015
 class GetNegativeCacheRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
+    WINDOW_SECONDS_FIELD_NUMBER: _builtins.int
+    window_seconds: _builtins.float
+    """How far back to count, at most 31 days. If it is 0, since the store was created."""
     def __init__(
         self,
+        *,
+        window_seconds: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["window_seconds", b"window_seconds"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -460,7 +513,7 @@ Global___GetNegativeCacheRequest: _TypeAlias = GetNegativeCacheRequest  # noqa: 
 
 @_typing.final
 class NegativeCacheStatus(_message.Message):
-    """Totals for the cluster, since the store was created."""
+    """Totals for the cluster."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -490,6 +543,7 @@ class NegativeCacheStatus(_message.Message):
     RECHECK_LIVE_FIELD_NUMBER: _builtins.int
     EXPIRED_LIVE_FIELD_NUMBER: _builtins.int
     OTHERS_FIELD_NUMBER: _builtins.int
+    SAVED_FIELD_NUMBER: _builtins.int
     answers: _builtins.float
     """Requests answered from an entry."""
     stores: _builtins.float
@@ -498,6 +552,8 @@ class NegativeCacheStatus(_message.Message):
     """Background checks that found the URL alive, so that wrong answers had been served."""
     expired_live: _builtins.float
     """Ended entries whose next request found the URL alive. No wrong answer is implied."""
+    saved: _builtins.float
+    """Requests that the origin was spared: `answers`, less the background checks that it was sent."""
     @_builtins.property
     def policy(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The policy in force, a sentence at a time."""
@@ -515,10 +571,11 @@ class NegativeCacheStatus(_message.Message):
         recheck_live: _builtins.float = ...,
         expired_live: _builtins.float = ...,
         others: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
+        saved: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["answers", b"answers", "expired_live", b"expired_live", "others", b"others", "policy", b"policy", "recheck_live", b"recheck_live", "stores", b"stores"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["answers", b"answers", "expired_live", b"expired_live", "others", b"others", "policy", b"policy", "recheck_live", b"recheck_live", "saved", b"saved", "stores", b"stores"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -534,15 +591,38 @@ class SearchUrlsRequest(_message.Message):
     CHANGED_FIELD_NUMBER: _builtins.int
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    LOCATE_FIELD_NUMBER: _builtins.int
+    UNSERVED_FIELD_NUMBER: _builtins.int
+    RETIRING_FIELD_NUMBER: _builtins.int
+    DUE_FIELD_NUMBER: _builtins.int
+    HELD_BACK_FIELD_NUMBER: _builtins.int
+    INVALIDATION_FIELD_NUMBER: _builtins.int
+    SITEMAP_FIELD_NUMBER: _builtins.int
+    LISTED_FIELD_NUMBER: _builtins.int
     query: _builtins.str
     """A URL or a path matches the URLs that start with it. Other text matches anywhere, in any case."""
     state: _builtins.str
-    """Only this state of the ledger."""
+    """Only this state of the ledger, or "retired"."""
     route: _builtins.str
     changed: _builtins.bool
     """Only URLs marked changed."""
     page_size: _builtins.int
     page_token: _builtins.str
+    locate: _builtins.bool
+    unserved: _builtins.bool
+    """Only URLs that `Status.unserved` counts."""
+    retiring: _builtins.bool
+    """Only URLs that `Status.retiring_unrendered` counts."""
+    due: _builtins.bool
+    """Only URLs that `Queue.due` counts."""
+    held_back: _builtins.bool
+    """Only URLs that are held back from a first render, which Backfill would file."""
+    invalidation: _builtins.str
+    """Only URLs that the invalidation of this scope keeps from being served."""
+    sitemap: _builtins.str
+    """Only URLs that this followed sitemap lists."""
+    listed: _builtins.bool
+    """Only URLs that some sitemap lists, or that none does."""
     def __init__(
         self,
         *,
@@ -552,12 +632,22 @@ class SearchUrlsRequest(_message.Message):
         changed: _builtins.bool = ...,
         page_size: _builtins.int = ...,
         page_token: _builtins.str = ...,
+        locate: _builtins.bool = ...,
+        unserved: _builtins.bool = ...,
+        retiring: _builtins.bool = ...,
+        due: _builtins.bool = ...,
+        held_back: _builtins.bool = ...,
+        invalidation: _builtins.str = ...,
+        sitemap: _builtins.str = ...,
+        listed: _builtins.bool | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_listed", b"_listed", "listed", b"listed"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["changed", b"changed", "page_size", b"page_size", "page_token", b"page_token", "query", b"query", "route", b"route", "state", b"state"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_listed", b"_listed", "changed", b"changed", "due", b"due", "held_back", b"held_back", "invalidation", b"invalidation", "listed", b"listed", "locate", b"locate", "page_size", b"page_size", "page_token", b"page_token", "query", b"query", "retiring", b"retiring", "route", b"route", "sitemap", b"sitemap", "state", b"state", "unserved", b"unserved"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__listed: _TypeAlias = _typing.Literal["listed"]  # noqa: Y015
+    _WhichOneofArgType__listed: _TypeAlias = _typing.Literal["_listed", b"_listed"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__listed) -> _WhichOneofReturnType__listed | None: ...
 
 Global___SearchUrlsRequest: _TypeAlias = SearchUrlsRequest  # noqa: Y015
 
@@ -567,20 +657,24 @@ class SearchUrlsResponse(_message.Message):
 
     URLS_FIELD_NUMBER: _builtins.int
     NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    POSITION_FIELD_NUMBER: _builtins.int
     next_page_token: _builtins.str
     @_builtins.property
     def urls(self) -> _containers.RepeatedCompositeFieldContainer[Global___UrlSummary]:
         """In the order of their keys."""
 
+    @_builtins.property
+    def position(self) -> Global___PagePosition: ...
     def __init__(
         self,
         *,
         urls: _abc.Iterable[Global___UrlSummary] | None = ...,
         next_page_token: _builtins.str = ...,
+        position: Global___PagePosition | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["position", b"position"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["next_page_token", b"next_page_token", "urls", b"urls"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["next_page_token", b"next_page_token", "position", b"position", "urls", b"urls"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -800,6 +894,7 @@ class Setting(_message.Message):
     OVERRIDDEN_BY_FIELD_NUMBER: _builtins.int
     OVERRIDDEN_AT_FIELD_NUMBER: _builtins.int
     WARNING_FIELD_NUMBER: _builtins.int
+    OVERRIDE_FIELD_NUMBER: _builtins.int
     key: _builtins.str
     """Dotted, like "serve.mode"."""
     value: _builtins.str
@@ -813,6 +908,8 @@ class Setting(_message.Message):
     """Who stored an override of exactly this key, and when."""
     warning: _builtins.str
     """Why that override is not in force, if it is not."""
+    override: _builtins.str
+    """That override, as it was written."""
     @_builtins.property
     def overridden_at(self) -> _timestamp_pb2.Timestamp: ...
     def __init__(
@@ -826,10 +923,11 @@ class Setting(_message.Message):
         overridden_by: _builtins.str = ...,
         overridden_at: _timestamp_pb2.Timestamp | None = ...,
         warning: _builtins.str = ...,
+        override: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["overridden_at", b"overridden_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "meaning", b"meaning", "needs_restart", b"needs_restart", "overridden_at", b"overridden_at", "overridden_by", b"overridden_by", "source", b"source", "value", b"value", "warning", b"warning"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "meaning", b"meaning", "needs_restart", b"needs_restart", "overridden_at", b"overridden_at", "overridden_by", b"overridden_by", "override", b"override", "source", b"source", "value", b"value", "warning", b"warning"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -861,9 +959,30 @@ class UpdateSettingsRequest(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
+    @_typing.final
+    class ExpectedOverridesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     SET_FIELD_NUMBER: _builtins.int
     CLEAR_FIELD_NUMBER: _builtins.int
     DRY_RUN_FIELD_NUMBER: _builtins.int
+    EXPECTED_OVERRIDES_FIELD_NUMBER: _builtins.int
     dry_run: _builtins.bool
     """Only check the change."""
     @_builtins.property
@@ -874,16 +993,21 @@ class UpdateSettingsRequest(_message.Message):
     def clear(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Overrides to remove."""
 
+    @_builtins.property
+    def expected_overrides(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """Refuse unless each of these keys has this `Setting.override`, or none if the value is empty."""
+
     def __init__(
         self,
         *,
         set: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         clear: _abc.Iterable[_builtins.str] | None = ...,
         dry_run: _builtins.bool = ...,
+        expected_overrides: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["clear", b"clear", "dry_run", b"dry_run", "set", b"set"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["clear", b"clear", "dry_run", b"dry_run", "expected_overrides", b"expected_overrides", "set", b"set"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -937,17 +1061,20 @@ class ListChangesRequest(_message.Message):
 
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    LOCATE_FIELD_NUMBER: _builtins.int
     page_size: _builtins.int
     page_token: _builtins.str
+    locate: _builtins.bool
     def __init__(
         self,
         *,
         page_size: _builtins.int = ...,
         page_token: _builtins.str = ...,
+        locate: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["page_size", b"page_size", "page_token", b"page_token"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["locate", b"locate", "page_size", b"page_size", "page_token", b"page_token"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -959,20 +1086,24 @@ class ListChangesResponse(_message.Message):
 
     CHANGES_FIELD_NUMBER: _builtins.int
     NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    POSITION_FIELD_NUMBER: _builtins.int
     next_page_token: _builtins.str
     @_builtins.property
     def changes(self) -> _containers.RepeatedCompositeFieldContainer[Global___Change]:
         """Newest first. The last 10,000 are kept."""
 
+    @_builtins.property
+    def position(self) -> Global___PagePosition: ...
     def __init__(
         self,
         *,
         changes: _abc.Iterable[Global___Change] | None = ...,
         next_page_token: _builtins.str = ...,
+        position: Global___PagePosition | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["position", b"position"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["changes", b"changes", "next_page_token", b"next_page_token"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["changes", b"changes", "next_page_token", b"next_page_token", "position", b"position"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -990,6 +1121,7 @@ class Change(_message.Message):
     METHOD_FIELD_NUMBER: _builtins.int
     REQUEST_FIELD_NUMBER: _builtins.int
     OUTCOME_FIELD_NUMBER: _builtins.int
+    ID_FIELD_NUMBER: _builtins.int
     by: _builtins.str
     """The token's holder: "admin" or "operator:NAME"."""
     client: _builtins.str
@@ -997,7 +1129,8 @@ class Change(_message.Message):
     method: _builtins.str
     request: _builtins.str
     outcome: _builtins.str
-    """"ok", "interrupted", or why it was refused."""
+    """"ok", "interrupted", or why it was refused or did nothing."""
+    id: _builtins.int
     @_builtins.property
     def at(self) -> _timestamp_pb2.Timestamp: ...
     def __init__(
@@ -1009,10 +1142,11 @@ class Change(_message.Message):
         method: _builtins.str = ...,
         request: _builtins.str = ...,
         outcome: _builtins.str = ...,
+        id: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["at", b"at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["at", b"at", "by", b"by", "client", b"client", "method", b"method", "outcome", b"outcome", "request", b"request"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["at", b"at", "by", b"by", "client", b"client", "id", b"id", "method", b"method", "outcome", b"outcome", "request", b"request"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -550,6 +550,7 @@ class InvalidateRequest(_message.Message):
     PREVIEW_FIELD_NUMBER: _builtins.int
     LIFT_FIELD_NUMBER: _builtins.int
     REASON_FIELD_NUMBER: _builtins.int
+    EXPECTED_AT_FIELD_NUMBER: _builtins.int
     scope: _builtins.str
     """A route's name, or "all"."""
     preview: _builtins.bool
@@ -557,6 +558,10 @@ class InvalidateRequest(_message.Message):
     lift: _builtins.bool
     """End the scope's invalidation."""
     reason: _builtins.str
+    @_builtins.property
+    def expected_at(self) -> _timestamp_pb2.Timestamp:
+        """If set, lifting is refused unless the scope's invalidation is the one that began then."""
+
     def __init__(
         self,
         *,
@@ -564,10 +569,11 @@ class InvalidateRequest(_message.Message):
         preview: _builtins.bool = ...,
         lift: _builtins.bool = ...,
         reason: _builtins.str = ...,
+        expected_at: _timestamp_pb2.Timestamp | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["expected_at", b"expected_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["lift", b"lift", "preview", b"preview", "reason", b"reason", "scope", b"scope"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["expected_at", b"expected_at", "lift", b"lift", "preview", b"preview", "reason", b"reason", "scope", b"scope"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -581,6 +587,7 @@ class InvalidateResponse(_message.Message):
     APPLIED_FIELD_NUMBER: _builtins.int
     URLS_FIELD_NUMBER: _builtins.int
     STILL_WAITING_FIELD_NUMBER: _builtins.int
+    OVERLAP_FIELD_NUMBER: _builtins.int
     scope: _builtins.str
     applied: _builtins.bool
     """False for a preview, and for lifting a scope that was not invalidated."""
@@ -588,6 +595,8 @@ class InvalidateResponse(_message.Message):
     """URLs whose pages stop being served or, on lifting, are served again."""
     still_waiting: _builtins.int
     """URLs that a reseed found changed and that wait for a render. Lifting serves their old pages."""
+    overlap: _builtins.int
+    """Further URLs of the scope, which another invalidation keeps from being served either way."""
     def __init__(
         self,
         *,
@@ -595,10 +604,11 @@ class InvalidateResponse(_message.Message):
         applied: _builtins.bool = ...,
         urls: _builtins.int = ...,
         still_waiting: _builtins.int = ...,
+        overlap: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["applied", b"applied", "scope", b"scope", "still_waiting", b"still_waiting", "urls", b"urls"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["applied", b"applied", "overlap", b"overlap", "scope", b"scope", "still_waiting", b"still_waiting", "urls", b"urls"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -648,11 +658,14 @@ class Invalidation(_message.Message):
     REASON_FIELD_NUMBER: _builtins.int
     URLS_FIELD_NUMBER: _builtins.int
     STILL_WAITING_FIELD_NUMBER: _builtins.int
+    OVERLAP_FIELD_NUMBER: _builtins.int
     scope: _builtins.str
     reason: _builtins.str
     urls: _builtins.int
     """URLs whose pages it still keeps from being served."""
     still_waiting: _builtins.int
+    overlap: _builtins.int
+    """Of `urls`, those that another invalidation covers too."""
     @_builtins.property
     def at(self) -> _timestamp_pb2.Timestamp: ...
     def __init__(
@@ -663,10 +676,11 @@ class Invalidation(_message.Message):
         reason: _builtins.str = ...,
         urls: _builtins.int = ...,
         still_waiting: _builtins.int = ...,
+        overlap: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["at", b"at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["at", b"at", "reason", b"reason", "scope", b"scope", "still_waiting", b"still_waiting", "urls", b"urls"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["at", b"at", "overlap", b"overlap", "reason", b"reason", "scope", b"scope", "still_waiting", b"still_waiting", "urls", b"urls"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -16,20 +16,16 @@ def add(tx: Transaction, change: Change) -> None:
     )
 
 
-def changes(tx: Transaction, before: int, most: int) -> list[tuple[int, Change]]:
+def changes(tx: Transaction, before: int, most: int) -> list[Change]:
+    rows = tx.db.rows(
+        "SELECT id, at, holder, client, method, request, outcome FROM admin_calls"
+        " WHERE id < :before ORDER BY id DESC LIMIT :most",
+        before=before,
+        most=most,
+    )
     return [
-        (
-            n,
-            Change(
-                at=timestamp(at), by=by, client=client, method=method, request=asked, outcome=end
-            ),
-        )
-        for n, at, by, client, method, asked, end in tx.db.rows(
-            "SELECT id, at, holder, client, method, request, outcome FROM admin_calls"
-            " WHERE id < :before ORDER BY id DESC LIMIT :most",
-            before=before,
-            most=most,
-        )
+        Change(id=n, at=timestamp(at), by=by, client=client, method=method, request=it, outcome=end)
+        for n, at, by, client, method, it, end in rows
     ]
 
 

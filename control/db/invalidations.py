@@ -1,5 +1,8 @@
 """Scopes that are under suspicion: one route, or all of them. No page is rewritten for one."""
 
+from collections.abc import Iterable
+
+from control.db.targets import Selection
 from control.db.transaction import Transaction
 from prerender_core.settings.sites import ALL_ROUTES
 
@@ -44,11 +47,43 @@ def invalidate(tx: Transaction, scope: str, reason: str) -> None:
     tx.log("invalidated", scope=scope, reason=reason)
 
 
+def extend(tx: Transaction, scope: str, to_route: str) -> None:
+    """Have a route's invalidation also cover another route, to which some of its URLs move."""
+    tx.db.run(
+        "INSERT INTO invalidations SELECT :route, at, reason FROM invalidations"
+        " WHERE scope = :scope"
+        " ON CONFLICT (scope) DO UPDATE SET at = excluded.at, reason = excluded.reason"
+        " WHERE invalidations.at < excluded.at",
+        scope=scope,
+        route=to_route,
+    )
+    tx.log("invalidated", scope=to_route, reason=f"it took over URLs of {scope}")
+
+
 def lift(tx: Transaction, scope: str) -> bool:
     lifted = tx.db.run("DELETE FROM invalidations WHERE scope = :scope", scope=scope) > 0
     if lifted:
         tx.log("invalidation_lifted", scope=scope)
     return lifted
+
+
+def pages_under(scopes: Iterable[str]) -> Selection:
+    """Select the URLs whose pages one of these invalidations keeps from being served."""
+    return Selection(
+        "fresh_until > 0 AND EXISTS (SELECT 1 FROM invalidations WHERE scope IN :scopes"
+        f" AND scope IN ('{ALL_ROUTES}', targets.route) AND at >= targets.verified_at)",
+        {"scopes": list(scopes)},
+    )
+
+
+def verdicts_under(scope: str) -> Selection:
+    """Select the URLs with no page, whose script's verdict a scope's invalidation covers."""
+    return Selection(
+        "fresh_until IS NULL AND EXISTS (SELECT 1 FROM verdicts v, invalidations i"
+        " WHERE v.target_id = targets.id AND v.generation = targets.generation AND i.scope = :scope"
+        f" AND i.scope IN ('{ALL_ROUTES}', targets.route) AND i.at >= v.verified_at)",
+        {"scope": scope},
+    )
 
 
 def count_verified_between(

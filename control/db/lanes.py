@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Literal, NamedTuple
 
+from control.db.targets import UNLISTED_UNRENDERED, Selection
 from control.db.transaction import Transaction
 from control.model.target import LEASED_LANE, NOT_ADMITTED, Lane, parse_lane
 from control.model.transitions import FORGIVEN_LOSSES
@@ -164,12 +165,21 @@ def count_invalidated(
     )
 
 
+def without_a_page(tx: Transaction, held: list[str]) -> Selection:
+    """Select the URLs that are owed a page, and have none or only one that is too old to serve."""
+    return Selection(
+        f"unserved_since IS NOT NULL OR fresh_until > 0 AND {_expired(held)}",
+        {"cutoff": tx.now - tx.settings.serve.stale_for, "held": held},
+    )
+
+
 def unlisted_unrendered(tx: Transaction) -> tuple[int, float, float]:
-    """Count the unlisted URLs that were never rendered, with the first and last of their visits."""
-    seen = "coalesce(last_visit_at, first_seen_at)"
+    """Count the unlisted URLs that were never rendered, with the first and last sign of use."""
+    visited = "coalesce(last_visit_at, first_seen_at)"
+    seen = f"CASE WHEN unlisted_at > {visited} THEN unlisted_at ELSE {visited} END"
     return tx.db.rows(
         f"SELECT count(*), min({seen}), max({seen}) FROM targets"
-        " WHERE rendered_at IS NULL AND NOT listed AND standing = 'active'"
+        f" WHERE {UNLISTED_UNRENDERED.condition}"
     )[0]
 
 

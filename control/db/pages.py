@@ -92,6 +92,22 @@ def count_changed(tx: Transaction, route: str, since: float) -> int:
     )
 
 
+def count_restorable(tx: Transaction, selection: Selection, since: float) -> tuple[int, int]:
+    """Count the pages that a rollback would replace, and those that would then not be served."""
+    return tx.db.rows(
+        f"""
+        SELECT count(*), count(*) FILTER (WHERE old.generation < t.generation OR EXISTS (
+            SELECT 1 FROM invalidations WHERE scope IN ('all', t.route) AND at >= old.verified_at
+        ))
+        FROM (SELECT id, generation, route FROM targets WHERE {selection.condition}) AS t
+        JOIN pages p ON p.target_id = t.id AND p.modified_at >= :since AND p.rendered_at >= :since
+        JOIN previous_pages old ON old.target_id = t.id AND old.device = p.device
+        WHERE :any_age OR old.modified_at < :since OR old.rendered_at < :since
+        """,
+        **{**selection.parameters, "since": since, "any_age": not since},
+    )[0]
+
+
 def mean_bytes(tx: Transaction) -> float | None:
     """Estimate what a page's bodies take from a sample of them."""
     mean = tx.db.value("""

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from control.db.targets import Selection
 from control.db.transaction import BATCH_ROWS, Transaction
 from prerender_core.errors import NotFoundError
 from prerender_core.settings.sites import Site
@@ -172,6 +173,28 @@ def count_listed(tx: Transaction, sitemap: int) -> int:
             "SELECT count(DISTINCT l.target_id) FROM sitemap_files f"
             " JOIN listings l ON l.file_id = f.id AND l.walk >= f.complete_walk"
             " WHERE f.sitemap_id = :sitemap AND NOT f.is_feed",
+            sitemap=sitemap,
+        )
+    )
+
+
+def listed_by(sitemap: int) -> Selection:
+    """Select the URLs that `count_listed` counts."""
+    return Selection(
+        "EXISTS (SELECT 1 FROM listings l JOIN sitemap_files f ON f.id = l.file_id"
+        " WHERE l.target_id = targets.id AND f.sitemap_id = :sitemap"
+        " AND l.walk >= f.complete_walk AND NOT f.is_feed)",
+        {"sitemap": sitemap},
+    )
+
+
+def count_listed_by_no_other(tx: Transaction, sitemap: int) -> int:
+    own = "SELECT id FROM sitemap_files WHERE sitemap_id = :sitemap"
+    return int(
+        tx.db.value(
+            f"SELECT count(DISTINCT target_id) FROM listings l WHERE file_id IN ({own})"
+            " AND NOT EXISTS (SELECT 1 FROM listings other"
+            f" WHERE other.target_id = l.target_id AND other.file_id NOT IN ({own}))",
             sitemap=sitemap,
         )
     )

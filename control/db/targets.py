@@ -28,7 +28,7 @@ _AGED = "gate_at <= :now AND lease_token IS NULL"
 
 
 class Selection(NamedTuple):
-    """Some of the rows, as an SQL condition and its parameters. Join two with `&`."""
+    """Some of the rows, as an SQL condition and its parameters. Join two with `&` or `|`."""
 
     condition: str
     parameters: Mapping[str, object] = {}
@@ -37,10 +37,16 @@ class Selection(NamedTuple):
         both = f"({self.condition}) AND ({other.condition})"
         return Selection(both, {**self.parameters, **other.parameters})
 
+    def __or__(self, other: "Selection") -> "Selection":
+        either = f"({self.condition}) OR ({other.condition})"
+        return Selection(either, {**self.parameters, **other.parameters})
+
 
 EVERY = Selection("TRUE")
 ADMITTED = Selection(f"NOT standing IN ({_NOT_ADMITTED})")
+HELD_BACK = Selection(f"standing IN ({_NOT_ADMITTED})")
 CHANGED = Selection("changed_at IS NOT NULL")
+UNLISTED_UNRENDERED = Selection("rendered_at IS NULL AND NOT listed AND standing = 'active'")
 
 
 def after_id(last: int) -> Selection:
@@ -63,6 +69,10 @@ def matching(pattern: str) -> Selection:
 
 def on_route(route: str) -> Selection:
     return Selection("route = :route", {"route": route})
+
+
+def listed_or_not(*, listed: bool) -> Selection:
+    return Selection("listed" if listed else "NOT listed")
 
 
 def in_lanes(among: Iterable[Lane]) -> Selection:
@@ -218,6 +228,15 @@ def retire(tx: Transaction, rows: Sequence[Target]) -> None:
 def retirement(tx: Transaction, key: str) -> tuple[str, float] | None:
     """Return why and when a URL was retired, if it was."""
     return tx.db.row("SELECT reason, at FROM retired WHERE key = :key", key=key)
+
+
+def retired_by_key(
+    tx: Transaction, selection: Selection, after: str, most: int
+) -> list[tuple[str, str, str]]:
+    """Return the key, route and reason of retired URLs, which are selected by key or route."""
+    clause = f"WHERE key > :after AND ({selection.condition}) ORDER BY key LIMIT :most"
+    query = f"SELECT key, route, reason FROM retired {clause}"
+    return tx.db.rows(query, after=after, most=most, **selection.parameters)
 
 
 def retired_by_reason(tx: Transaction) -> dict[str, int]:

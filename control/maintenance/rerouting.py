@@ -4,14 +4,14 @@ import hashlib
 
 import structlog
 
-from control.db import holds, notes, pages, sitemaps, targets
+from control.db import holds, invalidations, notes, pages, sitemaps, targets
 from control.db.store import Store
 from control.db.transaction import Transaction
 from control.model.admission import park, reroute
 from control.model.page import summarised
-from control.model.target import Cause, Target
+from control.model.target import Cause, Edit, Target
 from prerender_core.settings.schema import Settings
-from prerender_core.settings.sites import Route
+from prerender_core.settings.sites import ALL_ROUTES, Route
 from prerender_core.urls import InvalidUrlError
 
 log = structlog.get_logger()
@@ -42,6 +42,7 @@ def reroute_rows(tx: Transaction, rows: list[Target]) -> int:
         else:
             new = park(row, tx.now)
         edits.append((row, new))
+    _keep_covered(tx, edits)
     return targets.save(tx, edits, "the settings changed")
 
 
@@ -49,7 +50,22 @@ def finish(tx: Transaction, routing: str) -> None:
     notes.put(tx, _NOTE, routing)
     notes.put(tx, _GATED_ROUTES, " ".join(r.name for r in tx.settings.routes if r.max_age))
     holds.keep_only(tx, tx.settings.served.routes)
+    for scope in invalidations.in_force(tx).keys() - {ALL_ROUTES, *tx.settings.served.routes}:
+        # The URLs that the settings no longer prerender keep their route, and may come back.
+        if not targets.next_ids(tx, targets.on_route(scope), 0):
+            invalidations.lift(tx, scope)
     sitemaps.forget_validators(tx)  # an unchanged sitemap may now list different pages
+
+
+def _keep_covered(tx: Transaction, edits: list[Edit]) -> None:
+    """Extend an invalidation to each route that takes over URLs which it keeps out of service."""
+    scopes = invalidations.in_force(tx)
+    for old, new in edits if scopes else ():
+        at = scopes.get(old.route, 0)
+        # A URL with no page may have a verdict, or a render in flight, from before then.
+        if scopes.get(new.route, 0) < at and (new.verified_at or 0) <= at:
+            invalidations.extend(tx, old.route, new.route)
+            scopes[new.route] = at
 
 
 def _route_of(settings: Settings, key: str) -> Route | None:

@@ -111,8 +111,8 @@ def listed_again(target: Target, listing: Listing, now: float, *, defer: bool) -
     return row
 
 
-def unlist(target: Target) -> Target:
-    return target._replace(listed=False)
+def unlist(target: Target, now: float) -> Target:
+    return target._replace(listed=False, unlisted_at=now) if target.listed else target
 
 
 def after_visit(

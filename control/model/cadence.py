@@ -50,4 +50,4 @@ def retires_at(target: Target, retention: RetentionSettings) -> float | None:
         return None
     # A purge counts too: the row is what keeps the negative entries from before it void.
     asked_at = max(target.first_seen_at, target.last_visit_at or 0, target.purged_at or 0)
-    return asked_at + retention.unvisited_for
+    return max(asked_at, target.unlisted_at or 0) + retention.unvisited_for

@@ -111,6 +111,8 @@ class Target(NamedTuple):
     last_visit_at: float | None = None
     lastmod: float | None = None
     changefreq: float | None = None
+    unlisted_at: float | None = None
+    """When the last sitemap that listed it stopped doing so."""
     gate_at: float | None = None
     """When it becomes too old for a first render, if it is still waiting for one."""
 

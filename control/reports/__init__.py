@@ -4,6 +4,7 @@ status         every URL by state, and the queue
 explanation    one URL: its state, its pages, its history, and what a crawler would get
 search         finding URLs and pages
 invalidations  how many URLs a scope keeps from being served
+rollbacks      what a rollback would put back
 probe          the probe's status, and what it watches for one URL
 traffic        requests over time, and the negative cache
 settings       every setting, with where its value came from

@@ -1,5 +1,7 @@
 """One URL: its state, its pages, its history, and the reasons for them."""
 
+from collections.abc import Collection, Iterable
+
 from control.db import dispatch, history, holds, invalidations, pages, targets
 from control.db.holds import HoldRow
 from control.db.targets import UNVISITED
@@ -99,12 +101,25 @@ def _reason(target: Target, state: State, hold: HoldRow | None, *, paused: bool)
 
 
 def _pages(tx: Transaction, target: Target, *, held: bool) -> list[PageSummary]:
-    previous = pages.load(tx, [target.id], pages.PREVIOUS)[target.id]
+    current, previous = (
+        pages.load(tx, [target.id], it)[target.id] for it in (pages.CURRENT, pages.PREVIOUS)
+    )
+    return summarise_pages(tx, target, current.values(), previous, held=held)
+
+
+def summarise_pages(
+    tx: Transaction,
+    target: Target,
+    stored: Iterable[StoredPage],
+    with_previous: Collection[str] = (),
+    *,
+    held: bool,
+) -> list[PageSummary]:
     invalidated = invalidations.in_force(tx).covering(target.route)
     reading = Reading(generation=target.generation, held=held, invalidated_at=invalidated)
     return [
         PageSummary(
-            device=device,
+            device=page.device,
             freshness=freshness(_as_served(page), reading, tx.settings.serve.stale_for, tx.now),
             digest=page.digest,
             size=page.size,
@@ -112,9 +127,9 @@ def _pages(tx: Transaction, target: Target, *, held: bool) -> list[PageSummary]:
             modified_at=timestamp(page.modified_at),
             fresh_until=timestamp(page.fresh_until),
             facts=page.read_facts(),
-            has_previous=device in previous,
+            has_previous=page.device in with_previous,
         )
-        for device, page in pages.load(tx, [target.id])[target.id].items()
+        for page in stored
     ]
 
 

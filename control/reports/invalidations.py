@@ -10,15 +10,23 @@ from protos.probe_pb2 import InvalidateResponse, Invalidation
 
 def effect_of_invalidating(tx: Transaction, scope: str) -> InvalidateResponse:
     now = invalidations.in_force(tx)
-    return InvalidateResponse(scope=scope, urls=_count(tx, now, Scopes(now | {scope: tx.now})))
+    urls = _count(tx, now, Scopes(now | {scope: tx.now}))
+    covered = _count(tx, Scopes(), Scopes({scope: tx.now})) if now else urls
+    return InvalidateResponse(scope=scope, urls=urls, overlap=covered - urls)
 
 
 def effect_of_lifting(tx: Transaction, scope: str) -> InvalidateResponse:
     now = invalidations.in_force(tx)
-    without = Scopes((name, at) for name, at in now.items() if name != scope)
-    # Only a reseed marks a row changed and leaves it its pages.
-    waiting = _count(tx, without, now, only_changed=True)
-    return InvalidateResponse(scope=scope, urls=_count(tx, without, now), still_waiting=waiting)
+    own = Scopes((name, at) for name, at in now.items() if name == scope)
+    others = Scopes((name, at) for name, at in now.items() if name != scope)
+    urls = _count(tx, others, now)
+    return InvalidateResponse(
+        scope=scope,
+        urls=urls,
+        # Only a reseed marks a row changed and leaves it its pages.
+        still_waiting=_count(tx, others, now, only_changed=True),
+        overlap=_count(tx, Scopes(), own) - urls if others else 0,
+    )
 
 
 def list_invalidations(tx: Transaction) -> list[Invalidation]:
@@ -27,8 +35,9 @@ def list_invalidations(tx: Transaction) -> list[Invalidation]:
             scope=scope,
             at=timestamp(at),
             reason=reason,
-            urls=(effect := effect_of_lifting(tx, scope)).urls,
-            still_waiting=effect.still_waiting,
+            urls=(effect := effect_of_lifting(tx, scope)).urls + effect.overlap,
+            still_waiting=_count(tx, Scopes(), Scopes({scope: at}), only_changed=True),
+            overlap=effect.overlap,
         )
         for scope, at, reason in invalidations.with_reasons(tx)
     ]

@@ -2,10 +2,11 @@
 
 from collections.abc import Collection
 
-from control.db import holds, lanes, pages, purges, targets
+from control.db import holds, invalidations, lanes, pages, positions, purges, sitemaps, targets
+from control.db.positions import Position
 from control.db.targets import Selection
 from control.db.transaction import Transaction
-from control.model.target import NOT_ADMITTED, State
+from control.model.target import NOT_ADMITTED, State, Target
 from control.model.timestamps import timestamp
 from prerender_core.errors import BadRequestError, NotFoundError
 from prerender_core.wording import no_such
@@ -14,24 +15,30 @@ from protos.service_pb2 import FindPagesRequest, FoundPage
 
 MAX_QUERY_LENGTH = 2048
 MOST_PAGES_FOUND = 200
+RETIRED = "retired"
+_RETIRED_FIELDS = {"query", "route", "state", "locate", "page_size", "page_token"}
 
 
-def search(tx: Transaction, asked: SearchUrlsRequest, after: str, most: int) -> list[UrlSummary]:
-    held = holds.in_force(tx)
-    return [
-        UrlSummary(
-            key=row.key,
-            state=row.state(tx.now, held=row.route in held),
-            route=row.route,
-            changed=row.changed_at is not None,
-            listed=row.listed,
-            due_at=None if row.standing in NOT_ADMITTED else timestamp(row.due_at),
-            rendered_at=timestamp(row.rendered_at),
-            outcome=row.outcome,
-            reason=row.reason,
-        )
-        for row in targets.by_key(tx, _selection(tx, asked, held), after, most)
-    ]
+def search(
+    tx: Transaction, asked: SearchUrlsRequest, after: str, size: int
+) -> tuple[list[UrlSummary], Position | None]:
+    """Return a page of URLs and one more, and where the page lies if that was asked."""
+    if asked.state == RETIRED:
+        ordering, selection = positions.RETIRED_URLS, _retired_selection(tx, asked)
+        found = [
+            UrlSummary(key=key, state=RETIRED, route=route, reason=reason)
+            for key, route, reason in targets.retired_by_key(tx, selection, after, size + 1)
+        ]
+    else:
+        held = holds.in_force(tx)
+        ordering, selection = positions.URLS, _selection(tx, asked, held)
+        rows = targets.by_key(tx, selection, after, size + 1)
+        found = [_summary(row, tx.now, held=row.route in held) for row in rows]
+    if not asked.locate:
+        return found, None
+    if not after and len(found) <= size:  # a rare text would take a second scan to count
+        return found, Position(len(found), 0, None)
+    return found, ordering.position(tx, after, size, selection)
 
 
 def find_pages(tx: Transaction, asked: FindPagesRequest) -> list[FoundPage]:
@@ -47,7 +54,52 @@ def find_pages(tx: Transaction, asked: FindPagesRequest) -> list[FoundPage]:
     ]
 
 
+def _summary(row: Target, now: float, *, held: bool) -> UrlSummary:
+    return UrlSummary(
+        key=row.key,
+        state=row.state(now, held=held),
+        route=row.route,
+        changed=row.changed_at is not None,
+        listed=row.listed,
+        due_at=None if row.standing in NOT_ADMITTED else timestamp(row.due_at),
+        rendered_at=timestamp(row.rendered_at),
+        outcome=row.outcome,
+        reason=row.reason,
+    )
+
+
 def _selection(tx: Transaction, asked: SearchUrlsRequest, held: Collection[str]) -> Selection:
+    selection = _by_name(tx, asked)
+    if asked.state or asked.due:
+        selection &= _by_state(tx, asked, held)
+    if asked.changed:
+        selection &= targets.CHANGED
+    if asked.held_back:
+        selection &= targets.HELD_BACK
+    if asked.retiring:
+        selection &= targets.HELD_BACK | targets.UNLISTED_UNRENDERED
+    if asked.HasField("listed"):
+        selection &= targets.listed_or_not(listed=asked.listed)
+    if asked.unserved:
+        invalidated = invalidations.pages_under(invalidations.in_force(tx))
+        selection &= lanes.without_a_page(tx, list(held)) | invalidated
+    if scope := asked.invalidation:
+        selection &= invalidations.pages_under([scope]) | invalidations.verdicts_under(scope)
+    if asked.sitemap:
+        followed = {sitemap.url: sitemap.id for sitemap in sitemaps.followed(tx)}
+        if asked.sitemap not in followed:
+            raise NotFoundError(no_such("followed sitemap", asked.sitemap[:200], followed))
+        selection &= sitemaps.listed_by(followed[asked.sitemap])
+    return selection
+
+
+def _retired_selection(tx: Transaction, asked: SearchUrlsRequest) -> Selection:
+    if {field.name for field, _ in asked.ListFields()} - _RETIRED_FIELDS:
+        raise BadRequestError("retired URLs can be searched only by text and by route")
+    return _by_name(tx, asked)
+
+
+def _by_name(tx: Transaction, asked: SearchUrlsRequest) -> Selection:
     selection, query, served = targets.EVERY, asked.query.strip(), tx.settings.served
     if len(query) > MAX_QUERY_LENGTH or not query.isprintable():
         raise BadRequestError("search for one line of at most 2,048 characters")
@@ -59,19 +111,21 @@ def _selection(tx: Transaction, asked: SearchUrlsRequest, held: Collection[str])
         if asked.route not in served.routes:
             raise NotFoundError(no_such("route", asked.route[:80], served.routes))
         selection &= targets.on_route(asked.route)
-    if asked.changed:
-        selection &= targets.CHANGED
-    if asked.state:
-        if asked.state not in State:
-            raise BadRequestError(f"{asked.state!r} is not a state; use {', '.join(State)}")
-        is_due = asked.state == State.DUE
-        selection &= targets.in_lanes(
-            lane
-            for lane in lanes.heads(tx)
-            if lane.state(due=is_due, held=lane.route in held) == asked.state
-        )
-        if asked.state in (State.DUE, State.FRESH):
-            selection &= targets.due_or_not(tx.now, due=is_due)
+    return selection
+
+
+def _by_state(tx: Transaction, asked: SearchUrlsRequest, held: Collection[str]) -> Selection:
+    if asked.state and asked.state not in State:
+        raise BadRequestError(f"{asked.state!r} is not a state; use {', '.join(State)} or retired")
+    is_due = asked.due or asked.state == State.DUE
+    selection = targets.in_lanes(
+        lane
+        for lane in lanes.heads(tx)
+        if asked.state in ("", lane.state(due=is_due, held=lane.route in held))
+        and (lane.is_claimable or not asked.due)
+    )
+    if is_due or asked.state == State.FRESH:
+        selection &= targets.due_or_not(tx.now, due=is_due)
     return selection
 
 

@@ -30,7 +30,12 @@ def list_settings(tx: Transaction, ignored: Mapping[str, str]) -> list[Setting]:
         # It may be a whole section, or a key that no longer exists.
         setting = listed.setdefault(key, Setting(key=key, value=value, source="override"))
         setting.MergeFrom(
-            Setting(overridden_by=by, overridden_at=timestamp(at), warning=ignored.get(key, ""))
+            Setting(
+                override=value,
+                overridden_by=by,
+                overridden_at=timestamp(at),
+                warning=ignored.get(key, ""),
+            )
         )
     return [listed[key] for key in sorted(listed)]
 

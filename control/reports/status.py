@@ -1,7 +1,7 @@
 """Every URL by state, and the queue. Each report is read in one snapshot."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 from control.db import dispatch, holds, invalidations, lanes, pages, targets, telemetry
 from control.db.lanes import LaneCounts
@@ -9,6 +9,7 @@ from control.db.transaction import Transaction
 from control.model.target import NOT_ADMITTED, Lane, State
 from control.model.timestamps import timestamp
 from prerender_core.settings.sites import ALL_ROUTES
+from prerender_core.wording import count
 from protos.admin_pb2 import Hold, Status
 from protos.operations_pb2 import Queue, QueueClass
 
@@ -67,8 +68,26 @@ def read_queue(tx: Transaction, capacity: float) -> Queue:
     ]
     classes.sort(key=lambda it: (it.held, -it.priority))
     due = sum(it.due for it in classes)
+    due_but_held = sum(it.due for it in classes if it.held)
     rate = min(capacity or settings.render.max_per_second, settings.render.max_per_second)
-    return Queue(classes=classes, due=due, rate_per_second=rate, backlog_seconds=due / rate)
+    return Queue(
+        classes=classes,
+        due=due,
+        held=due_but_held,
+        rate_per_second=rate,
+        backlog_seconds=(due - due_but_held) / rate,
+        obstacles=_obstacles(classes, paused=dispatch.is_paused(tx), has_renderers=capacity > 0),
+    )
+
+
+def _obstacles(classes: list[QueueClass], *, paused: bool, has_renderers: bool) -> Iterator[str]:
+    if classes and paused:
+        yield "Rendering is paused."
+    if classes and not has_renderers:
+        yield "No renderer is connected."
+    for route in sorted({it.route for it in classes if it.held}):
+        urls = sum(it.due for it in classes if it.held and it.route == route)
+        yield f"The route {route} is held, with {count(urls, 'URL')} due."
 
 
 def _states(counted: LaneCounts, held: Collection[str]) -> Counter[State]:

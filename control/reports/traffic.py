@@ -1,12 +1,12 @@
 """Requests over time, and the negative cache as an operator sees it."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from control.db import telemetry
 from control.db.transaction import Transaction
 from control.model.timestamps import timestamp
-from control.model.traffic import KEPT_FOR, VIEWS, bucket_labels, step_for, step_start
+from control.model.traffic import EVENTS, KEPT_FOR, VIEWS, bucket_labels, step_for, step_start
 from prerender_core.errors import BadRequestError
 from prerender_core.settings.schema import Settings
 from prerender_core.settings.values import HOUR, format_duration
@@ -35,14 +35,20 @@ def read_traffic(tx: Transaction, window: float) -> Traffic:
     )
 
 
-def read_negative_cache(tx: Transaction) -> NegativeCacheStatus:
+def read_negative_cache(tx: Transaction, window: float) -> NegativeCacheStatus:
+    totals: Mapping[str, float] = (
+        {line.label: line.total for line in read_traffic(tx, window).series[EVENTS].lines}
+        if window
+        else telemetry.counters(tx)
+    )
     counts = {
         name.removeprefix(_NEGATIVE): count
-        for name, count in telemetry.counters(tx).items()
+        for name, count in totals.items()
         if name.startswith(_NEGATIVE)
     }
     return NegativeCacheStatus(
         policy=describe_policy(tx.settings),
+        saved=max(0, counts.get("answers", 0) - counts.get("rechecks", 0)),
         answers=counts.pop("answers", 0),
         stores=counts.pop("stores", 0),
         recheck_live=counts.pop("recheck_live", 0),

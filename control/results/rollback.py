@@ -1,13 +1,15 @@
 """Puts previous snapshots back."""
 
-from functools import partial
+from collections.abc import Iterator
 
 from control.db import announcements, pages, targets
 from control.db.store import Store
+from control.db.targets import Selection
 from control.db.transaction import Transaction
 from control.model import transitions
-from control.model.page import restored, summarised
+from control.model.page import Pages, StoredPage, restored, summarised
 from control.model.target import NEVER, Target
+from prerender_core.errors import OperatorError
 
 
 def roll_back(tx: Transaction, rows: list[Target], since: float) -> int:
@@ -19,20 +21,17 @@ def roll_back(tx: Transaction, rows: list[Target], since: float) -> int:
     current, previous = pages.load(tx, ids), pages.load(tx, ids, pages.PREVIOUS)
     back, dropped, edits = [], [], []
     for row in rows:
-        for device, bad in list(current[row.id].items()):
-            old = previous[row.id].get(device)
-            if not bad.changed_since(since):
-                continue
-            if old is None or (since and old.changed_since(since)):
+        for bad, page in list(replacements(current[row.id], previous[row.id], since, tx.now)):
+            if page is None:
                 reason = "none old enough is kept"
-                tx.log("not_rolled_back", key=row.key, device=device, reason=reason)
+                tx.log("not_rolled_back", key=row.key, device=bad.device, reason=reason)
                 continue
-            current[row.id][device] = page = restored(old, bad, tx.now)
+            current[row.id][page.device] = page
             back.append(page)
             dropped.append(bad)
             if page.content != bad.content:
                 announcements.queue(tx, [row])
-            tx.log("rolled_back", key=row.key, device=device, reason="operator")
+            tx.log("rolled_back", key=row.key, device=page.device, reason="operator")
         new = summarised(row, current[row.id], tx.settings.devices.default, tx.now)
         if new.fresh_until is None and row.fresh_until is not None:
             new = transitions.mark_changed(new, tx.now)
@@ -42,13 +41,35 @@ def roll_back(tx: Transaction, rows: list[Target], since: float) -> int:
     return len(back)
 
 
-def roll_back_url(tx: Transaction, key: str, since: float) -> int:
-    return roll_back(tx, list(targets.lock_keys(tx, [key]).values()), since)
+def replacements(
+    current: Pages, previous: Pages, since: float, now: float
+) -> Iterator[tuple[StoredPage, StoredPage | None]]:
+    """Pair each page that changed since then with what would replace it, if anything would."""
+    for device, bad in current.items():
+        if bad.changed_since(since):
+            old = previous.get(device)
+            is_too_new = old and since and old.changed_since(since)
+            yield bad, None if old is None or is_too_new else restored(old, bad, now)
 
 
-async def roll_back_route(store: Store, route: str, since: float) -> tuple[int, int]:
-    """Return how many pages went back, and how many had no snapshot old enough."""
-    changed = await store.read(pages.count_changed, route, since)
-    selection = targets.on_route(route) & targets.rendered_between(since, NEVER)
-    back = await store.walk(selection, partial(roll_back, since=since))
-    return back, max(0, changed - back)
+def version_of(target: Target, current: Pages) -> str:
+    """Name a URL's pages. The name differs after any new content, change, purge or rollback."""
+    return f"{target.generation}-{sum(int(page.modified_at * 1000) for page in current.values())}"
+
+
+def lock_expected(tx: Transaction, key: str, version: str) -> list[Target]:
+    """Lock a URL's row, refusing if its pages no longer have the version that the caller saw."""
+    rows = list(targets.lock_keys(tx, [key]).values())
+    if version and version not in (version_of(r, pages.load(tx, [r.id])[r.id]) for r in rows):
+        raise OperatorError("its pages have changed since the preview, so nothing was put back")
+    return rows
+
+
+def rendered_since(route: str, since: float) -> Selection:
+    return targets.on_route(route) & targets.rendered_between(since, NEVER)
+
+
+async def roll_back_route(store: Store, route: str, since: float) -> int:
+    """Return how many pages went back."""
+    selection = rendered_since(route, since)
+    return await store.walk(selection, lambda tx, rows: roll_back(tx, rows, since))

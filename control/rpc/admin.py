@@ -4,8 +4,9 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from typing import get_args
 
-from control.db import dispatch, sitemaps
+from control.db import sitemaps
 from control.db.store import Store
+from control.db.transaction import Transaction
 from control.invalidation import actions
 from control.invalidation.purging import Purger, purge_url
 from control.maintenance import admissions
@@ -13,12 +14,13 @@ from control.maintenance.disk import DiskLimit
 from control.model.timestamps import moment_of, timestamp
 from control.overrides import StoredOverrides
 from control.probe.prober import Prober
+from control.reports import rollbacks
 from control.reports.explanation import explain, read_snapshot
 from control.reports.health.monitor import HealthMonitor
 from control.reports.prospects import read_prospects
 from control.reports.status import read_status
 from control.results import rollback
-from control.results.guard import overrule
+from control.rpc import expectations
 from control.rpc.interceptor import Context
 from control.rpc.operations import OperationsCalls
 from control.rpc.paging import Pager
@@ -91,11 +93,15 @@ class AdminServicer(OperationsCalls, ProbeCalls, admin_pb2_grpc.AdminServicer):
         return pb.PurgeResponse(key=location.key, pages=pages, urls=1)
 
     async def Pause(self, request: pb.PauseRequest, context: Context) -> pb.PauseResponse:
-        await self._store.write(dispatch.set_paused, True)
+        await self._store.write(
+            expectations.set_paused, True, expect_a_change=request.expect_running
+        )
         return pb.PauseResponse(paused=True)
 
     async def Resume(self, request: pb.ResumeRequest, context: Context) -> pb.PauseResponse:
-        await self._store.write(dispatch.set_paused, False)
+        await self._store.write(
+            expectations.set_paused, False, expect_a_change=request.expect_paused
+        )
         return pb.PauseResponse(paused=False)
 
     async def AddSitemap(
@@ -132,7 +138,9 @@ class AdminServicer(OperationsCalls, ProbeCalls, admin_pb2_grpc.AdminServicer):
     async def RemoveSitemap(
         self, request: pb.RemoveSitemapRequest, context: Context
     ) -> pb.RemoveSitemapResponse:
-        return pb.RemoveSitemapResponse(departed=await self._sitemaps.remove(request.url))
+        departed = await self._sitemaps.remove(request.url, preview=request.preview)
+        retire_at = self._clock.now() + self._settings.current.retention.unvisited_for
+        return pb.RemoveSitemapResponse(departed=departed, retire_at=timestamp(retire_at))
 
     async def Backfill(self, request: pb.BackfillRequest, context: Context) -> pb.BackfillResponse:
         await admissions.apply_gates(self._store)
@@ -145,21 +153,24 @@ class AdminServicer(OperationsCalls, ProbeCalls, admin_pb2_grpc.AdminServicer):
     async def ReleaseRoute(
         self, request: pb.ReleaseRouteRequest, context: Context
     ) -> pb.ReleaseRouteResponse:
-        released = await self._store.write(overrule, self._route(request.route))
-        return pb.ReleaseRouteResponse(released=released)
+        self._route(request.route)
+        return pb.ReleaseRouteResponse(
+            released=await self._store.write(expectations.release, request)
+        )
 
     async def Rollback(self, request: pb.RollbackRequest, context: Context) -> pb.RollbackResponse:
-        since, skipped = moment_of(request.since), 0
+        store, since = self._store, moment_of(request.since)
         if request.url:
-            pages = await self._store.write(
-                rollback.roll_back_url, self._page(request.url).key, since
-            )
-        elif request.route and request.HasField("since"):
-            route = self._route(request.route)
-            pages, skipped = await rollback.roll_back_route(self._store, route, since)
-        else:
+            key = self._page(request.url).key
+            if request.preview:
+                return await store.read(rollbacks.effect_on_url, key, since)
+            return await store.write(_roll_back_url, key, since, request.expected_version)
+        if not (request.route and request.HasField("since")):
             raise BadRequestError("name a URL, or a route and the time to go back to")
-        return pb.RollbackResponse(pages=pages, skipped=skipped)
+        effect = await rollbacks.effect_on_route(store, self._route(request.route), since)
+        if not request.preview:
+            effect.pages = await rollback.roll_back_route(store, request.route, since)
+        return effect
 
     async def GetSnapshot(
         self, request: pb.GetSnapshotRequest, context: Context
@@ -195,3 +206,10 @@ class AdminServicer(OperationsCalls, ProbeCalls, admin_pb2_grpc.AdminServicer):
         if name and name not in get_args(Device):
             raise BadRequestError(f"{name!r} is not a device; use {', '.join(get_args(Device))}")
         return name or self._settings.current.devices.default[0]
+
+
+def _roll_back_url(tx: Transaction, key: str, since: float, version: str) -> pb.RollbackResponse:
+    rows = rollback.lock_expected(tx, key, version)
+    effect = rollbacks.effect_on_url(tx, key, since)
+    rollback.roll_back(tx, rows, since)
+    return effect

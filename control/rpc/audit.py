@@ -13,11 +13,19 @@ from google.protobuf.message import Message
 
 from control.db import audit
 from control.db.store import Store
+from control.model.decision import Outcome
 from prerender_core.documents import as_document
 from prerender_core.store.connection import StoreError
 from prerender_core.tasks import log_fault
 from prerender_core.wording import one_line
+from protos.admin_pb2 import (
+    ReleaseRouteResponse,
+    RenderNowResponse,
+    RollbackResponse,
+    SitemapProgress,
+)
 from protos.operations_pb2 import Change
+from protos.probe_pb2 import InvalidateResponse, ProbePass, RunProbeRequest
 
 READS = ("Get", "List", "Explain", "Search")
 ITEMS_SHOWN = 3
@@ -46,15 +54,16 @@ class Audited:
         method: Callable[..., Any] = getattr(self._servicer, name)
 
         async def answer(request: Message, context: object) -> Any:
-            async with self._recording(name, request):
-                return await method(request, context)
+            async with self._recording(name, request) as answers:
+                answers.append(await method(request, context))
+            return answers[0]
 
         async def stream(request: Message, context: object) -> AsyncIterator[Any]:
             async with aclosing(method(request, context)) as responses:
                 # Its first message says that the work was accepted; the rest may take hours.
-                async with self._recording(name, request):
-                    first = await anext(responses)
-                yield first
+                async with self._recording(name, request) as answers:
+                    answers.append(await anext(responses))
+                yield answers[0]
                 async for response in responses:
                     yield response
 
@@ -78,26 +87,49 @@ class Audited:
             log_fault("admin_call_not_stored", error)
 
     @asynccontextmanager
-    async def _recording(self, method: str, request: Message) -> AsyncIterator[None]:
-        outcome = "interrupted"
+    async def _recording(self, method: str, request: Message) -> AsyncIterator[list[Message]]:
+        """Record a call when it ends. The body adds its answer, if any, to the yielded list."""
+        outcome, answers = "interrupted", list[Message]()
         try:
-            yield
-            outcome = "ok"
+            yield answers
+            outcome = _shortfall(answers[0]) or "ok"
         except Exception as error:
             outcome = str(error)
             raise
         finally:
-            if not getattr(request, "preview", False) and not getattr(request, "dry_run", False):
-                await self.record(method, _summary(request, accepted=outcome == "ok"), outcome)
+            if not _only_looks(request):
+                await self.record(method, _summary(request, *answers), outcome)
 
 
-def _summary(request: Message, *, accepted: bool) -> str:
-    shown: dict[str, object] = {}
+def _only_looks(request: Message) -> bool:
+    """Tell a preview from a change. A dry pass is a change, since it puts load on the origin."""
+    is_dry = getattr(request, "dry_run", False) and not isinstance(request, RunProbeRequest)
+    return is_dry or getattr(request, "preview", False)
+
+
+def _shortfall(answer: Message) -> str:
+    """Say how a call that was accepted failed, or why it did nothing."""
+    match answer:
+        case SitemapProgress() if answer.errors:
+            return answer.errors[0]
+        case RenderNowResponse(outcome=Outcome.FAILED | Outcome.AUTH_FAILED | Outcome.HELD):
+            return f"{answer.outcome}: {answer.reason}"
+        case ReleaseRouteResponse(released=False):
+            return "the route was not held"
+        case InvalidateResponse(applied=False):
+            return "the scope was not invalidated"
+        case RollbackResponse(pages=0):
+            return "there was no snapshot to put back"
+    return ""
+
+
+def _summary(request: Message, answer: Message | None = None) -> str:
+    shown: dict[str, object] = {"pass": answer.id} if isinstance(answer, ProbePass) else {}
     for name, value in as_document(request).items():
-        if isinstance(value, dict) and not accepted:
+        if isinstance(value, dict) and answer is None:
             value = list(value)  # a setting may have been refused for holding a secret
         if isinstance(value, list) and len(value) > ITEMS_SHOWN:
             value = [*value[:ITEMS_SHOWN], f"and {len(value) - ITEMS_SHOWN:,} more"]
-        if value:
+        if value and not name.startswith("expect"):
             shown[name] = value
     return json.dumps(shown, ensure_ascii=False) if shown else ""

@@ -1,6 +1,6 @@
 """Admin's calls for health, traffic, search and settings."""
 
-from control.db import audit, telemetry
+from control.db import audit, positions, telemetry
 from control.db.store import Store
 from control.overrides import StoredOverrides
 from control.reports.explanation import read_history
@@ -11,7 +11,7 @@ from control.reports.settings import list_settings
 from control.reports.traffic import read_negative_cache, read_traffic
 from control.rpc.audit import CALLER
 from control.rpc.interceptor import Context
-from control.rpc.paging import Pager, bad_token
+from control.rpc.paging import Pager, bad_token, page_position
 from prerender_core.settings.live import LiveSettings
 from protos import operations_pb2 as pb
 
@@ -45,15 +45,17 @@ class OperationsCalls:
     async def GetNegativeCache(
         self, request: pb.GetNegativeCacheRequest, context: Context
     ) -> pb.NegativeCacheStatus:
-        return await self._store.read(read_negative_cache)
+        return await self._store.read(read_negative_cache, request.window_seconds)
 
     async def SearchUrls(
         self, request: pb.SearchUrlsRequest, context: Context
     ) -> pb.SearchUrlsResponse:
         page = Pager(request)
-        found = await self._store.read(search, request, page.after, page.fetch)
+        found, place = await self._store.read(search, request, page.after, page.size)
         urls, token = page.cut(found, lambda url: url.key)
-        return pb.SearchUrlsResponse(urls=urls, next_page_token=token)
+        return pb.SearchUrlsResponse(
+            urls=urls, next_page_token=token, position=place and page_position(place)
+        )
 
     async def GetUrlHistory(
         self, request: pb.GetUrlHistoryRequest, context: Context
@@ -81,8 +83,11 @@ class OperationsCalls:
         page = Pager(request)
         if page.after and not (page.after.isdecimal() and len(page.after) < 19):
             raise bad_token()
-        found = await self._store.read(
-            audit.changes, int(page.after or _BEYOND_EVERY_ID), page.fetch
-        )
-        changes, token = page.cut(found, lambda numbered: str(numbered[0]))
-        return pb.ListChangesResponse(changes=[it for _, it in changes], next_page_token=token)
+        after = int(page.after or 0)
+        found = await self._store.read(audit.changes, after or _BEYOND_EVERY_ID, page.fetch)
+        changes, token = page.cut(found, lambda change: str(change.id))
+        answer = pb.ListChangesResponse(changes=changes, next_page_token=token)
+        if request.locate:
+            place = await self._store.read(positions.ADMIN_CALLS.position, after, page.size)
+            answer.position.CopyFrom(page_position(place))
+        return answer

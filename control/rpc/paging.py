@@ -4,7 +4,9 @@ from base64 import urlsafe_b64decode, urlsafe_b64encode
 from collections.abc import Callable, Iterable
 from typing import Protocol
 
+from control.db.positions import Position
 from prerender_core.errors import BadRequestError
+from protos.operations_pb2 import PagePosition
 
 DEFAULT_SIZE = 100
 LARGEST_SIZE = 1000
@@ -31,7 +33,7 @@ class Pager:
         items = fetched[: self.size]
         if len(fetched) == len(items):
             return items, ""
-        return items, urlsafe_b64encode(f"{_MARK}{place(items[-1])}".encode()).decode()
+        return items, _token(place(items[-1]))
 
     def of[T](self, everything: Iterable[T], place: Callable[[T], str]) -> tuple[list[T], str]:
         """Return the page and the next one's token, given the whole list."""
@@ -40,8 +42,17 @@ class Pager:
         )
 
 
+def page_position(found: Position) -> PagePosition:
+    previous = "" if found.previous is None else _token(str(found.previous))
+    return PagePosition(total=found.total, before=found.before, previous_page_token=previous)
+
+
 def bad_token() -> BadRequestError:
     return BadRequestError("page_token is not one that this call gave; start again without it")
+
+
+def _token(place: str) -> str:
+    return urlsafe_b64encode(f"{_MARK}{place}".encode()).decode()
 
 
 def _read_token(token: str) -> str:

@@ -12,6 +12,7 @@ from control.reports.invalidations import (
     list_invalidations,
 )
 from control.reports.probe import probe_status
+from control.rpc import expectations
 from control.rpc.interceptor import Context
 from prerender_core.errors import NotFoundError
 from prerender_core.settings.live import LiveSettings
@@ -65,7 +66,7 @@ class ProbeCalls:
         if request.preview:
             return effect
         if request.lift:
-            effect.applied = await store.write(invalidations.lift, scope)
+            effect.applied = await store.write(expectations.lift, request)
         else:
             await store.write(
                 invalidations.invalidate, scope, one_line(request.reason) or "operator"

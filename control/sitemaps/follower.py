@@ -1,6 +1,7 @@
 """Starts sitemap walks, on command and when they are due. One runs at a time."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator
 from functools import partial
 
@@ -27,6 +28,7 @@ from protos.admin_pb2 import SitemapProgress
 log = structlog.get_logger()
 
 PROGRESS_INTERVAL = 0.2
+FIRST_REPORT_WITHIN = 3.0
 _WALK = "sitemap_walk"
 
 
@@ -74,11 +76,13 @@ class SitemapFollower:
             async for progress in self._watch(walk, task):
                 yield progress
 
-    async def remove(self, url: str) -> int:
+    async def remove(self, url: str, *, preview: bool) -> int:
         """Stop following a sitemap, and return how many URLs that leaves unlisted."""
         sitemap = await self._find(url)
         if sitemap.url in _configured(self._settings.current):
             raise OperatorError(f"{sitemap.url} is in the settings; remove it from sitemaps.urls")
+        if preview:
+            return await self._store.read(sitemaps.count_listed_by_no_other, sitemap.id)
         return await self._unfollow(sitemap)
 
     async def _find(self, url: str) -> Sitemap:
@@ -139,8 +143,11 @@ class SitemapFollower:
     async def _watch(
         self, walk: SitemapWalk, task: asyncio.Task[None]
     ) -> AsyncIterator[SitemapProgress]:
+        """Yield a walk's progress, starting once it is known that the sitemap can be read."""
+        patient_until = time.monotonic() + FIRST_REPORT_WITHIN
         while not task.done():
-            if not walk.progress.done:
+            has_news = walk.progress.listed or time.monotonic() >= patient_until
+            if has_news and not walk.progress.done:
                 yield walk.progress
             await asyncio.wait([task], timeout=PROGRESS_INTERVAL)
         yield walk.progress

@@ -57,7 +57,7 @@ def _depart_batch(tx: Transaction, sitemap: int) -> int | None:
         return None
     rows = targets.lock(tx, [target_id for target_id, _ in outdated])
     still_listed = sitemaps.delete_listings(tx, outdated)
-    edits = ((row, unlist(row)) for row in rows if row.id not in still_listed)
+    edits = ((row, unlist(row, tx.now)) for row in rows if row.id not in still_listed)
     return targets.save(tx, edits, "no sitemap lists it any more", event="unlisted")
 
 

@@ -113,6 +113,7 @@ def rollback(
         str,
         Option(metavar="TIME", help="Only pages changed since then: 2h, or 2027-01-15T08:00Z."),
     ] = "",
+    dry_run: Annotated[bool, Option("--dry-run", help="Only say what would be put back.")] = False,
 ) -> None:
     """Put previous snapshots back. A page that is known to be wrong stays wrong."""
     if bool(url) == bool(route) or (route and not since):
@@ -123,10 +124,18 @@ def rollback(
         if url
         else pb.RollbackRequest(route=route, since=moment)
     )
+    request.preview = dry_run
     answer = admin.call(admin.stub.Rollback, request, long=True)
     left = f" {count(answer.skipped, 'page')} had none from before then." if answer.skipped else ""
-    done = f"Put back {count(answer.pages, 'previous snapshot')}."
-    admin.show(answer, (done if answer.pages else "No previous snapshot can be put back.") + left)
+    done = f"{'Would put' if dry_run else 'Put'} back {count(answer.pages, 'previous snapshot')}."
+    if answer.unserved:
+        done += f" Not served, as known to be wrong or invalidated: {answer.unserved:,}."
+    rows = ((p.device, when(p.rendered_at), p.freshness, p.facts.title) for p in answer.restored)
+    admin.show(
+        answer,
+        (done if answer.pages else "No previous snapshot can be put back.") + left,
+        table(["Device", "Rendered", "Freshness", "Title"], rows),
+    )
 
 
 def parse_moment(text: str, now: float) -> Timestamp:
@@ -212,7 +221,7 @@ def invalidate(
             " `prerender probe run --reseed` verifies them now."
         )
         preview = f"This would stop serving {urls}, and nothing was changed. Add --yes to do it."
-        admin.show(answer, done if yes else preview)
+        admin.show(answer, done if yes else preview, _overlap(answer))
 
 
 def _lift(admin: AdminClient, scope: str, *, ask: bool) -> None:
@@ -225,7 +234,14 @@ def _lift(admin: AdminClient, scope: str, *, ask: bool) -> None:
     request.preview = False
     answer = admin.call(admin.stub.Invalidate, request)
     lifted = f"Lifted {scope}, which restores {count(answer.urls, 'URL')}."
-    admin.show(answer, lifted if answer.applied else f"{scope} was not invalidated.")
+    admin.show(
+        answer, lifted if answer.applied else f"{scope} was not invalidated.", _overlap(answer)
+    )
+
+
+def _overlap(answer: probe_pb2.InvalidateResponse) -> str:
+    more = count(answer.overlap, "more URL")
+    return f"An invalidation keeps {more} out of service either way." if answer.overlap else ""
 
 
 def _list_invalidations(admin: AdminClient) -> None:

@@ -86,6 +86,8 @@ def queue(admin: AdminClient) -> None:
     answer = admin.call(admin.stub.GetQueue, pb.GetQueueRequest())
     changed = answer.changed
     backlog = f"{span(answer.backlog_seconds)} at {answer.rate_per_second:.3g} a second"
+    if answer.obstacles:
+        backlog = f"which will not all be rendered. {' '.join(answer.obstacles)}"
     waiting = "" if changed.figure == "0" else f"{changed.figure}. "
     summary = {
         "Due": f"{count(answer.due, 'URL')}, {backlog}" if answer.due else "nothing",
@@ -141,13 +143,7 @@ def traffic(
     last: Annotated[str, Option(metavar="TIME", help="How far back to look, up to 31d.")] = "1h",
 ) -> None:
     """Count requests by crawler, route and decision, with miss reasons, page age and latency."""
-    try:
-        window = parse_duration(last)
-    except ValueError as error:
-        raise OperatorError(f"--last: {error}") from None
-    if not window:
-        raise OperatorError("--last must be longer than 0s")
-    answer = admin.call(admin.stub.GetTraffic, pb.GetTrafficRequest(window_seconds=window))
+    answer = admin.call(admin.stub.GetTraffic, pb.GetTrafficRequest(window_seconds=_window(last)))
     rows = [
         ("" if number else series.title, line.label, round(line.total), _sparkline(line.values))
         for series in sorted(answer.series.values(), key=lambda it: it.position)
@@ -158,10 +154,15 @@ def traffic(
 
 
 @admin_command
-def negative(admin: AdminClient) -> None:
+def negative(
+    admin: AdminClient,
+    last: Annotated[str, Option(metavar="TIME", help="Count only this far back, up to 31d.")] = "",
+) -> None:
     """Show the negative cache's policy, and what it has answered and got wrong."""
-    answer = admin.call(admin.stub.GetNegativeCache, pb.GetNegativeCacheRequest())
+    request = pb.GetNegativeCacheRequest(window_seconds=_window(last) if last else 0)
+    answer = admin.call(admin.stub.GetNegativeCache, request)
     counts = {
+        "saved": answer.saved,
         "answers": answer.answers,
         "stores": answer.stores,
         "recheck_live": answer.recheck_live,
@@ -169,6 +170,16 @@ def negative(admin: AdminClient) -> None:
         **dict(sorted(answer.others.items())),
     }
     admin.show(answer, " ".join(answer.policy), facts({k: round(n) for k, n in counts.items()}))
+
+
+def _window(last: str) -> float:
+    try:
+        window = parse_duration(last)
+    except ValueError as error:
+        raise OperatorError(f"--last: {error}") from None
+    if not window:
+        raise OperatorError("--last must be longer than 0s")
+    return window
 
 
 def _sparkline(values: Sequence[float]) -> str:

@@ -31,8 +31,10 @@ def add(
     walk = admin.stream(admin.stub.AddSitemap, pb.AddSitemapRequest(url=url, dry_run=dry_run))
     if wait or dry_run:
         _report(admin, _follow(walk), "A dry run: nothing was changed." if dry_run else "")
+    elif (first := next(walk)).done and first.failed:
+        _report(admin, first)
     else:
-        admin.show(next(walk), f"Following {url}. `prerender sitemap list` shows how it went.")
+        admin.show(first, f"Following {url}. `prerender sitemap list` shows how it went.")
 
 
 @sitemap.command()
@@ -75,10 +77,17 @@ def list_sitemaps(admin: AdminClient) -> None:
 
 @sitemap.command()
 @admin_command
-def remove(admin: AdminClient, url: Annotated[str, Argument(help="A followed sitemap.")]) -> None:
-    """Stop following a sitemap. Its URLs stay until retention retires them."""
-    answer = admin.call(admin.stub.RemoveSitemap, pb.RemoveSitemapRequest(url=url), long=True)
-    admin.show(answer, f"Stopped following it, which unlisted {count(answer.departed, 'URL')}.")
+def remove(
+    admin: AdminClient,
+    url: Annotated[str, Argument(help="A followed sitemap.")],
+    dry_run: Annotated[bool, Option("--dry-run", help="Only say what would happen.")] = False,
+) -> None:
+    """Stop following a sitemap. Its URLs stay for at least retention.unvisited_for."""
+    request = pb.RemoveSitemapRequest(url=url, preview=dry_run)
+    answer = admin.call(admin.stub.RemoveSitemap, request, long=True)
+    done = "Removing it would unlist" if dry_run else "Stopped following it, which unlisted"
+    later = f" Those that no crawler asks for are retired {when(answer.retire_at)}."
+    admin.show(answer, f"{done} {count(answer.departed, 'URL')}.{later if answer.departed else ''}")
 
 
 def _follow(walk: Iterator[pb.SitemapProgress]) -> pb.SitemapProgress:

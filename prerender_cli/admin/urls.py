@@ -157,11 +157,24 @@ def search(
     state: Annotated[str, Option(metavar="NAME", help="Only this state, such as retrying.")] = "",
     route: Annotated[str, Option(metavar="NAME", help="Only this route.")] = "",
     changed: Annotated[bool, Option("--changed", help="Only those marked changed.")] = False,
+    unserved: Annotated[
+        bool, Option("--unserved", help="Only those with no page to serve.")
+    ] = False,
+    due: Annotated[bool, Option("--due", help="Only those that wait for a renderer.")] = False,
+    invalidation: Annotated[str, Option(metavar="SCOPE", help="Only those that it covers.")] = "",
+    sitemap: Annotated[str, Option(metavar="URL", help="Only those that it lists.")] = "",
     limit: Limit = 50,
 ) -> None:
     """Find known URLs."""
     request = operations_pb2.SearchUrlsRequest(
-        query=query, state=state, route=route, changed=changed
+        query=query,
+        state=state,
+        route=route,
+        changed=changed,
+        unserved=unserved,
+        due=due,
+        invalidation=invalidation,
+        sitemap=sitemap,
     )
     answer = admin.call_all(admin.stub.SearchUrls, request, limit)
     rows = (

@@ -1,5 +1,7 @@
 """What may change while a process runs, and how overrides lie on top of the written settings."""
 
+import json
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from operator import attrgetter
@@ -78,6 +80,17 @@ def _check_sites_can_be_served(settings: Settings) -> None:
     for folder in settings.folders:
         if not folder.is_served:
             raise BadRequestError(f"serving the folder {folder} needs a restart")
+
+
+def refuse_unclear_list(settings: Settings, key: str, text: str) -> None:
+    """Ask what is meant by text such as `ref, colour`, which YAML reads as a list of one item."""
+    items = [item.strip() for item in re.split(r"[,\n]", text) if item.strip()]
+    is_bare = not text.lstrip().startswith(("'", '"')) and isinstance(parse_yaml(key, text), str)
+    if len(items) > 1 and is_bare and type(_value_at(settings, key)) is tuple:
+        several, one = (json.dumps(it, ensure_ascii=False) for it in (items, [text.strip()]))
+        raise BadRequestError(
+            f"{key} is a list: is this {len(items)} items or one? Write {several} or {one}"
+        )
 
 
 def apply_overrides(source: Source, overrides: Mapping[str, str]) -> Overridden:

@@ -10,9 +10,11 @@ from prerender_core.freshness import Page, Reading, Standing, Verdict
 from prerender_core.settings.schema import Settings
 from prerender_core.store.connection import Row, StoreError, sqlite_file
 
-# One statement is one snapshot, and it yields a row even for an unknown URL.
+# One statement is one snapshot, and it yields a row even for an unknown URL. While new settings
+# spread, a row may still have its old route, whose invalidation covers it until it has been moved.
 _READ = """
-    SELECT asked.invalidated_at, EXISTS (SELECT 1 FROM holds WHERE route = :route),
+    SELECT (SELECT max(at) FROM invalidations WHERE scope IN ('all', :route, t.route)),
+           EXISTS (SELECT 1 FROM holds WHERE route = :route),
            t.standing, t.listed, t.generation, t.strikes, t.purged_at,
            b.gzip, p.{digest}, p.{size}, p.headers, p.modified_at, p.rendered_at, p.fresh_until,
            p.generation, p.verified_at,
@@ -20,8 +22,7 @@ _READ = """
            (SELECT max(at) FROM bulk_purges
             WHERE p.target_id IS NULL AND lower(:key) LIKE pattern ESCAPE '!'),
            t.id
-    FROM (SELECT max(at) AS invalidated_at FROM invalidations WHERE scope = 'all' OR scope = :route)
-         AS asked
+    FROM (SELECT 1) AS asked
     LEFT JOIN targets t ON t.key = :key
     LEFT JOIN pages p ON p.target_id = t.id AND p.device = :device
     LEFT JOIN bodies b ON b.digest = p.{digest}

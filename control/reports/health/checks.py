@@ -37,11 +37,18 @@ def run_check(name: str, survey: Survey) -> Check:
 
 
 def _as_check(name: str, result: CheckResult) -> Check:
-    (title, judge), (level, figure, detail, advice) = CHECKS[name], result
-    if advice and level >= Level.WATCH:
-        detail = f"{detail} {advice}"
-    area = judge.__module__.rpartition(".")[2].title()
-    return Check(name=name, title=title, area=area, level=level.word, figure=figure, detail=detail)
+    title, judge = CHECKS[name]
+    advice = result.advice if result.level >= Level.WATCH else ""
+    return Check(
+        name=name,
+        title=title,
+        area=judge.__module__.rpartition(".")[2].title(),
+        level=result.level.word,
+        figure=result.figure,
+        detail=f"{result.detail} {advice}".rstrip(),
+        advice=advice,
+        urls=result.urls,
+    )
 
 
 def judge_health(survey: Survey) -> Health:

@@ -15,7 +15,7 @@ from prerender_core.settings.values import DAY, HOUR, MINUTE
 from prerender_core.telemetry.catalogue import RENDER_CAPACITY
 from prerender_core.telemetry.companion import node_name
 from protos.admin_pb2 import Status
-from protos.operations_pb2 import Queue
+from protos.operations_pb2 import Queue, SearchUrlsRequest
 from protos.probe_pb2 import ProbeStatus
 
 
@@ -95,6 +95,8 @@ class CheckResult(NamedTuple):
     detail: str
     advice: str = ""
     """Shown only when the level is watch or bad."""
+    urls: SearchUrlsRequest | None = None
+    """The search that finds the URLs behind the figure."""
 
 
 def unknown(detail: str) -> CheckResult:

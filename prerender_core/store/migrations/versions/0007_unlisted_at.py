@@ -1,0 +1,12 @@
+"""When a URL left its last sitemap, which starts its grace period."""
+
+from alembic import op
+
+from prerender_core.store.migrations.columns import TIME, optional
+
+revision = "0007"
+down_revision = "0006"
+
+
+def upgrade() -> None:
+    op.add_column("targets", optional("unlisted_at", TIME))
