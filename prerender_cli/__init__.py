@@ -9,6 +9,7 @@ supervisor/    starts, watches and stops the roles' processes
 admin/         one command for each call of the admin API
 data_commands  `backup`, `restore`, `migrate` and `token`
 data_folder    locks a data folder, and finds the system that is running on it
+check/         `check`, which renders pages of a build and compares them with a baseline
 demo/          a small client-rendered shop, and `demo`
 doctor/        `doctor`, which checks what the system depends on
 preview        `preview`, which shows one page with and without rendering

@@ -55,6 +55,7 @@ PANELS = {
         "restore": "data_commands:restore",
         "migrate": "data_commands:migrate",
         "token": "data_commands:token",
+        "check": "check.command:check",
         "preview": "preview:preview",
         "replay": "replay.command:replay",
     },

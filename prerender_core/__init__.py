@@ -11,6 +11,7 @@ negative/       the stores of remembered 404s
 markup          HTML, and the offers in its JSON-LD
 url_lists       a list of URLs, as people save one
 origin_client   requests of our own to a site
+folder_origin   a folder of built files, served as an origin
 egress          which addresses a render or a check may reach
 inputs/         a page's inputs as fields and checksums, read alike by renders and checks
 redaction       URLs and messages without their keys and tokens
