@@ -8,7 +8,7 @@ import aiohttp
 import pytest
 
 from prerender_core.crawlers.known import KNOWN_CRAWLERS
-from tests.kit.origin import SHELL
+from tests.kit.origin import SHELL, ScriptedOrigin, greeting_through
 from tests.kit.proxy import GOOGLEBOT, HOST, PERSON, Proxy
 from tests.kit.renderer import page
 from tests.kit.services import Server, find_program
@@ -88,3 +88,18 @@ async def test_a_frozen_proxy_costs_a_crawler_only_the_timeout(origin):
         silent.settimeout(0)
         with silent.accept()[0] as connection:
             assert connection.recv(100).startswith(b"GET /a ")
+
+
+@pytest.mark.parametrize(("status", "is_relayed"), [(502, False), (504, False), (404, True)])
+async def test_our_own_gateway_errors_fall_back_to_the_site(origin, status, is_relayed):
+    async with ScriptedOrigin() as prerender:
+        policy = {"Content-Security-Policy": "https://cdn.example " * 400}
+        prerender.serve("/a", "ours", status=status, headers=policy)
+        with Nginx(origin.port, prerender.port) as nginx:
+            got, _, text = await nginx.ask(GOOGLEBOT)
+    assert (got, text) == ((status, "ours") if is_relayed else (200, SHELL))
+
+
+async def test_a_persons_websocket_reaches_the_site(origin):
+    with Nginx(origin.port, origin.port) as nginx:
+        assert await greeting_through(nginx.port, origin) == "hello"

@@ -1,6 +1,5 @@
-"""What can be checked of deploy/ without a container engine, a cluster or a CDN."""
+"""What can be checked of deploy/ without a container engine or a cluster."""
 
-import json
 import re
 import subprocess
 from pathlib import Path
@@ -10,22 +9,10 @@ from ruamel.yaml import YAML
 
 from prerender_core.settings.loading import load_settings
 from prerender_core.telemetry.catalogue import BACKLOG_SECONDS
-from tests.kit.proxy import GOOGLEBOT, PERSON
 from tests.kit.services import find_program
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 IMAGE_ENVIRONMENT = dict(re.findall(r"(PRERENDER_\w+)=(\S+)", (DEPLOY / "Dockerfile").read_text()))
-ASK_THE_WORKER = """
-    const [module, agent, prerender] = JSON.parse(process.argv[1]);
-    globalThis.fetch = async (request, options) => {
-      if (options?.cf.resolveOverride !== "nodes") return new Response("site");
-      if (prerender === "down") throw new TypeError("fetch failed");
-      return new Response("prerender", {status: prerender});
-    };
-    const request = new Request("https://shop.example/", {headers: {"User-Agent": agent}});
-    const answer = await (await import(module)).default.fetch(request, {PRERENDER_HOST: "nodes"});
-    process.stdout.write(await answer.text());
-"""
 
 
 @pytest.mark.parametrize("name", ["single.yaml", "cluster.yaml"])
@@ -51,23 +38,6 @@ def test_the_kubernetes_manifests_agree_with_the_settings_and_the_metrics():
     assert f"targetPort: {settings.proxy.listen.port}" in (folder / "proxy.yaml").read_text()
     assert f"name: {settings.control.target[0].host}\n" in (folder / "control.yaml").read_text()
     assert f"name: {BACKLOG_SECONDS.name}}}" in (folder / "renderer.yaml").read_text()
-
-
-@pytest.mark.parametrize(
-    ("agent", "prerender", "answered_by"),
-    [
-        (GOOGLEBOT, 200, "prerender"),
-        (GOOGLEBOT, 404, "prerender"),
-        (GOOGLEBOT, 521, "site"),
-        (GOOGLEBOT, "down", "site"),
-        (PERSON, 200, "site"),
-        (f"{GOOGLEBOT} Prerender", 200, "site"),
-    ],
-)
-def test_the_cdn_worker_diverts_only_crawlers_and_falls_back(agent, prerender, answered_by):
-    case = json.dumps([(DEPLOY / "cdn/worker.mjs").as_uri(), agent, prerender])
-    command = [find_program("node"), "--input-type=module", "-e", ASK_THE_WORKER, case]
-    assert subprocess.check_output(command, text=True) == answered_by
 
 
 def test_the_alert_rules_fire_when_they_should():

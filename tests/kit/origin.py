@@ -1,6 +1,6 @@
 from dataclasses import dataclass
 
-from aiohttp import web
+from aiohttp import ClientSession, web
 from multidict import CIMultiDictProxy
 
 SHELL = "<!doctype html><title>Shop</title><div id=app></div>"
@@ -73,3 +73,21 @@ class ScriptedOrigin:
             if name in self._handlers:
                 return await self._handlers[name](request)
         return web.Response(status=404, text="<h1>Not found</h1>", content_type="text/html")
+
+
+async def greeting_through(port, origin):
+    """Open a WebSocket to the origin by way of the server on that port, and return what it says."""
+
+    async def greet(request):
+        socket = web.WebSocketResponse()
+        await socket.prepare(request)
+        await socket.send_str("hello")
+        await socket.receive()
+        return socket
+
+    origin.handle("/socket", greet)
+    async with (
+        ClientSession() as session,
+        session.ws_connect(f"ws://127.0.0.1:{port}/socket") as ws,
+    ):
+        return await ws.receive_str()

@@ -1,6 +1,7 @@
 """The middleware and the web server that people really use, pointed at the service."""
 
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,7 @@ import pytest
 from proxy_addons.service.pages import MOST_AT_ONCE
 from tests.kit import npm
 from tests.kit.control import SITE
+from tests.kit.origin import ScriptedOrigin, greeting_through
 from tests.kit.proxy import GOOGLEBOT_PHONE, PERSON
 from tests.kit.renderer import failure, page
 from tests.kit.service import SERVICE_TOKEN, ask_at
@@ -120,8 +122,19 @@ async def test_the_nginx_recipe_in_the_docs(start_service, origin, stack):
     }.items():
         recipe = recipe.replace(documented, ours)
     nginx.recipe = recipe
+    shutil.copy(DOCS.parent / "deploy/nginx/crawlers.map", nginx.folder)
     stack.enter_context(nginx)
     assert (await ask_at(nginx.port, AWKWARD[0])).text == f"<p>desktop {SITE}{AWKWARD[0]}</p>"
     assert "id=app" in (await ask_at(nginx.port, "/mug", agent=PERSON)).text
     agent = await ask_at(nginx.port, "/mug", agent="curl", accept="text/markdown")
     assert agent.text == f"# {SITE}/mug\n"
+    phone = "Mozilla/5.0 (Linux; Android 12; CUBOT P80) Chrome/120.0 Mobile Safari/537.36"
+    assert "id=app" in (await ask_at(nginx.port, "/mug", agent=phone)).text
+    assert await greeting_through(nginx.port, origin) == "hello"
+
+    async with ScriptedOrigin() as failing:
+        failing.serve("*", "", status=504)
+        nginx.stop()
+        nginx.recipe = recipe.replace(service.url, failing.url)
+        nginx.start()
+        assert "id=app" in (await ask_at(nginx.port, "/mug")).text
