@@ -7,6 +7,7 @@ listener and `prerender explain` gather the facts, call these functions and add 
     after_store           the store has answered
     after_origin          the origin has answered
     after_origin_failure  the origin has failed
+    wait_for_render       the origin has answered with a shell
     after_wait            the wait for a render has ended without a page
 """
 
@@ -14,16 +15,21 @@ from collections.abc import Mapping
 from enum import Enum, StrEnum, auto
 from typing import Literal, NamedTuple
 
+from prerender_core.crawlers.known import UNLISTED
 from prerender_core.freshness import Freshness, Reading, Standing, doubt, freshness
+from prerender_core.negative.expiry import Age, age
 from prerender_core.settings.negative import NegativeSettings
 from prerender_core.settings.serving import ServeSettings
 from prerender_core.sites import Location
+from protos.edge_pb2 import AwaitRenderResponse
 
 DEAD_STATUSES = frozenset({404, 410})
 
 _PAGE_TYPES = (b"text/html", b"application/xhtml+xml")
-# After a wait that ended for one of these reasons, no render is coming or the fault is ours.
-_NO_RETRY = frozenset({"suppressed", "robots_txt", "discovery_budget", "control_unavailable"})
+# The control plane's reasons for ending a wait that leave the URL on its way to a render.
+_RENDER_IS_OWED = frozenset(
+    {"busy", "timeout", "no_renderer", "paused", "held", "backing_off", "discovery_rate"}
+)
 
 
 class BypassReason(StrEnum):
@@ -58,6 +64,7 @@ class ServingReason(StrEnum):
     STALE = auto()
     NEGATIVE = auto()
     REDIRECT = auto()
+    DECLARED = auto()
     ORIGIN_FAILED = auto()
     # Misses
     RENDERED = auto()
@@ -143,9 +150,24 @@ def on_request(
 
 
 def after_store(
+    location: Location,
+    crawler: str,
+    reading: Reading,
+    remembered_dead: bool,
+    serve: ServeSettings,
+    now: float,
+) -> ServingDecision:
+    """Decide where the answer comes from. `remembered_dead` is `answers_from_memory`'s result."""
+    decision = choose_source(reading, remembered_dead, serve, now)
+    if crawler == UNLISTED:  # anybody can call itself a crawler, so that alone starts no render
+        return decision._replace(expects_render=False, may_wait=False)
+    return decision
+
+
+def choose_source(
     reading: Reading, remembered_dead: bool, serve: ServeSettings, now: float
 ) -> ServingDecision:
-    """Decide where the answer comes from. `remembered_dead` means that a remembered 404 applies."""
+    """Decide from what is stored, whoever is asking."""
     page, verdict = reading.page, reading.verdict
 
     # What the page's own script declared comes first, because the shell would contradict it.
@@ -153,8 +175,9 @@ def after_store(
         if verdict.status == 200:
             reason = ServingReason.SUPPRESSED
             return ServingDecision(AnswerSource.ORIGIN, reason, adds_verdict_headers=True)
-        is_dead = verdict.status in DEAD_STATUSES
-        reason = ServingReason.NEGATIVE if is_dead else ServingReason.REDIRECT
+        if verdict.status in DEAD_STATUSES:
+            return ServingDecision(AnswerSource.VERDICT, ServingReason.NEGATIVE)
+        reason = ServingReason.REDIRECT if verdict.status < 400 else ServingReason.DECLARED
         return ServingDecision(AnswerSource.VERDICT, reason)
 
     state = freshness(page, reading, serve.stale_for, now) if page else None
@@ -178,18 +201,29 @@ def after_store(
     )
 
 
-def may_use_remembered(
-    confirmed_at: float, reading: Reading, crawler: str, negative: NegativeSettings
-) -> bool:
-    """Say whether a 404 that was confirmed at that time applies to a request, whatever its age."""
+def remembered_age(
+    confirmed_at: float, reading: Reading, crawler: str, negative: NegativeSettings, now: float
+) -> Age | None:
+    """Return the age of a 404 that was confirmed at that time, or None if it does not apply."""
     # A verdict comes from a render, for which the origin must have answered 200.
     rendered_at = reading.verdict.verified_at if reading.verdict else 0.0
-    return (
+    applies = (
         not reading.listed
         and reading.page is None
         and confirmed_at > max(reading.purged_at, reading.invalidated_at, rendered_at)
         and crawler.lower() not in negative.exclude_crawlers
     )
+    return age(confirmed_at, negative, now) if applies else None
+
+
+def answers_from_memory(remembered: Age | None, negative: NegativeSettings) -> bool:
+    """Say whether a remembered 404 of that age answers a request."""
+    return remembered in (Age.FRESH, Age.DUE) and not negative.dry_run
+
+
+def reports_visit(decision: ServingDecision, crawler: str) -> bool:
+    """Say whether the control plane hears of a request, and so may render its URL."""
+    return crawler != UNLISTED
 
 
 def after_origin(status: int, content_type: bytes) -> OriginOutcome:
@@ -210,10 +244,23 @@ def after_origin_failure(decision: ServingDecision) -> ServingDecision:
     return decision
 
 
-def after_wait(decision: ServingDecision, wait_reason: str, serve: ServeSettings) -> MissAnswer:
-    """Choose between the shell and a 503. `wait_reason` is the control plane's, such as "busy"."""
+def wait_for_render(decision: ServingDecision, serve: ServeSettings) -> float | None:
+    """Return how long to wait for a shell's render, or None if the control plane is not asked.
+
+    Only the control plane knows whether a render is coming, so it is asked before any 503.
+    """
+    if decision.may_wait:
+        return serve.miss_wait
+    return 0.0 if decision.expects_render and serve.on_miss != "origin" else None
+
+
+def after_wait(
+    decision: ServingDecision, wait: AwaitRenderResponse, serve: ServeSettings
+) -> MissAnswer:
+    """Choose between the shell and a 503, which is a promise that a render is coming."""
     if not decision.expects_render:
         return MissAnswer.ORIGIN
-    if serve.on_miss == "retry_later" and wait_reason not in _NO_RETRY:
+    # A render that finished without giving a page has failed, and will be tried again.
+    if serve.on_miss == "retry_later" and (wait.finished or wait.reason in _RENDER_IS_OWED):
         return MissAnswer.RETRY_LATER
     return MissAnswer.SHELL

@@ -1,11 +1,14 @@
-"""What a crawler would get for a URL now. It reads what a proxy reads, and says it in words."""
+"""What a crawler would get for a URL now: the serving rule's decision, put into words."""
 
-from collections.abc import Iterator
+from collections.abc import Mapping
 
 from control.db import pages
 from control.db.transaction import Transaction
-from prerender_core.freshness import Freshness, Reading, Standing, doubt, freshness
-from prerender_core.settings.serving import ServeSettings
+from prerender_core import serving
+from prerender_core.freshness import Reading
+from prerender_core.negative.store import NegativeEntry
+from prerender_core.serving import AnswerSource, BypassReason, ServingDecision
+from prerender_core.settings.schema import Settings
 from prerender_core.sites import Location
 from protos.operations_pb2 import Prospect
 
@@ -14,6 +17,7 @@ _WORDS = {
     "stale": "the snapshot, which is past its freshness but may still be served",
     "negative": "the 404 or 410 that the page's script declared",
     "redirect": "the redirect that the page's script declared",
+    "declared": "the status that the page's script declared",
     "suppressed": "the origin's answer, because the page is not one to index",
     "redirected": "the origin's redirect",
     "new": "no snapshot, because there is none yet",
@@ -24,51 +28,51 @@ _WORDS = {
     "asset": "the origin's answer, because it is not a page",
     "off": "the origin's answer, because serve.mode is off for it",
 }
-_EXPECT_A_RENDER = ("new", "expired", "changed", "invalidated")
 
 
-def read_prospects(tx: Transaction, location: Location, crawler: str) -> list[Prospect]:
-    return list(_prospects(tx, location, crawler))
-
-
-def _prospects(tx: Transaction, location: Location, crawler: str) -> Iterator[Prospect]:
-    serve, key, route = tx.settings.serve, location.key, location.route
-    mode = serve.mode_for(route.name, crawler, key)
-    for device in tx.settings.devices.default:
-        reading = pages.reading(tx, location, device)
-        if not location.is_page:
-            decision, reason = "bypass", "route" if route.mode == "pass" else "asset"
-        elif mode == "off":
-            decision, reason = "bypass", "off"
-        else:
-            decision, reason = from_store(reading, serve, tx.now)
-        detail = _WORDS[reason]
-        if mode == "shadow" and decision != "bypass":
+def read_prospects(
+    tx: Transaction,
+    location: Location,
+    crawler: str,
+    remembered: Mapping[str, NegativeEntry | None],
+) -> list[Prospect]:
+    """Describe each device's answer. `remembered` lacks a device whose 404s cannot be seen."""
+    settings, negative, prospects = tx.settings, tx.settings.negative, []
+    mode = serving.on_request("GET", {}, location, crawler, settings.serve)
+    for device in settings.devices.default:
+        if isinstance(mode, BypassReason):
+            detail = _WORDS[mode]
+            prospects.append(Prospect(device=device, decision="bypass", reason=mode, detail=detail))
+            continue
+        reading, entry = pages.reading(tx, location, device), remembered.get(device)
+        # Where the entry cannot be seen, ask whether one that was made just now would answer.
+        confirmed_at = entry.confirmed_at if entry else tx.now
+        age = serving.remembered_age(confirmed_at, reading, crawler, negative, tx.now)
+        would_answer = serving.answers_from_memory(age, negative)
+        is_dead = would_answer and entry is not None
+        decided = serving.after_store(location, crawler, reading, is_dead, settings.serve, tx.now)
+        decision = "miss" if decided.source is AnswerSource.ORIGIN else "hit"
+        detail = _WORDS[decided.reason]
+        if decided.source is AnswerSource.NEGATIVE and entry:
+            detail = f"the origin's {entry.status}, which the proxy remembers"
+        if mode == "shadow":
             decision, detail = "shadow", f"the origin's answer; out of shadow mode, {detail}"
-        elif reason in _EXPECT_A_RENDER:
-            detail += f"; {_on_a_miss(reading, serve)}"
-            if reason == "new" and tx.settings.negative.enabled:
+        elif decided.source is AnswerSource.ORIGIN:
+            detail += _on_a_miss(decided, reading, settings)
+            if would_answer and device not in remembered:
                 detail += ", unless a proxy remembers a 404 for it"
-        yield Prospect(device=device, decision=decision, reason=reason, detail=detail)
+        prospects.append(
+            Prospect(device=device, decision=decision, reason=decided.reason, detail=detail)
+        )
+    return prospects
 
 
-def from_store(reading: Reading, serve: ServeSettings, now: float) -> tuple[str, str]:
-    """The decision and reason that the proxy would log. A test holds the two together."""
-    page, verdict = reading.page, reading.verdict
-    if verdict and not doubt(verdict, reading):
-        if verdict.status == 200:
-            return "miss", "suppressed"
-        return "hit", "negative" if verdict.status in (404, 410) else "redirect"
-    state = freshness(page, reading, serve.stale_for, now) if page else "new"
-    if state in (Freshness.FRESH, Freshness.STALE):
-        return "hit", state
-    if reading.standing in (Standing.SUPPRESSED, Standing.REDIRECTED):
-        return "miss", reading.standing
-    return "miss", state
-
-
-def _on_a_miss(reading: Reading, serve: ServeSettings) -> str:
-    fallback = "the origin's shell" if serve.on_miss == "origin" else "a 503"
-    if not serve.miss_wait or reading.backing_off or reading.held:
-        return f"so it gets {fallback}"
-    return f"it waits for a render, and gets {fallback} if that takes too long"
+def _on_a_miss(decided: ServingDecision, reading: Reading, settings: Settings) -> str:
+    if not decided.expects_render:
+        return ""
+    if reading.standing is None and not settings.discovery.enabled:
+        return "; it gets the origin's answer and no render, because discovery is off"
+    fallback = "the origin's shell" if settings.serve.on_miss == "origin" else "a 503"
+    if not decided.may_wait:
+        return f"; so it gets {fallback}"
+    return f"; it waits for a render, and gets {fallback} if that takes too long"

@@ -31,6 +31,7 @@ from control.sitemaps.follower import SitemapFollower
 from prerender_core.clock import Clock
 from prerender_core.crawlers.classify import Classifier
 from prerender_core.errors import BadRequestError, NotFoundError
+from prerender_core.negative.locating import remembered_entries
 from prerender_core.settings.live import LiveSettings
 from prerender_core.settings.serving import Device
 from prerender_core.sites import Location
@@ -66,7 +67,9 @@ class AdminServicer(OperationsCalls, ProbeCalls, admin_pb2_grpc.AdminServicer):
         location, crawler = self._locate(request.url), self._crawler(request.crawler)
         explanation = await self._store.read(explain, location)
         explanation.crawler = crawler
-        explanation.prospects.extend(await self._store.read(read_prospects, location, crawler))
+        remembered = await remembered_entries(self._settings.current, location)
+        prospects = await self._store.read(read_prospects, location, crawler, remembered)
+        explanation.prospects.extend(prospects)
         return explanation
 
     async def RenderNow(
@@ -198,7 +201,8 @@ class AdminServicer(OperationsCalls, ProbeCalls, admin_pb2_grpc.AdminServicer):
         name = asked.lower() or "googlebot"
         if name in crawlers.names:
             return name
-        if found := Classifier(crawlers).classify(asked.encode()):
+        found = Classifier(crawlers).classify(asked.encode())
+        if found and (found.listed or not asked.isalnum()):  # one word is a mistyped name
             return found.name
         raise NotFoundError(no_such("crawler", name[:80], crawlers.names))
 

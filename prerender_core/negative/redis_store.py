@@ -97,13 +97,13 @@ class RedisStore:
         lease, *entries = await self._redis.run(
             _FIND, [self._url(key)], new_lease(), LEASE_SECONDS, EVERY_DEVICE, device
         )
-        if not any(entries):
-            return FoundEntry(lease.decode(), None)
-        confirmed_at, status, headers, digest, size = max(map(orjson.loads, filter(None, entries)))
-        gzip = await self._body(digest)
-        if gzip is None:
-            return FoundEntry(lease.decode(), None)
-        return FoundEntry(lease.decode(), NegativeEntry(status, headers, gzip, size, confirmed_at))
+        return FoundEntry(lease.decode(), await self._newest(entries))
+
+    async def peek(self, key: str, device: str) -> NegativeEntry | None:
+        """Find an entry without taking a lease."""
+        return await self._newest(
+            await self._redis.send("HMGET", self._url(key), EVERY_DEVICE, device)
+        )
 
     async def put(self, write: EntryWrite, limits: StoreLimits) -> bool:
         answer, url, now = write.answer, self._url(write.key), self._clock.now()
@@ -132,6 +132,13 @@ class RedisStore:
 
     async def close(self) -> None:
         await self._redis.close()
+
+    async def _newest(self, entries: list[bytes | None]) -> NegativeEntry | None:
+        if not any(entries):
+            return None
+        confirmed_at, status, headers, digest, size = max(map(orjson.loads, filter(None, entries)))
+        gzip = await self._body(digest)
+        return None if gzip is None else NegativeEntry(status, headers, gzip, size, confirmed_at)
 
     async def _body(self, digest: str) -> bytes | None:
         # Most sites have one 404 page, so this spares most answers a round trip.

@@ -122,7 +122,7 @@ class EdgeClient:
             call = self._stub.AwaitRender(
                 AwaitRenderRequest(key=key, wait_seconds=seconds),
                 metadata=self._metadata,
-                timeout=seconds + _REPLY_MARGIN,
+                timeout=seconds + _REPLY_MARGIN if seconds else HEALTH_TIMEOUT,
             )
             self._waits.add(call)
             try:

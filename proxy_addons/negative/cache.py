@@ -5,12 +5,12 @@ import time
 from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
+from prerender_core import serving
 from prerender_core.clock import SYSTEM_CLOCK, Clock
-from prerender_core.negative import expiry
 from prerender_core.negative.expiry import Age
 from prerender_core.negative.store import ALIVE_STATUSES, FoundEntry, NegativeEntry
 from prerender_core.origin_client import FETCH_ERRORS, OriginClient, read_bounded, user_agent_for
-from prerender_core.serving import DEAD_STATUSES, may_use_remembered
+from prerender_core.serving import DEAD_STATUSES
 from prerender_core.settings.live import LiveSettings
 from prerender_core.settings.negative import NegativeSettings
 from prerender_core.settings.schema import Settings
@@ -106,12 +106,11 @@ class NegativeCache:
         query, policy = lookup.query, self._settings.current.negative
         lookup = lookup._replace(lease=found.lease)
         answer = found.answer
-        if answer is None or not may_use_remembered(
-            answer.confirmed_at, query.reading, query.crawler, policy
-        ):
+        if answer is None:
             return lookup
-        age = expiry.age(answer.confirmed_at, policy, lookup.started_at)
-        if age is Age.ENDED or policy.dry_run:
+        now = lookup.started_at
+        age = serving.remembered_age(answer.confirmed_at, query.reading, query.crawler, policy, now)
+        if not serving.answers_from_memory(age, policy):
             return lookup._replace(age=age)
         if age is Age.DUE:
             self._rechecks.start(query, store, found.lease, policy)
@@ -223,5 +222,5 @@ class Rechecks:
         except FETCH_ERRORS:
             return None
         # The client has already decoded the body.
-        headers = [(k, v) for k, v in response.headers.items() if k.lower() != "content-encoding"]
-        return OriginReply(response.status, headers, body)
+        kept = [(k, v) for k, v in response.headers.items() if k.lower() != "content-encoding"]
+        return OriginReply(response.status, kept, body)

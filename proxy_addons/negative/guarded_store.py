@@ -9,7 +9,7 @@ from itertools import islice
 
 from prerender_core.clock import Clock
 from prerender_core.negative import expiry
-from prerender_core.negative.node_store import NodeStore
+from prerender_core.negative.locating import open_negative_store
 from prerender_core.negative.store import (
     EVERY_DEVICE,
     EntryWrite,
@@ -18,7 +18,6 @@ from prerender_core.negative.store import (
     StoreLimits,
 )
 from prerender_core.settings.live import LiveSettings
-from prerender_core.settings.schema import Settings
 from prerender_core.tasks import Tasks
 from prerender_core.urls import InvalidUrlError
 from proxy_addons.negative import admission
@@ -108,7 +107,7 @@ class GuardedStore:
     def __init__(self, settings: LiveSettings, clock: Clock, count: Callable[[str], None]) -> None:
         self._settings = settings
         self._count = count
-        self._store = _open_store(settings.current, clock)
+        self._store = open_negative_store(settings.current, clock)
         self._breaker = Breaker(self._probe, lambda: settings.current.negative.timeout, count)
         self._deletes = PendingDeletes(settings, self._store, count)
         self._tasks = Tasks()
@@ -202,12 +201,3 @@ class GuardedStore:
         await self._store.find(_PROBE_KEY, EVERY_DEVICE)
         await self._store.drop([_PROBE_KEY])
         return True
-
-
-def _open_store(settings: Settings, clock: Clock) -> NegativeStore:
-    if not settings.negative.replicate:
-        return NodeStore(settings.data / "negative.sqlite", clock)
-    # Imported late, so that one machine does not pay for the driver in every worker.
-    from prerender_core.negative.redis_store import RedisStore
-
-    return RedisStore(settings.redis, clock)

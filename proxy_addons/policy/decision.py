@@ -7,7 +7,7 @@ from proxy_addons.policy.messages import Request
 
 Source = serving.AnswerSource
 Decision = serving.ServingDecision
-decide = serving.after_store
+decide = serving.choose_source
 BYPASSING_HEADERS = frozenset(b"authorization content-length transfer-encoding upgrade".split())
 
 _ALWAYS_ON = ServeSettings()

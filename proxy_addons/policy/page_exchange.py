@@ -28,6 +28,7 @@ HIT_STATUS = {
     ServingReason.REDIRECT: b"prerender; hit",
     ServingReason.STALE: b"prerender; hit; detail=stale",
     ServingReason.ORIGIN_FAILED: b"prerender; hit; detail=stale",
+    ServingReason.DECLARED: b"prerender; hit; detail=declared",
     ServingReason.NEGATIVE: b"prerender; hit; detail=negative",
 }
 
@@ -102,12 +103,12 @@ class PageExchange(CrawlerExchange):
 
     def finish(self, status: int, error: str | None = None) -> None:
         if not self._is_reported:
-            self._edge.visits.saw(self.location.key)
+            self._report(Visit.KIND_SEEN)
         super().finish(status, error)
 
-    async def await_render(self) -> AwaitRenderResponse:
-        """Report the miss to the control plane, and wait for the page's render."""
-        return await self._edge.await_render(self.location.key, self._serve.miss_wait)
+    async def await_render(self, seconds: float) -> AwaitRenderResponse:
+        """Report a miss to the control plane, and wait for the page's render."""
+        return await self._edge.await_render(self.location.key, seconds)
 
     async def _look_up_remotely(self, reading: Reading | None) -> None:
         try:
@@ -125,7 +126,9 @@ class PageExchange(CrawlerExchange):
         """Ask the serving rule about a reading, and return whether that produced an answer."""
         now = self._clock.now()
         is_dead = self._lookup is not None and self._lookup.answer is not None
-        decided = serving.after_store(reading, is_dead, self._serve, now)
+        decided = serving.after_store(
+            self.location, self.crawler.name, reading, is_dead, self._serve, now
+        )
         self._reading = reading
         self._decided = serving.after_origin_failure(decided) if origin_down else decided
         return self._carry_out(now, waited)
@@ -154,19 +157,20 @@ class PageExchange(CrawlerExchange):
         """Answer with a render of the origin's page, if one can be had in time."""
         if learning:
             await learning
-        if not self._decided.may_wait:
+        wait = AwaitRenderResponse()
+        if (seconds := serving.wait_for_render(self._decided, self._serve)) is None:
             self._report(Visit.KIND_MISSED)
         else:
             self._is_reported = True
-            outcome = await self.await_render()
-            if outcome.reason:
-                self._remarks["wait"] = outcome.reason
+            wait = await self.await_render(seconds)
+            if wait.reason:
+                self._remarks["wait"] = wait.reason
             try:
-                if outcome.finished and self._decide(await self._read(), waited=True):
+                if wait.finished and self._decide(await self._read(), waited=True):
                     return
             except Exception as error:
                 self._store_failed(error)
-        match serving.after_wait(self._decided, self._remarks.get("wait", ""), self._serve):
+        match serving.after_wait(self._decided, wait, self._serve):
             case MissAnswer.RETRY_LATER:
                 self._edge.visits.count("asked_to_retry")
                 self._ask_to_retry()
@@ -224,7 +228,8 @@ class PageExchange(CrawlerExchange):
 
     def _report(self, kind: Visit.Kind.ValueType) -> None:
         self._is_reported = True
-        self._edge.visits.add(self.location.key, kind)
+        if serving.reports_visit(self._decided, self.crawler.name):
+            self._edge.visits.add(self.location.key, kind)
 
     def _url(self) -> str:
         return self.location.key

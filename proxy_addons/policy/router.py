@@ -157,11 +157,14 @@ class RequestRouter:
     ) -> EncodedAnswer | None:
         clock, log, _ = self._parts
         now, page, key = clock.now(), reading.page, location.key
-        decided = serving.after_store(reading, False, self._settings.serve, now)
+        decided = serving.after_store(
+            location, crawler.name, reading, False, self._settings.serve, now
+        )
         if decided.source is not serving.AnswerSource.PAGE or page is None:
             return None
         status, lines, body = answers.encoded_snapshot(page, request, now)
-        self._edge.visits.saw(key)
+        if serving.reports_visit(decided, crawler.name):
+            self._edge.visits.saw(key)
         log.page_served(now - page.rendered_at)
         route, reason, seconds = location.route.name, decided.reason, perf_counter() - began
         log.write((request, key, status, crawler, route, "hit", reason, seconds, None))

@@ -139,7 +139,7 @@ class PageService:
     def _crawler_of(self, order: ServiceOrder, request: Request) -> Crawler:
         """Name the crawler. The sender has judged that it is one, but may not have said which."""
         crawler = self._router.crawler_of(request)
-        if crawler is None:
+        if crawler is None or not crawler.listed:
             agent = request.fields.get(b"user-agent", b"")[:MAX_USER_AGENT]
             crawler = Crawler("service", "search", device_of(agent.decode("latin-1").lower()))
         return crawler._replace(device=order.device) if order.device else crawler
@@ -149,7 +149,7 @@ class PageService:
         with suppress(RejectedError):
             asked = RecacheRequest(urls=[exchange.location.key], only_rendered=True)
             if (await self._control.call("Recache", asked, REFRESH_TIMEOUT)).queued:
-                await exchange.await_render()
+                await exchange.await_render(self._settings.current.serve.miss_wait)
 
     async def _through_origin(self, exchange: Exchange, crawler: Crawler) -> Answer:
         forwarded = without(exchange.headers_for_origin(), _NOT_ASKED_OF_ORIGIN)

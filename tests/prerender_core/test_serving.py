@@ -7,6 +7,7 @@ from prerender_core.freshness import Page, Reading, Standing, Verdict
 from prerender_core.serving import AnswerSource, MissAnswer, OriginOutcome
 from prerender_core.settings.loading import check_settings
 from prerender_core.settings.serving import ServeSettings
+from protos.edge_pb2 import AwaitRenderResponse
 
 NOW = 100
 SERVE = ServeSettings(stale_for="10s")
@@ -59,6 +60,7 @@ def test_when_the_request_arrives(method, target, headers, mode, expected):
         (known(page=page(200), invalidated_at=9), False, "ORIGIN", "invalidated"),
         (known(page=page(200), verdict=Verdict(410, "", 0, 5)), False, "VERDICT", "negative"),
         (known(verdict=Verdict(301, "", 0, 5)), False, "VERDICT", "redirect"),
+        (known(verdict=Verdict(451, "", 0, 5)), False, "VERDICT", "declared"),
         (known(verdict=Verdict(200, "", 0, 5)), False, "ORIGIN", "suppressed"),
         (known(verdict=Verdict(404, "", 0, 5), generation=1), False, "ORIGIN", "new"),
         (known(standing=Standing.SUPPRESSED), True, "NEGATIVE", "negative"),
@@ -67,7 +69,7 @@ def test_when_the_request_arrives(method, target, headers, mode, expected):
     ],
 )
 def test_when_the_store_has_answered(reading, remembered_dead, source, reason):
-    decision = serving.after_store(reading, remembered_dead, SERVE, NOW)
+    decision = serving.choose_source(reading, remembered_dead, SERVE, NOW)
     assert (decision.source.name, decision.reason) == (source, reason)
 
 
@@ -87,7 +89,9 @@ def test_when_the_origin_has_answered(status, content_type, expected):
 
 def test_an_old_page_stands_in_for_a_failing_origin_but_a_wrong_one_does_not():
     def source(reading):
-        return serving.after_origin_failure(serving.after_store(reading, False, SERVE, NOW)).source
+        return serving.after_origin_failure(
+            serving.choose_source(reading, False, SERVE, NOW)
+        ).source
 
     assert source(known(page=page(80))) is AnswerSource.PAGE
     assert source(known(page=page(80), generation=1)) is AnswerSource.ORIGIN
@@ -99,11 +103,13 @@ def test_an_old_page_stands_in_for_a_failing_origin_but_a_wrong_one_does_not():
         (Reading(), "origin", "busy", MissAnswer.SHELL),
         (Reading(), "retry_later", "busy", MissAnswer.RETRY_LATER),
         (Reading(), "retry_later", "robots_txt", MissAnswer.SHELL),
+        (Reading(), "retry_later", "discovery_off", MissAnswer.SHELL),
+        (Reading(), "retry_later", "deferred", MissAnswer.SHELL),
         (Reading(), "retry_later", "control_unavailable", MissAnswer.SHELL),
         (known(standing=Standing.SUPPRESSED), "retry_later", "", MissAnswer.ORIGIN),
     ],
 )
 def test_when_the_wait_has_ended(reading, on_miss, wait_reason, expected):
     serve = ServeSettings(on_miss=on_miss)
-    decision = serving.after_store(reading, False, serve, NOW)
-    assert serving.after_wait(decision, wait_reason, serve) is expected
+    decision = serving.choose_source(reading, False, serve, NOW)
+    assert serving.after_wait(decision, AwaitRenderResponse(reason=wait_reason), serve) is expected

@@ -1,17 +1,15 @@
 """Search, a URL's history, and what a crawler would get."""
 
-import itertools
+from contextlib import AsyncExitStack
 
 import grpc
 import pytest
 
 from control.db.history import KEPT_CHARACTERS
-from control.reports.prospects import from_store
-from prerender_core.freshness import Page, Reading, Standing, Verdict
-from prerender_core.settings.serving import ServeSettings
-from proxy_addons.policy.decision import Source, decide
 from tests.kit.control import SITE
+from tests.kit.proxy import Proxy
 from tests.kit.renderer import failure, page
+from tests.kit.services import RedisServer
 from tests.kit.sitemaps import list_urls
 from tests.kit.storefront import sqlite_only
 
@@ -83,15 +81,37 @@ async def test_prospects_follow_the_page_and_the_rollout(start_control):
     assert await gets("/a") == ("miss", "changed")
 
 
-def test_prospects_agree_with_the_proxys_decision():
-    serve = ServeSettings(stale_for="10s")
-    pages = [None, *(Page(b"", "", 0, "", 0, 0, until, 0, 5) for until in (80, 95, 200))]
-    verdicts = [None, *(Verdict(status, "", 0, 5) for status in (200, 301, 404))]
-    for stored, verdict, standing, generation, invalidated_at in itertools.product(
-        pages, verdicts, [None, *Standing], (0, 1), (0, 9)
-    ):
-        reading = Reading(standing, True, generation, page=stored, verdict=verdict)
-        reading = reading._replace(invalidated_at=invalidated_at)
-        decided = decide(reading, False, serve, 100)
-        logged = "miss" if decided.source is Source.ORIGIN else "hit"
-        assert from_store(reading, serve, 100) == (logged, decided.reason)
+@sqlite_only
+@pytest.mark.parametrize("shared", [False, True], ids=["node_file", "redis"])
+async def test_explain_sees_the_404_that_a_proxy_remembers(start_control, origin, clock, shared):
+    async with AsyncExitStack() as stack:
+        settings = {"negative": {"timeout": "10s", "replicate": shared}}
+        if shared:
+            settings["redis"] = {"url": stack.enter_context(RedisServer()).url}
+        control = await start_control(**settings)
+        proxy = await stack.enter_async_context(Proxy(clock, control.tree))
+        origin.serve("/dead", "<h1>Gone</h1>", status=410)
+
+        async def explained():
+            prospect = (await control.admin("Explain", url="/dead")).prospects[0]
+            return prospect.decision, prospect.reason, "410" in prospect.detail
+
+        assert await explained() == ("miss", "new", False)
+        await proxy.crawl("/dead")
+        assert (await proxy.crawl("/dead")).cache_status == "hit; detail=negative"
+        assert await explained() == ("hit", "negative", True)
+
+        clock.advance("7h")
+        assert await explained() == ("miss", "new", False)
+        await proxy.crawl("/dead")
+        clock.advance("1s")
+        await control.admin("Purge", url="/dead")
+        assert await explained() == ("miss", "new", False)
+
+
+@sqlite_only
+async def test_explain_promises_no_render_while_discovery_is_off(start_control):
+    control = await start_control(discovery={"enabled": False}, serve={"on_miss": "retry_later"})
+    detail = (await control.admin("Explain", url="/a")).prospects[0].detail
+    assert "discovery is off" in detail
+    assert "503" not in detail

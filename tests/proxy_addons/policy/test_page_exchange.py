@@ -148,6 +148,38 @@ async def test_an_operator_may_prefer_503_to_the_shell(proxy, origin):
     assert (await proxy.crawl("/feed")).status == 200
 
 
+@pytest.mark.parametrize("miss_wait", ["8s", "0s"])
+async def test_no_503_is_given_for_a_render_that_will_never_come(proxy, plane, origin, miss_wait):
+    proxy.change_settings(serve={"on_miss": "retry_later", "miss_wait": miss_wait})
+    origin.serve("/robots.txt", "User-agent: *\nDisallow: /cart", content_type="text/plain")
+
+    async def gets_the_shell(target):
+        return (await proxy.crawl(target)).text == SHELL
+
+    assert (await proxy.crawl("/kettle")).status == 503
+    await eventually(lambda: gets_the_shell("/cart"))
+    plane.change_settings(discovery={"enabled": False})
+    await eventually(lambda: gets_the_shell("/teapot"))
+    assert (await proxy.crawl("/kettle")).status == 503
+
+
+async def test_an_unlisted_crawler_gets_stored_pages_but_starts_no_render(proxy, plane):
+    await plane.render("/kettle", page(HTML))
+    renderer = await plane.renderer()
+    proxy.change_settings(serve={"on_miss": "retry_later", "miss_wait": "10m"})
+    unlisted = "Mozilla/5.0 (compatible; NovelCrawler/1.0; +https://novel.example/bot)"
+
+    assert (await proxy.crawl("/kettle", agent=unlisted)).text == HTML
+    reply = await proxy.crawl("/teapot", agent=unlisted)
+    assert (reply.text, reply.cache_status) == (SHELL, "fwd=miss; detail=new")
+
+    # Reports keep their order, so a visit to /teapot would have been recorded by now.
+    proxy.change_settings(serve={"on_miss": "origin", "miss_wait": "0s"})
+    await proxy.crawl("/toaster")
+    assert (await renderer.next_job()).url == f"{SITE}/toaster"
+    assert (await plane.status()).total == 2
+
+
 async def test_what_a_script_declared_is_answered_from_the_store(proxy, plane, origin):
     await plane.render("/moved", redirect(f"{SITE}/new", by_script=True))
     await plane.render("/dead", gone(410, by_script=True))
