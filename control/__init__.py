@@ -13,6 +13,7 @@ The jobs:
     schedule/      hands due URLs to renderers, and hears what crawlers ask for
     results/       commits what a render found
     probe/         cheap requests that tell whether a page's data has moved
+    outages        asks a site's good pages before bad news about one is believed
     sitemaps/      where most URLs come from
     invalidation/  takes pages out of service: revalidations, changes and purges
     maintenance/   retention, rerouting, admissions and the disk limit

@@ -15,6 +15,8 @@ from control.indexnow import Announcer
 from control.invalidation.purging import Purger
 from control.maintenance.disk import DiskLimit
 from control.maintenance.rounds import Maintenance
+from control.model.target import Target
+from control.outages import OutageWatch
 from control.overrides import StoredOverrides
 from control.probe.fetcher import sending_through
 from control.probe.prober import Prober
@@ -50,6 +52,10 @@ THREAD_SWITCH_INTERVAL = 0.0005
 ALLOCATIONS_PER_COLLECTION = 20_000
 
 
+async def _no_inputs(_: Target) -> str:
+    return ""
+
+
 class ControlPlane:
     def __init__(self, settings: LiveSettings, *, token: str, clock: Clock = SYSTEM_CLOCK) -> None:
         self._settings = settings
@@ -60,7 +66,9 @@ class ControlPlane:
         self.store = store = Store(settings, clock)
         self._disk = disk = DiskLimit(store, settings, clock)
         self.recorder = Recorder(disk)
-        self.dispatcher = dispatcher = Dispatcher(store, settings, clock, self.recorder, meters)
+        self.outages = OutageWatch(store, settings, clock, client, _no_inputs)
+        dispatcher = Dispatcher(store, settings, clock, self.recorder, self.outages, meters)
+        self.dispatcher = dispatcher
         self.singletons, self._replica = Singletons(), None
         if settings.current.store.url:
             from control.cluster import Replica  # one machine does not load the driver
@@ -68,7 +76,9 @@ class ControlPlane:
             self._replica = Replica(store, settings, clock, dispatcher)
             self.singletons = self._replica.singletons
         fleet, singletons = dispatcher.fleet, self.singletons
-        discovery = Discovery(store, settings, clock, Robots(client, settings, clock), fleet)
+        discovery = Discovery(
+            store, settings, clock, Robots(client, settings, clock), fleet, self.recorder.is_junk
+        )
         self._demand = Demand(store, settings, clock, dispatcher, discovery, disk)
         self._sitemaps = SitemapFollower(store, settings, clock, client, disk, singletons)
         self._prober = Prober(store, settings, clock, sending_through(client), meters, singletons)
@@ -111,6 +121,7 @@ class ControlPlane:
             "housekeeping": Maintenance(store, settings, clock, self._disk).run,
             "probe": self._prober.run,
             "clearing": self._purger.run,
+            "outages": self.outages.run,
         }.items():
             tasks.keep_running(job, partial(self.singletons.lead, job, work))
         tasks.keep_running("dispatcher", self.dispatcher.run)

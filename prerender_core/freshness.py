@@ -3,6 +3,9 @@
 from enum import StrEnum
 from typing import NamedTuple
 
+# Machines' clocks may differ by this much. A stored time further ahead came from a wrong clock.
+CLOCK_SLACK = 60.0
+
 
 class Standing(StrEnum):
     """Whether a URL is a page that the schedule keeps rendered, and if not, why."""
@@ -30,7 +33,10 @@ class Page(NamedTuple):
     fresh_until: float
     generation: int
     verified_at: float
-    """When its render was granted, or when the probe last vouched for it."""
+    """When its render was granted, or the probe vouched for it, by a clock that never reverses.
+
+    It says which invalidations cover the page, and nothing about its age.
+    """
 
 
 class Verdict(NamedTuple):
@@ -79,9 +85,11 @@ def doubt(stored: Page | Verdict, reading: Reading) -> Freshness | None:
 def freshness(page: Page, reading: Reading, stale_for: float, now: float) -> Freshness:
     if reason := doubt(page, reading):
         return reason
+    if page.rendered_at > now + CLOCK_SLACK:  # the clock has been set back, so its age is unknown
+        return Freshness.STALE
     if now < page.fresh_until:
         return Freshness.FRESH
-    # A held route cannot replace its pages, so it keeps serving them.
+    # A held route or site cannot replace its pages, so it keeps serving them.
     if reading.held or now < page.fresh_until + stale_for:
         return Freshness.STALE
     return Freshness.EXPIRED

@@ -209,6 +209,7 @@ def remembered_age(
     rendered_at = reading.verdict.verified_at if reading.verdict else 0.0
     applies = (
         not reading.listed
+        and not reading.held  # the origin may be saying 404 to everything
         and reading.page is None
         and confirmed_at > max(reading.purged_at, reading.invalidated_at, rendered_at)
         and crawler.lower() not in negative.exclude_crawlers

@@ -9,7 +9,7 @@ dispatch       the render rate, the pause, fencing tokens and one-off renders
 pages          pages, their previous snapshots, their bodies, and scripts' verdicts
 positions      where a page lies in a long list
 history        what has happened to each URL
-holds          routes that are held
+holds          routes that are held, and sites that are having an outage
 invalidations  scopes that are under suspicion
 purges         purges by pattern
 sitemaps       followed sitemaps, their files, and the URLs that each lists
@@ -18,6 +18,7 @@ passes         the probe's passes
 samples        the canary's samples, and each route's script bundle
 announcements  URLs that IndexNow has not been told of yet
 telemetry      counters, series and heartbeats
+clock          bounds the timers that a wrong clock has set
 audit          the record of admin calls
 notes          small facts, and overridden settings
 cluster        what several control planes share

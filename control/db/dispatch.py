@@ -5,6 +5,8 @@ from typing import NamedTuple
 from control.db.transaction import Transaction
 from control.model.target import LEASED_LANE
 
+STAMP_STEP = 1e-6
+
 
 class DispatchRow(NamedTuple):
     """The one row that every claim locks, which makes the rate and the tokens cluster-wide."""
@@ -22,6 +24,19 @@ def lock(tx: Transaction) -> DispatchRow:
 def advance(tx: Transaction, next_grant_at: float, last_token: int) -> None:
     query = "UPDATE dispatch SET next_grant_at = :at, last_token = :token"
     tx.db.run(query, at=next_grant_at, token=last_token)
+
+
+def next_stamp(tx: Transaction) -> float:
+    """Return a number above every earlier one, which orders renders and invalidations.
+
+    It is the time while the clock runs forward, and goes on counting when the clock is set back.
+    """
+    stamp: float = tx.db.value(
+        "UPDATE dispatch SET last_stamp = CASE WHEN last_stamp < :now THEN :now"
+        f" ELSE last_stamp + {STAMP_STEP} END RETURNING last_stamp",
+        now=tx.now,
+    )
+    return stamp
 
 
 def set_paused(tx: Transaction, paused: bool) -> None:

@@ -1,4 +1,7 @@
-"""Routes that are held: their pages stay as they are, and one URL a minute is tried."""
+"""Held routes and sites, whose pages do not expire.
+
+A held site is a row whose `route` is the site's URL with a slash, which no route's name can be.
+"""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -32,7 +35,7 @@ def hold(tx: Transaction, route: str, reason: str) -> None:
         reason=reason,
         trial_at=tx.now + TRIAL_INTERVAL,
     )
-    tx.log("route_held", route=route, reason=reason)
+    tx.log(f"{_kind(route)}_held", **{_kind(route): route}, reason=reason)
 
 
 def note_tried(tx: Transaction, route: str, due_at: float, target_id: int) -> None:
@@ -60,10 +63,14 @@ def count_trial(tx: Transaction, route: str, *, good: bool) -> int:
 def release(tx: Transaction, route: str, reason: str) -> bool:
     released = tx.db.run("DELETE FROM holds WHERE route = :route", route=route) > 0
     if released:
-        tx.log("route_released", route=route, reason=reason)
+        tx.log(f"{_kind(route)}_released", **{_kind(route): route}, reason=reason)
         tx.made_work_due = True
     return released
 
 
 def keep_only(tx: Transaction, routes: Iterable[str]) -> None:
     tx.db.run("DELETE FROM holds WHERE NOT route IN :routes", routes=list(routes))
+
+
+def _kind(name: str) -> str:
+    return "site" if name.endswith("/") else "route"

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from control.db import dispatch
 from control.db.targets import Selection
 from control.db.transaction import Transaction
 from prerender_core.settings.sites import ALL_ROUTES
@@ -20,7 +21,7 @@ _BETWEEN = """
 
 
 class Scopes(dict[str, float]):
-    """When each scope was invalidated."""
+    """The stamp at which each scope was invalidated: see `dispatch.next_stamp`."""
 
     def covering(self, route: str) -> float:
         """Return the latest invalidation that covers a route, or 0 if none does."""
@@ -38,10 +39,10 @@ def with_reasons(tx: Transaction) -> list[tuple[str, float, str]]:
 def invalidate(tx: Transaction, scope: str, reason: str) -> None:
     """Put under suspicion every page of a scope whose render was granted by now."""
     tx.db.run(
-        "INSERT INTO invalidations VALUES (:scope, :now, :reason)"
+        "INSERT INTO invalidations VALUES (:scope, :stamp, :reason)"
         " ON CONFLICT (scope) DO UPDATE SET at = excluded.at, reason = excluded.reason",
         scope=scope,
-        now=tx.now,
+        stamp=dispatch.next_stamp(tx),
         reason=reason,
     )
     tx.log("invalidated", scope=scope, reason=reason)

@@ -192,7 +192,12 @@ def renderer_killers(tx: Transaction, most: int) -> list[str]:
 
 
 def _expired(held: list[str]) -> str:
-    return "fresh_until <= :cutoff" + (" AND NOT route IN :held" if held else "")
+    """Return the condition for pages that have expired, which those of held rows never do."""
+    condition = "fresh_until <= :cutoff" + (" AND NOT route IN :held" if held else "")
+    if any(name.endswith("/") for name in held):
+        on_site = "h.route LIKE 'http%/' AND h.route = substr(targets.key, 1, length(h.route))"
+        condition += f" AND NOT EXISTS (SELECT 1 FROM holds h WHERE {on_site})"
+    return condition
 
 
 def _is_deferred(lane: Lane) -> bool:

@@ -169,6 +169,7 @@ def put(tx: Transaction, pages: Iterable[StoredPage], table: str = CURRENT) -> N
 def restore(tx: Transaction, pages: list[StoredPage], replaced: list[StoredPage]) -> None:
     """Make previous pages the current ones, and drop those that they replace."""
     put(tx, pages)
+    _delete_verdicts(tx, [page.target_id for page in pages])
     tx.db.run_many(
         "DELETE FROM previous_pages WHERE target_id = ? AND device = ?",
         [(page.target_id, page.device) for page in pages],
@@ -195,7 +196,7 @@ def end_freshness(tx: Transaction, ids: list[int]) -> int:
 
 
 def add_verdicts(
-    tx: Transaction, target: Target, findings: Mapping[str, Finding], granted_at: float
+    tx: Transaction, target: Target, findings: Mapping[str, Finding], stamp: float
 ) -> None:
     """Store what each device's script declared, which the origin's plain 200 would not say."""
     tx.db.run_many(
@@ -207,7 +208,7 @@ def add_verdicts(
                 it.status,
                 as_header_lines(it.headers),
                 target.generation,
-                granted_at,
+                stamp,
             )
             for device, it in findings.items()
             if it.by_script
@@ -243,9 +244,25 @@ def delete_all(tx: Transaction, ids: list[int]) -> int:
     return _delete(tx, ids, CURRENT)
 
 
+def withdraw(tx: Transaction, target_id: int, copies: list[StoredPage]) -> int:
+    """Delete a URL's pages and verdicts, keeping `copies` as its previous pages.
+
+    Return how many pages went.
+    """
+    if copies:
+        delete_previous(tx, [target_id])
+        put(tx, copies, PREVIOUS)
+    _delete_verdicts(tx, [target_id])
+    return _delete(tx, [target_id], CURRENT)
+
+
+def delete_previous(tx: Transaction, ids: list[int]) -> int:
+    return _delete(tx, ids, PREVIOUS)
+
+
 def delete_some_previous(tx: Transaction) -> int:
     ids = tx.db.column("SELECT target_id FROM previous_pages LIMIT :most", most=BATCH_ROWS)
-    return _delete(tx, ids, PREVIOUS)
+    return delete_previous(tx, ids)
 
 
 def _delete_verdicts(tx: Transaction, ids: list[int]) -> None:

@@ -1,5 +1,6 @@
 """Reads and writes URLs' rows, and the record of those that were retired."""
 
+import random
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
@@ -9,13 +10,14 @@ from typing import NamedTuple
 
 from control.db.transaction import BATCH_ROWS, Transaction
 from control.model.admission import new_target
-from control.model.target import LEASED_LANE, NOT_ADMITTED, Cause, Edit, Lane, State, Target
+from control.model.target import LEASED_LANE, NEVER, NOT_ADMITTED, Cause, Edit, Lane, State, Target
 from prerender_core.freshness import Standing
 from prerender_core.settings.schedule import RetentionSettings
 from prerender_core.sites import Location
 from prerender_core.store.connection import Row
 
 UNVISITED = "unvisited"
+_PLACES_SAMPLED = 10
 
 
 _SELECT = f"SELECT {', '.join(Target._fields)} FROM targets"
@@ -88,6 +90,17 @@ def rendered_between(since: float, before: float) -> Selection:
     return Selection(condition, {"since": since, "before": before})
 
 
+def due_after(lane: Lane, moment: float) -> Selection:
+    condition = f"lane = :lane AND due_at > :moment AND due_at < {NEVER}"
+    return Selection(condition, {"lane": str(lane), "moment": moment})
+
+
+def with_expired_copies(now: float) -> Selection:
+    """Select the URLs that are gone, and whose last pages have been kept for long enough."""
+    kept = "SELECT 1 FROM previous_pages p WHERE target_id = targets.id AND p.fresh_until <= :now"
+    return Selection(f"cause IN ('origin', 'page') AND EXISTS ({kept})", {"now": now})
+
+
 def past_retention(retention: RetentionSettings, now: float) -> Selection:
     return Selection(
         f"standing IN ({_NOT_ADMITTED}) AND first_seen_at <= :seen_by"
@@ -124,6 +137,34 @@ def find_ids(tx: Transaction, ids: Iterable[int]) -> list[Target]:
 
 def known_keys(tx: Transaction, keys: list[str]) -> set[str]:
     return set(tx.db.column("SELECT key FROM targets WHERE key IN :keys", keys=keys))
+
+
+def any_of(tx: Transaction, selection: Selection) -> bool:
+    query = f"SELECT 1 FROM targets WHERE {selection.condition} LIMIT 1"
+    return tx.db.row(query, **selection.parameters) is not None
+
+
+def sample_rendered(tx: Transaction, prefix: str, most: int) -> list[Target]:
+    """Return the first pages under a prefix that have been rendered, and some from all over it."""
+    within = with_prefix(prefix) & Selection("standing = 'active' AND rendered_at IS NOT NULL")
+    found = by_key(tx, within, "", most)
+    if len(found) < most:
+        return found
+    # Neighbours are often deleted together, so a large section is sampled by id.
+    starts = [random.randint(0, last_id(tx)) for _ in range(_PLACES_SAMPLED)]
+    clause = f"WHERE id BETWEEN :start AND :start + 2000 AND {within.condition} ORDER BY id LIMIT 1"
+    scattered = {row for at in starts for row in select(tx, clause, start=at, **within.parameters)}
+    return list(scattered) if len(scattered) > _PLACES_SAMPLED // 2 else found
+
+
+def lock_never_tried(tx: Transaction) -> list[Target]:
+    """Lock some of the URLs that only crawlers have asked for, and that wait for a first render."""
+    return select(
+        tx,
+        "WHERE rendered_at IS NULL AND NOT listed AND standing = 'active' AND outcome = ''"
+        " AND last_visit_at IS NOT NULL AND purged_at IS NULL AND lease_token IS NULL"
+        f" LIMIT {4 * BATCH_ROWS} FOR UPDATE SKIP LOCKED",
+    )
 
 
 def last_id(tx: Transaction) -> int:
@@ -223,6 +264,14 @@ def retire(tx: Transaction, rows: Sequence[Target]) -> None:
         tx.log("state_changed", key=row.key, previous=previous, state="retired", reason=reason)
     tx.db.run("DELETE FROM targets WHERE id IN :ids", ids=[row.id for row in rows])
     tx.db.run_many("INSERT INTO retired VALUES (?, ?, ?, ?, ?)", records)
+
+
+def forget(tx: Transaction, rows: Sequence[Target], reason: str) -> None:
+    """Delete rows that never had a page, as if they had been refused when they were first seen."""
+    for row in rows:
+        previous = row.state(tx.now)
+        tx.log("state_changed", key=row.key, previous=previous, state="unknown", reason=reason)
+    tx.db.run("DELETE FROM targets WHERE id IN :ids", ids=[row.id for row in rows])
 
 
 def retirement(tx: Transaction, key: str) -> tuple[str, float] | None:

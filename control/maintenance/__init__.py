@@ -3,5 +3,6 @@
 rounds      runs the others when they are due, and retires URLs that nobody wants
 rerouting   moves rows to the routes that new settings give them
 admissions  applies gates, and lets in what a gate or a cap held back
+clock       repairs the times that a wrong clock has stored
 disk        keeps the store within its size limit
 """

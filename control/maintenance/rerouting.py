@@ -49,8 +49,9 @@ def reroute_rows(tx: Transaction, rows: list[Target]) -> int:
 def finish(tx: Transaction, routing: str) -> None:
     notes.put(tx, _NOTE, routing)
     notes.put(tx, _GATED_ROUTES, " ".join(r.name for r in tx.settings.routes if r.max_age))
-    holds.keep_only(tx, tx.settings.served.routes)
-    for scope in invalidations.in_force(tx).keys() - {ALL_ROUTES, *tx.settings.served.routes}:
+    served = tx.settings.served
+    holds.keep_only(tx, [*served.routes, *(f"{site.url.text}/" for site in served.all)])
+    for scope in invalidations.in_force(tx).keys() - {ALL_ROUTES, *served.routes}:
         # The URLs that the settings no longer prerender keep their route, and may come back.
         if not targets.next_ids(tx, targets.on_route(scope), 0):
             invalidations.lift(tx, scope)

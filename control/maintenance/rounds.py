@@ -6,10 +6,11 @@ from control.db import audit, pages, targets, telemetry
 from control.db.store import Store
 from control.db.transaction import Transaction
 from control.maintenance.admissions import admit_deferred
+from control.maintenance.clock import ClockWatch, bound_stored_times
 from control.maintenance.disk import DiskLimit
 from control.maintenance.rerouting import reroute_if_needed
 from control.model.cadence import retires_at
-from control.model.target import NEVER, Target
+from control.model.target import NEVER, NOT_A_PAGE, Target
 from control.pacing import Alarm, repeat
 from prerender_core.clock import Clock
 from prerender_core.settings.live import LiveSettings
@@ -27,6 +28,7 @@ class Maintenance:
         self._settings = settings
         self._clock = clock
         self._disk = disk
+        self._clock_watch = ClockWatch()
         self._retired_at = 0.0
         self._pruned_at = clock.now()
         self._alarm = Alarm(clock, rung_by=settings)
@@ -37,20 +39,27 @@ class Maintenance:
     async def _round(self) -> float:
         store, settings, now = self._store, self._settings.current, self._clock.now()
         await reroute_if_needed(store, settings)
+        await bound_stored_times(store)
         await self._disk.check()
         # Under a cap, it is each sitemap refresh that admits.
         if not self._disk.full and settings.sitemaps.max_admissions is None:
             await admit_deferred(store, None)
         shortest = min(settings.retention.unvisited_for, settings.retention.unrendered_for)
-        if now - self._retired_at >= min(HOUR, shortest / 10):
+        is_due = abs(now - self._retired_at) >= min(HOUR, shortest / 10)
+        if not self._clock_watch.is_in_doubt() and is_due:
+            await store.walk(targets.with_expired_copies(now), _drop_copies)
             if retired := await store.walk(targets.past_retention(settings.retention, now), retire):
                 log.info("retention_finished", retired=retired)
             self._retired_at = now
-        if now - self._pruned_at >= PRUNE_EVERY:
+        if abs(now - self._pruned_at) >= PRUNE_EVERY:
             await store.write(telemetry.prune)
             await store.write(audit.prune)
             self._pruned_at = now
         return now + min(INTERVAL, shortest / 10)
+
+
+def _drop_copies(tx: Transaction, rows: list[Target]) -> int:
+    return pages.delete_previous(tx, [row.id for row in rows if row.standing in NOT_A_PAGE])
 
 
 def retire(tx: Transaction, rows: list[Target]) -> int:

@@ -9,6 +9,8 @@ decision      the one outcome that a result has for its URL
 settling      the row after that outcome
 page          a stored page, and what a render or a rollback puts in its place
 route_health  when a route's renders have gone so bad that it is held
+outages       when bad news about a page is really an outage of its site
+duplicates    renders that show what another URL's did
 jobs          the work granted to renderers, and how their slots are shared
 traffic       the series that heartbeats feed, and the nodes that send them
 timestamps    moments, as the admin API carries them

@@ -124,7 +124,7 @@ def after_visit(
     admitting: bool,
     verdict_in_doubt: bool = False,
 ) -> Target:
-    if target.last_visit_at is None or now - target.last_visit_at >= VISIT_RESOLUTION:
+    if target.last_visit_at is None or abs(now - target.last_visit_at) >= VISIT_RESOLUTION:
         target = target._replace(last_visit_at=now)
     if kind == Visit.KIND_MISSED and (admitting or target.standing is Standing.ACTIVE):
         target = admit(target, now)._replace(gate_at=None)
@@ -146,7 +146,7 @@ def was_just_rendered(target: Target, invalidated_at: float, stale_for: float, n
     if target.rendered_at is None or target.fresh_until is None or target.verified_at is None:
         return False
     return (
-        now - target.rendered_at < REPORT_DELAY
+        0 <= now - target.rendered_at < REPORT_DELAY
         and now < target.fresh_until + stale_for
         and target.verified_at > invalidated_at
     )

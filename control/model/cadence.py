@@ -2,7 +2,8 @@
 
 import zlib
 
-from control.model.target import NOT_ADMITTED, Target
+from control.model.target import NOT_ADMITTED, Lane, Target
+from prerender_core.freshness import CLOCK_SLACK, Standing
 from prerender_core.settings.schedule import RetentionSettings
 from prerender_core.settings.sites import Route
 from prerender_core.settings.values import DAY, HOUR, MINUTE
@@ -14,7 +15,11 @@ SPREAD = 0.05
 QUICK_RETRIES = (10.0, MINUTE)
 FIRST_BACK_OFF = 5 * MINUTE
 LONGEST_WAIT = 7 * DAY
-HOURLY_RECHECKS = 3
+# A page that has just gone is often back within the hour, and a temporary redirect may end.
+RECHECKS_OF_A_LOST_PAGE = (MINUTE, 10 * MINUTE, HOUR)
+RECHECKS_OF_A_TEMPORARY_REDIRECT = (HOUR, HOUR, HOUR)
+LAST_PAGE_KEPT_FOR = 7 * DAY
+RETRY_IN_AN_OUTAGE = 15.0
 
 
 def cadence_for(route: Route, changefreq: float | None) -> float:
@@ -41,6 +46,11 @@ def back_off(target: Target) -> float:
     if target.changed_at is not None:
         wait = min(wait, target.cadence)
     return spread(target.key, wait)
+
+
+def latest_due_at(lane: Lane, now: float) -> float:
+    """Return the latest that a row of this lane can be due, unless the clock has been set back."""
+    return now + CLOCK_SLACK + (lane.cadence if lane.kind == Standing.ACTIVE else LONGEST_WAIT)
 
 
 def retires_at(target: Target, retention: RetentionSettings) -> float | None:

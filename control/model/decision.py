@@ -18,12 +18,14 @@ class Outcome(StrEnum):
     HELD = "held"
     SUPERSEDED = "superseded"
     """The URL changed or was purged while it was being rendered."""
+    DOUBTED = "doubted"
+    """Nothing was recorded yet, because the site's other pages have to be asked first."""
     LOST = "lost"
     """The lease ended before a result was recorded."""
 
     @property
     def is_decided(self) -> bool:
-        return self not in (Outcome.SUPERSEDED, Outcome.LOST)
+        return self not in (Outcome.SUPERSEDED, Outcome.DOUBTED, Outcome.LOST)
 
 
 # The first kind that any device found decides the URL.

@@ -40,6 +40,8 @@ class Finding(NamedTuple):
     by_script: bool = False
     headers: tuple[tuple[str, str], ...] = ()
     """What crawlers must be told, because only the page's script said it."""
+    is_duplicate: bool = False
+    """Its content is new for this URL, and the same as an unrelated URL's."""
 
 
 def examine(seen: DeviceResult | None, key: str, sites: Sites, *, listed: bool) -> Finding:
@@ -84,7 +86,13 @@ def bad_news(finding: Finding, good: Facts) -> str:
         return f"script declares the canonical {one_line(facts.canonical)}"
     if good.words >= SUBSTANTIAL_WORDS and facts.words < good.words * COLLAPSED_SHARE:
         return f"text collapsed from {good.words} words to under {1 << facts.words.bit_length()}"
-    return ""
+    # One product under two URLs changes its price on both, and is still itself.
+    is_unlike = is_renamed(facts, good) or abs(facts.words - good.words) > good.words / 4
+    return "it shows the same as an unrelated URL" if finding.is_duplicate and is_unlike else ""
+
+
+def is_renamed(facts: Facts, good: Facts) -> bool:
+    return (facts.title, facts.h1) != (good.title, good.h1)
 
 
 def symptom(finding: Finding, good: Facts | None) -> str:

@@ -34,6 +34,8 @@ class Grant(NamedTuple):
     devices: tuple[str, ...]
     generation: int
     granted_at: float
+    stamp: float
+    """Its place in the order of renders and invalidations."""
     urgency: Urgency
     trial: bool = False
     """Granted while its route was held."""

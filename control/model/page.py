@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable
 from typing import NamedTuple, Self
 
+from control.model.cadence import LAST_PAGE_KEPT_FOR
 from control.model.target import Target
 from control.model.transitions import without_pages
 from prerender_core.wording import one_line
@@ -75,7 +76,7 @@ def rendered_page(
     now: float,
     *,
     fresh_until: float,
-    granted_at: float,
+    stamp: float,
 ) -> StoredPage:
     """Make the page that stores a snapshot. It keeps `old`'s date if it has the same content."""
     page = StoredPage(
@@ -88,7 +89,7 @@ def rendered_page(
         rendered_at=now,
         fresh_until=fresh_until,
         generation=target.generation,
-        verified_at=granted_at,
+        verified_at=stamp,
         facts=snapshot.facts.SerializeToString(),
         markdown_digest=snapshot.markdown.digest,
         markdown_size=snapshot.markdown.size,
@@ -103,10 +104,16 @@ def as_previous(page: StoredPage, target: Target) -> StoredPage:
     return page._replace(generation=min(page.generation, target.generation - 1))
 
 
-def restored(previous: StoredPage, current: StoredPage, now: float) -> StoredPage:
+def as_last_copy(page: StoredPage, target: Target, now: float) -> StoredPage:
+    """Keep the page of a URL that has gone. Its `fresh_until` then says how long it is kept."""
+    return as_previous(page, target)._replace(fresh_until=now + LAST_PAGE_KEPT_FOR)
+
+
+def restored(previous: StoredPage, current: StoredPage | None, now: float) -> StoredPage:
     """Put a previous page back. It keeps its generation, so one that was wrong still is."""
     modified_at = _next_modified_at(current, now)
-    return previous._replace(modified_at=modified_at, fresh_until=current.fresh_until)
+    fresh_until = current.fresh_until if current else now
+    return previous._replace(modified_at=modified_at, fresh_until=fresh_until)
 
 
 def as_header_lines(headers: Iterable[tuple[str, str]]) -> str:

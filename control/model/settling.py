@@ -1,13 +1,19 @@
 """What a decided result does to its URL's row."""
 
-from control.model.cadence import HOURLY_RECHECKS, LONGEST_WAIT, cadence_for, spread
+from control.model.cadence import (
+    LONGEST_WAIT,
+    RECHECKS_OF_A_LOST_PAGE,
+    RECHECKS_OF_A_TEMPORARY_REDIRECT,
+    RETRY_IN_AN_OUTAGE,
+    cadence_for,
+    spread,
+)
 from control.model.decision import Decision, Outcome
 from control.model.findings import TEMPORARY_REDIRECTS, FindingKind
 from control.model.target import Cause, Target
 from control.model.transitions import end_lease, strike
 from prerender_core.freshness import Standing
 from prerender_core.settings.sites import Route
-from prerender_core.settings.values import HOUR
 
 
 def settle(target: Target, decision: Decision, route: Route, now: float) -> Target:
@@ -34,6 +40,23 @@ def settle_held(target: Target, reason: str, now: float) -> Target:
     return _released(row, target, now)
 
 
+def settle_in_outage(target: Target, reason: str, now: float) -> Target:
+    """Release a URL whose result an outage explains. It is retried soon, and never backs off."""
+    row = settle_held(target, reason, now)
+    return row._replace(strikes=1, due_at=now + spread(row.key, RETRY_IN_AN_OUTAGE))
+
+
+def bring_back(target: Target, now: float) -> Target:
+    """Make a page again of a URL that has gone, whose last pages an operator is restoring."""
+    return target._replace(
+        standing=Standing.ACTIVE,
+        cause=Cause.NONE,
+        reason="",
+        due_at=min(target.due_at, now + spread(target.key, target.cadence)),
+        unserved_since=now,
+    )
+
+
 def _a_page(row: Target, now: float) -> Target:
     return row._replace(
         standing=Standing.ACTIVE, cause=Cause.NONE, rechecks=0, rendered_at=now, gate_at=None
@@ -43,9 +66,12 @@ def _a_page(row: Target, now: float) -> Target:
 def _not_a_page(row: Target, decision: Decision, now: float) -> Target:
     standing, found = Standing(decision.outcome), decision.decisive
     rechecks = row.rechecks if standing is row.standing else 0
+    early = RECHECKS_OF_A_TEMPORARY_REDIRECT if found.status in TEMPORARY_REDIRECTS else ()
+    if row.rendered_at is not None:
+        early = RECHECKS_OF_A_LOST_PAGE
     wait = LONGEST_WAIT
-    if found.status in TEMPORARY_REDIRECTS and rechecks < HOURLY_RECHECKS:
-        wait, rechecks = HOUR, rechecks + 1
+    if rechecks < len(early):
+        wait, rechecks = early[rechecks], rechecks + 1
     cause = Cause.PAGE if found.by_script or found.snapshot else Cause.ORIGIN
     row = row._replace(standing=standing, cause=cause, rechecks=rechecks, gate_at=None)
     return _caught_up(row, now + spread(row.key, wait))

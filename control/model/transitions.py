@@ -1,5 +1,7 @@
 """What operators, the probe and renderers do to a URL's row."""
 
+from typing import Any
+
 from control.model.cadence import back_off, spread
 from control.model.target import NOT_A_PAGE, NOT_ADMITTED, Cause, Target
 from prerender_core.freshness import Standing
@@ -9,6 +11,8 @@ from prerender_core.settings.values import HOUR
 FORGIVEN_LOSSES = 2
 # Jobs that were lost together twice run apart the third time, so that only the culprit is blamed.
 SUSPECTS_APART = 10.0
+
+_PAST = ("first_seen_at", "last_visit_at", "changed_at", "rendered_at", "unserved_since")
 
 
 def file_now(target: Target, now: float) -> Target:
@@ -62,6 +66,14 @@ def want(target: Target, until: float, now: float, *, unlisted: bool = False) ->
 def file_first(target: Target, now: float) -> Target:
     """File a URL ahead of the queue, where it stays for up to an hour."""
     return want(file_now(target, now), now + HOUR, now)
+
+
+def forget_future(target: Target, now: float) -> Target:
+    """File a URL whose times are from a clock that has since been set back."""
+    past: dict[str, Any] = {
+        name: min(at, now) for name in _PAST if (at := getattr(target, name)) is not None
+    }
+    return revalidate(target, now)._replace(**past)
 
 
 def postpone(target: Target, max_age: float, now: float) -> Target:

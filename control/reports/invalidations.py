@@ -3,6 +3,7 @@
 from control.db import invalidations
 from control.db.invalidations import Scopes
 from control.db.transaction import Transaction
+from control.model.target import NEVER
 from control.model.timestamps import timestamp
 from prerender_core.settings.sites import ALL_ROUTES
 from protos.probe_pb2 import InvalidateResponse, Invalidation
@@ -10,8 +11,8 @@ from protos.probe_pb2 import InvalidateResponse, Invalidation
 
 def effect_of_invalidating(tx: Transaction, scope: str) -> InvalidateResponse:
     now = invalidations.in_force(tx)
-    urls = _count(tx, now, Scopes(now | {scope: tx.now}))
-    covered = _count(tx, Scopes(), Scopes({scope: tx.now})) if now else urls
+    urls = _count(tx, now, Scopes(now | {scope: NEVER}))
+    covered = _count(tx, Scopes(), Scopes({scope: NEVER})) if now else urls
     return InvalidateResponse(scope=scope, urls=urls, overlap=covered - urls)
 
 

@@ -27,7 +27,7 @@ def _effect(tx: Transaction, target: Target, since: float) -> RollbackResponse:
     current, previous = (
         pages.load(tx, [target.id], table)[target.id] for table in (pages.CURRENT, pages.PREVIOUS)
     )
-    back = [page for _, page in replacements(current, previous, since, tx.now) if page]
+    back = [page for _, page in replacements(target, current, previous, since, tx.now) if page]
     restored = summarise_pages(tx, target, back, held=target.route in holds.in_force(tx))
     return RollbackResponse(
         pages=len(restored),

@@ -1,18 +1,22 @@
 """Commits results. A URL's pages, row, strikes and baseline move together or not at all."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import NamedTuple
 
+from control import outages
 from control.db import announcements, dispatch, lanes, notes, pages, targets, telemetry
 from control.db.transaction import Transaction
 from control.maintenance.disk import DiskLimit
 from control.model.admission import discover
 from control.model.decision import Decision, Outcome, decide
-from control.model.findings import PERMANENT_REDIRECTS, Finding, FindingKind, examine
+from control.model.duplicates import RecentContent, content_of
+from control.model.findings import PERMANENT_REDIRECTS, Finding, FindingKind, examine, symptom
 from control.model.jobs import Grant
-from control.model.page import as_previous, rendered_page, summarised
-from control.model.route_health import Symptoms
-from control.model.settling import settle, settle_held
+from control.model.outages import is_doubtful, site_of
+from control.model.page import as_last_copy, as_previous, rendered_page, summarised
+from control.model.route_health import Symptoms, has_a_say
+from control.model.settling import settle, settle_held, settle_in_outage
 from control.model.target import NOT_A_PAGE, Edit, Target
 from control.model.transitions import end_lease
 from control.probe.baselines import BaselineWriter
@@ -26,6 +30,8 @@ _VERDICTS = (FindingKind.REDIRECT, FindingKind.NOT_INDEXABLE)
 class Delivery(NamedTuple):
     grant: Grant
     result: Result
+    outage: str | None = ""
+    """The outage that explains its bad news, or None if no witness has been asked yet."""
 
 
 class Recorded(NamedTuple):
@@ -40,48 +46,70 @@ class Recorder:
     def __init__(self, disk: DiskLimit) -> None:
         self._disk = disk
         self._symptoms: dict[str, Symptoms] = {}
+        self._recent = RecentContent()
+
+    def is_junk(self, key: str) -> bool:
+        return self._recent.is_junk(key)
 
     def record(self, tx: Transaction, deliveries: list[Delivery]) -> list[Recorded]:
-        guard = RouteGuard(tx, self._symptoms)
+        guard, recent = RouteGuard(tx, self._symptoms), self._recent.copy()
+        tx.after_commit.append(partial(setattr, self, "_recent", recent))
         # A one-off may share its URL with a scheduled job, so each is a batch of its own.
         scheduled = [delivery for delivery in deliveries if not delivery.grant.one_off]
         batches = [scheduled, *([delivery] for delivery in deliveries if delivery.grant.one_off)]
         by_token = {
             recorded.grant.token: recorded
             for batch in batches
-            for recorded in _Batch(tx, batch, guard, self._disk).record()
+            for recorded in _Batch(tx, batch, guard, recent, self._disk).record()
         }
         return [by_token[delivery.grant.token] for delivery in deliveries]
 
 
 class _Batch:
     def __init__(
-        self, tx: Transaction, deliveries: list[Delivery], guard: RouteGuard, disk: DiskLimit
+        self,
+        tx: Transaction,
+        deliveries: list[Delivery],
+        guard: RouteGuard,
+        recent: RecentContent,
+        disk: DiskLimit,
     ) -> None:
         ids = [delivery.grant.target_id for delivery in deliveries]
         self._tx = tx
         self._deliveries = deliveries
         self._guard = guard
+        self._recent = recent
         self._admitting = not disk.full
+        self._keeps_copies = not disk.tight
         self._rows = {row.id: row for row in targets.lock(tx, ids)}
         self._pages = pages.load(tx, ids)
         self._writer = pages.PageWriter(tx, keep_previous=not disk.tight)
         self._baselines = BaselineWriter(tx, ids)
         self._edits: list[Edit] = []
         self._changed: list[Target] = []
+        self._suspects: dict[str, str] = {}
+        """By site, a URL with bad news that is still to be confirmed."""
+        self._found_junk = False
         self._unlisted: int | None = None  # counted only if a redirect needs it
 
     def record(self) -> list[Recorded]:
         recorded = [self._record(*delivery) for delivery in self._deliveries]
         for grant, outcome, reason, _ in recorded:
-            self._tx.log("result", key=grant.key, job=grant.token, outcome=outcome, reason=reason)
+            if outcome is not Outcome.DOUBTED:
+                self._tx.log(
+                    "result", key=grant.key, job=grant.token, outcome=outcome, reason=reason
+                )
         self._writer.flush()
         self._baselines.flush()
         announcements.queue(self._tx, self._changed)
         targets.save(self._tx, self._edits)
+        for key in self._suspects.values():
+            outages.suspect(self._tx, key)
+        if self._found_junk:
+            self._refuse_junk()
         return recorded
 
-    def _record(self, grant: Grant, result: Result) -> Recorded:
+    def _record(self, grant: Grant, result: Result, outage: str | None) -> Recorded:
         tx, row = self._tx, self._rows.get(grant.target_id)
         if grant.one_off:
             is_current = bool(dispatch.end_one_offs(tx, [grant.token]))
@@ -102,10 +130,25 @@ class _Batch:
         good = {device: page.read_facts() for device, page in self._pages[row.id].items()}
         if grant.one_off:
             return self._record_one_off(grant, row, findings, good)
+        self._mark_duplicates(row, findings)
+        doubtful = any(
+            is_doubtful(it, good.get(d), listed=row.listed) for d, it in findings.items()
+        )
+        site_hold = self._guard.held.get(site_of(row.key))
+        if doubtful and outage is None and not site_hold:
+            return Recorded(grant, Outcome.DOUBTED)
+        has_failed = any(symptom(finding, None) for finding in findings.values())
+        if (reason := outage or site_hold) and (doubtful or has_failed):
+            self._edits.append((row, settle_in_outage(row, reason, tx.now)))
+            return Recorded(grant, Outcome.HELD, reason)
         if reason := self._guard.weigh(grant, row, findings, good):
             self._edits.append((row, settle_held(row, reason, tx.now)))
             return Recorded(grant, Outcome.HELD, reason)
-        decision = decide(findings, good, row.suspicion)
+        # A second render confirms nothing until one of the site's witnesses has rendered well.
+        is_early = row.suspicion and doubtful and outages.awaits_witnesses(tx, row.key)
+        decision = decide(findings, good, "" if is_early else row.suspicion)
+        if decision.suspicion:
+            self._suspects[site_of(row.key)] = row.key
         believed = decision.of_kind(FindingKind.PAGE, *_VERDICTS)
         whole = decision.ends_pages or decision.outcome is Outcome.RENDERED
         self._baselines.rendered(row, [seen[device] for device in believed], whole=whole)
@@ -115,10 +158,11 @@ class _Batch:
         tx, stored = self._tx, self._pages[row.id]
         settled = settle(row, decision, tx.settings.served.route_named(row.route), tx.now)
         if decision.ends_pages:
-            if pages.delete_all(tx, [row.id]):
+            copies = [as_last_copy(page, row, tx.now) for page in stored.values()]
+            if pages.withdraw(tx, row.id, copies if self._keeps_copies else []):
                 self._changed.append(row)
             stored.clear()
-            pages.add_verdicts(tx, row, decision.of_kind(*_VERDICTS), grant.granted_at)
+            pages.add_verdicts(tx, row, decision.of_kind(*_VERDICTS), grant.stamp)
             if decision.decisive.status in PERMANENT_REDIRECTS:
                 self._adopt(decision.decisive.destination, row)
         else:
@@ -152,11 +196,33 @@ class _Batch:
                 old,
                 now,
                 fresh_until=now + fresh_for,
-                granted_at=grant.granted_at,
+                stamp=grant.stamp,
             )
             self._writer.store(page, finding.snapshot, old and as_previous(old, row))
             if old and old.content != page.content:
                 self._changed.append(row)
+
+    def _mark_duplicates(self, row: Target, findings: dict[str, Finding]) -> None:
+        """Mark a page whose new content is an unrelated URL's, and count crawlers' junk."""
+        device, finding = next(iter(findings.items()))
+        old, snapshot = self._pages[row.id].get(device), finding.snapshot
+        if old and snapshot and old.content == (snapshot.markdown.digest or snapshot.digest):
+            return
+        if (content := content_of(finding)) is None:
+            return
+        first = self._recent.first_with(content, row.key)
+        if not (has_a_say(row) or row.outcome):
+            self._recent.count_first_render(row.key, is_duplicate=first != row.key)
+            self._found_junk |= self._recent.is_junk(row.key)
+        elif snapshot and first.partition("?")[0] != row.key.partition("?")[0]:
+            findings.update({d: it._replace(is_duplicate=True) for d, it in findings.items()})
+
+    def _refuse_junk(self) -> None:
+        """Take back the admission of waiting URLs that are like those that turned out junk."""
+        waiting = targets.lock_never_tried(self._tx)
+        junk = [row for row in waiting if self._recent.is_junk(row.key)]
+        targets.forget(self._tx, junk, "URLs like it all show the same content")
+        telemetry.count(self._tx, {"refused_duplicate_content": len(junk)})
 
     def _adopt(self, destination: str, source: Target) -> None:
         """Add where a URL has moved to. That may redirect too, so the discovery budget applies."""

@@ -8,7 +8,8 @@ from control.db.targets import Selection
 from control.db.transaction import Transaction
 from control.model import transitions
 from control.model.page import Pages, StoredPage, restored, summarised
-from control.model.target import NEVER, Target
+from control.model.settling import bring_back
+from control.model.target import NEVER, Cause, Target
 from prerender_core.errors import OperatorError
 
 
@@ -21,30 +22,38 @@ def roll_back(tx: Transaction, rows: list[Target], since: float) -> int:
     current, previous = pages.load(tx, ids), pages.load(tx, ids, pages.PREVIOUS)
     back, dropped, edits = [], [], []
     for row in rows:
-        for bad, page in list(replacements(current[row.id], previous[row.id], since, tx.now)):
-            if page is None:
+        new, stored = row, current[row.id]
+        for bad, page in list(replacements(row, stored, previous[row.id], since, tx.now)):
+            if bad and page is None:
                 reason = "none old enough is kept"
                 tx.log("not_rolled_back", key=row.key, device=bad.device, reason=reason)
-                continue
-            current[row.id][page.device] = page
-            back.append(page)
-            dropped.append(bad)
-            if page.content != bad.content:
-                announcements.queue(tx, [row])
-            tx.log("rolled_back", key=row.key, device=page.device, reason="operator")
-        new = summarised(row, current[row.id], tx.settings.devices.default, tx.now)
+            elif page:
+                stored[page.device] = page
+                back.append(page)
+                dropped += [bad] if bad else []
+                new = new if bad else bring_back(row, tx.now)
+                if bad is None or page.content != bad.content:
+                    announcements.queue(tx, [row])
+                tx.log("rolled_back", key=row.key, device=page.device, reason="operator")
+        new = summarised(new, stored, tx.settings.devices.default, tx.now)
         if new.fresh_until is None and row.fresh_until is not None:
             new = transitions.mark_changed(new, tx.now)
         edits.append((row, new))
     pages.restore(tx, back, dropped)
-    targets.save(tx, edits, "rolled back to a page that is known to be wrong")
+    targets.save(tx, edits, "rolled back")
     return len(back)
 
 
 def replacements(
-    current: Pages, previous: Pages, since: float, now: float
-) -> Iterator[tuple[StoredPage, StoredPage | None]]:
-    """Pair each page that changed since then with what would replace it, if anything would."""
+    target: Target, current: Pages, previous: Pages, since: float, now: float
+) -> Iterator[tuple[StoredPage | None, StoredPage | None]]:
+    """Pair each page that changed since then with what would replace it, if anything would.
+
+    A URL that has gone has no page, and gets its last ones back unless they are known to be wrong.
+    """
+    for copy in previous.values() if target.cause in (Cause.ORIGIN, Cause.PAGE) else ():
+        if copy.generation == target.generation:
+            yield None, restored(copy, None, now)
     for device, bad in current.items():
         if bad.changed_since(since):
             old = previous.get(device)

@@ -11,6 +11,7 @@ from control.invalidation import actions
 from control.invalidation.purging import Purger, purge_url
 from control.maintenance import admissions
 from control.maintenance.disk import DiskLimit
+from control.model.outages import site_of
 from control.model.timestamps import moment_of, timestamp
 from control.overrides import StoredOverrides
 from control.probe.prober import Prober
@@ -156,7 +157,10 @@ class AdminServicer(OperationsCalls, ProbeCalls, admin_pb2_grpc.AdminServicer):
     async def ReleaseRoute(
         self, request: pb.ReleaseRouteRequest, context: Context
     ) -> pb.ReleaseRouteResponse:
-        self._route(request.route)
+        if request.route.startswith(("http://", "https://")):
+            request.route = site_of(self._locate(request.route).key)
+        else:
+            self._route(request.route)
         return pb.ReleaseRouteResponse(
             released=await self._store.write(expectations.release, request)
         )

@@ -6,6 +6,7 @@ Each looks and acts in one transaction, so a stale page or a repeated click chan
 from control.db import dispatch, holds, invalidations
 from control.db.transaction import Transaction
 from control.model.timestamps import timestamp
+from control.outages import overrule_outage
 from control.results.guard import overrule
 from prerender_core.errors import OperatorError
 from protos.admin_pb2 import ReleaseRouteRequest
@@ -22,10 +23,10 @@ def release(tx: Transaction, request: ReleaseRouteRequest) -> bool:
     route = request.route
     if request.HasField("expected_since"):
         if (hold := holds.in_force(tx).get(route)) is None:
-            raise OperatorError(f"the route {route} is no longer held")
+            raise OperatorError(f"{route} is no longer held")
         if timestamp(hold.since) != request.expected_since:
-            raise OperatorError(f"the route {route} has been held anew: {hold.reason}")
-    return overrule(tx, route)
+            raise OperatorError(f"{route} has been held anew: {hold.reason}")
+    return overrule_outage(tx, route) if route.endswith("/") else overrule(tx, route)
 
 
 def lift(tx: Transaction, request: InvalidateRequest) -> bool:

@@ -6,6 +6,7 @@ late word about one changes nothing.
 
 import math
 from collections.abc import Collection, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from control.db import dispatch, holds, lanes, targets
@@ -98,6 +99,10 @@ class _Claimant:
     def _left(self) -> int:
         return self._most - len(self.grants)
 
+    @cached_property
+    def _stamp(self) -> float:
+        return dispatch.next_stamp(self._tx)
+
     def take_one_offs(self, room: FreeSlots) -> None:
         tx, most = self._tx, min(self._left, max(1, room.wanted))
         for one_off, target_id, device in dispatch.lock_waiting_one_offs(tx, most):
@@ -176,6 +181,7 @@ class _Claimant:
             devices=(device,) if device else self._tx.settings.devices.default,
             generation=target.generation,
             granted_at=self._tx.now,
+            stamp=self._stamp,
             urgency=urgency,
             trial=target.route in self._holds,
             one_off=bool(device),

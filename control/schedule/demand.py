@@ -13,6 +13,7 @@ from control.db.transaction import BATCH_ROWS, Transaction
 from control.maintenance.disk import DiskLimit
 from control.model.admission import after_visit, discover, reason_not_to_wait, was_just_rendered
 from control.model.decision import Outcome
+from control.model.outages import site_of
 from control.model.target import NOT_A_PAGE, Cause, Target
 from control.model.transitions import file_first, want
 from control.schedule.discovery import Discovery
@@ -125,7 +126,8 @@ class Demand:
         rows = self._record(tx, [CrawlerVisit(location, Visit.KIND_MISSED)], screened)
         if (target := rows.get(location.key)) is None:
             return WaitResult(False, screened.get(location.key) or "retired")
-        if reason := reason_not_to_wait(target, tx.now, held=target.route in holds.in_force(tx)):
+        is_held = not holds.in_force(tx).keys().isdisjoint((target.route, site_of(target.key)))
+        if reason := reason_not_to_wait(target, tx.now, held=is_held):
             return WaitResult(reason == "rendered" or reason in NOT_A_PAGE, reason)
         if not in_time:
             return WaitResult(False, "no_renderer")

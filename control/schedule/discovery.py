@@ -1,6 +1,6 @@
 """Decides whether a URL that only a crawler has named may join the schedule."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from control.db import lanes, targets
 from control.db.store import Store
@@ -12,19 +12,29 @@ from prerender_core.settings.values import MINUTE
 from prerender_core.sites import Location
 
 RECOUNT_INTERVAL = 10.0
+# One likely duplicate is let in this often, so that a section which gains real pages is noticed.
+JUNK_SAMPLED_EVERY = 10.0
 
 
 class Discovery:
     """Limits discovery by a rate and a budget, since anyone can pose as a crawler."""
 
     def __init__(
-        self, store: Store, settings: LiveSettings, clock: Clock, robots: Robots, fleet: Fleet
+        self,
+        store: Store,
+        settings: LiveSettings,
+        clock: Clock,
+        robots: Robots,
+        fleet: Fleet,
+        is_junk: Callable[[str], bool],
     ) -> None:
         self._settings = settings
         self._clock = clock
         self._fleet = fleet
         self._store = store
         self._robots = robots
+        self._is_junk = is_junk
+        self._junk_sampled_at = 0.0
         self._spent = 0.0
         self._spent_at = 0.0
         self._unlisted = 0
@@ -45,7 +55,11 @@ class Discovery:
         if not await self._robots.allows(location):
             return "robots_txt"
         now = self._clock.now()
-        if now >= self._recount_at:
+        if self._is_junk(location.key):
+            if abs(now - self._junk_sampled_at) < JUNK_SAMPLED_EVERY:
+                return "duplicate_content"
+            self._junk_sampled_at = now
+        if not 0 < self._recount_at - now <= RECOUNT_INTERVAL:
             self._recount_at = now + RECOUNT_INTERVAL
             self._unlisted = await self._store.read(lanes.count_unlisted)
         if self._unlisted >= limits.budget:

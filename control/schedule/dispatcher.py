@@ -12,6 +12,7 @@ from control.db.store import Store
 from control.model.decision import Outcome
 from control.model.jobs import Grant
 from control.model.target import NEVER
+from control.outages import OutageWatch
 from control.pacing import Alarm, repeat
 from control.results.recorder import Delivery, Recorded, Recorder
 from control.schedule import claims
@@ -19,7 +20,7 @@ from control.schedule.fleet import Fleet, Renderer, Waiters
 from prerender_core.clock import Clock
 from prerender_core.settings.live import LiveSettings
 from prerender_core.store.connection import StoreError
-from prerender_core.tasks import log_fault
+from prerender_core.tasks import Tasks, log_fault
 from prerender_core.telemetry.catalogue import CHANGE_TO_LIVE_SECONDS, RENDER_SECONDS, RESULTS
 from prerender_core.telemetry.meters import Meters
 from protos import render_pb2
@@ -33,7 +34,13 @@ RESULTS_PER_COMMIT = 64
 
 class Dispatcher:
     def __init__(
-        self, store: Store, settings: LiveSettings, clock: Clock, recorder: Recorder, meters: Meters
+        self,
+        store: Store,
+        settings: LiveSettings,
+        clock: Clock,
+        recorder: Recorder,
+        outages: OutageWatch,
+        meters: Meters,
     ) -> None:
         self.fleet = Fleet()
         self.waiters = Waiters()
@@ -42,7 +49,9 @@ class Dispatcher:
         self._store = store
         self._settings = settings
         self._clock = clock
+        self._outages = outages
         self._meters = meters
+        self._asking = Tasks()
         self._results = Batcher(store, recorder.record, RESULTS_PER_COMMIT)
         self._next_expiry_check = 0.0
         self._unstored: dict[Grant, float] = {}
@@ -60,6 +69,7 @@ class Dispatcher:
         for renderer in list(self.fleet.renderers):
             await self.disconnect(renderer)
         await self._results.drain()
+        await self._asking.cancel()
 
     def connect(self, name: str) -> Renderer:
         renderer = Renderer(name)
@@ -101,7 +111,7 @@ class Dispatcher:
             await self._store.write(claims.reclaim, NEVER, "control plane restarted", blame=False)
             self._inherits_leases = False
         now = self._clock.now()
-        if now >= self._next_expiry_check:
+        if not 0 < self._next_expiry_check - now <= TICK:  # or the clock has been set back
             await self._expire_leases(now)
             self._next_expiry_check = now + TICK
         room = self.fleet.room()
@@ -153,13 +163,26 @@ class Dispatcher:
             await self._give_back([grant], "its result named no device", blame=True)
         else:
             renderer.recording += 1
-            delivery = Delivery(grant, result)
-            committed = self._results.submit(delivery)
-            committed.add_done_callback(partial(self._on_committed, renderer, delivery))
+            self._submit(renderer, Delivery(grant, result, outage=None))
+
+    def _submit(self, renderer: Renderer, delivery: Delivery) -> None:
+        committed = self._results.submit(delivery)
+        committed.add_done_callback(partial(self._on_committed, renderer, delivery))
+
+    async def _ask_witnesses(self, renderer: Renderer, delivery: Delivery) -> None:
+        outage = "outage: the site's other pages could not be asked"
+        try:
+            outage = await self._outages.explains(delivery.grant.key, delivery.grant.granted_at)
+        except Exception as error:
+            log_fault("witnesses_not_asked", error, key=delivery.grant.key)
+        self._submit(renderer, delivery._replace(outage=outage))
 
     def _on_committed(
         self, renderer: Renderer, delivery: Delivery, committed: asyncio.Future[Recorded]
     ) -> None:
+        if not committed.exception() and committed.result().outcome is Outcome.DOUBTED:
+            self._asking.start(self._ask_witnesses(renderer, delivery))
+            return
         renderer.recording -= 1
         self.work_due.ring()
         grant = delivery.grant

@@ -99,7 +99,7 @@ def backfill(
 
 @admin_command
 def release(admin: AdminClient, route: Annotated[str, Argument(help="The route's name.")]) -> None:
-    """End the guard's hold on a route."""
+    """End the guard's hold on a route, or on a site given by its URL."""
     answer = admin.call(admin.stub.ReleaseRoute, pb.ReleaseRouteRequest(route=route))
     admin.show(answer, f"Released {route}." if answer.released else f"{route} was not held.")
 

@@ -34,7 +34,7 @@ def status(admin: AdminClient) -> None:
         _status_summary(answer),
         table(["State", "URLs"], [*states, (cell("total", "bold"), answer.total)]),
         table(["Renderer", "Slots", "Jobs"], ((r.name, r.slots, r.jobs) for r in answer.renderers)),
-        table(["Held route", "Since", "Good trials", "Reason"], holds),
+        table(["Held", "Since", "Good trials", "Reason"], holds),
         table(["Keeps killing renderers"], ([url] for url in answer.renderer_killers)),
         table(["Retired", "URLs"], sorted(answer.retired.items())),
         table(["Counter", "Total"], counters),

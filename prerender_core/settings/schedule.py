@@ -47,3 +47,5 @@ class RetentionSettings(Section):
 class GuardSettings(Section):
     hold_routes: bool = True
     """Whether a route is held when most of its recent renders are bad."""
+    hold_sites: bool = True
+    """Whether other pages are asked before bad news is believed, and a site held in an outage."""

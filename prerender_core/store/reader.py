@@ -14,7 +14,8 @@ from prerender_core.store.connection import Row, StoreError, sqlite_file
 # spread, a row may still have its old route, whose invalidation covers it until it has been moved.
 _READ = """
     SELECT (SELECT max(at) FROM invalidations WHERE scope IN ('all', :route, t.route)),
-           EXISTS (SELECT 1 FROM holds WHERE route = :route),
+           EXISTS (SELECT 1 FROM holds WHERE route = :route
+                   OR route LIKE 'http%/' AND route = substr(:key, 1, length(route))),
            t.standing, t.listed, t.generation, t.strikes, t.purged_at,
            b.gzip, p.{digest}, p.{size}, p.headers, p.modified_at, p.rendered_at, p.fresh_until,
            p.generation, p.verified_at,

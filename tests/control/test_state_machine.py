@@ -9,7 +9,7 @@ from functools import cache, partial
 from pathlib import Path
 from types import SimpleNamespace
 
-from hypothesis import settings
+from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
@@ -23,6 +23,7 @@ from control.maintenance.rounds import retire
 from control.model.admission import Listing
 from control.model.decision import Outcome
 from control.model.jobs import FreeSlots
+from control.outages import end_outage
 from control.reports.status import read_status
 from control.results import rollback
 from control.results.guard import overrule
@@ -91,7 +92,7 @@ class Schedule(RuleBasedStateMachine):
         self.jobs = []  # every grant, with the version that its render would see
         self.live = set()
         self.reprieved = {}  # by key and device, an older version that a reseed left in service
-        self.invalidated_at = Counter()
+        self.last_suspect = Counter()  # by route, the last job that an invalidation covers
 
     def do(self, work, *args, **kwargs):
         with self.db.transaction(writes=True):
@@ -131,10 +132,12 @@ class Schedule(RuleBasedStateMachine):
         for device in devices:
             self.reprieved.pop((key, device), None)
 
-    @initialize(known=st.sets(keys, min_size=1))
-    def start_with_work(self, known):
+    @initialize(known=st.sets(keys, min_size=1), rendered=st.booleans())
+    def start_with_work(self, known, rendered):
         for key in sorted(known):
             self.visit(key, Visit.KIND_MISSED)
+        if rendered:
+            self.render_all_that_is_due("page")
         self.claim(2)
 
     @rule(key=keys, age=st.sampled_from([None, 0, 13 * DAY, 20 * DAY]), defer=st.booleans())
@@ -193,13 +196,13 @@ class Schedule(RuleBasedStateMachine):
             assert not recorded.outcome.is_decided
             assert after == before
         elif recorded.outcome is Outcome.HELD:
-            assert after == before
+            assert [it.page for it in after.values()] == [it.page for it in before.values()]
         elif recorded.outcome in (Outcome.RENDERED, Outcome.REDIRECTED, Outcome.SUPPRESSED):
             self.marked.discard(grant.key)
             self.end_reprieve(grant.key)
         if recorded.outcome is Outcome.RENDERED:
             assert not any(reading.verdict for reading in after.values())
-            is_suspect = grant.granted_at <= self.invalidated_at[grant.route]
+            is_suspect = grant.token <= self.last_suspect[grant.route]
             assert self.served(grant.key) == ({} if is_suspect else dict.fromkeys(DEVICES, version))
         if not {desktop, mobile} & VERDICTS.keys():
             for device, sight in zip(DEVICES, (desktop, mobile), strict=True):
@@ -257,24 +260,26 @@ class Schedule(RuleBasedStateMachine):
                 self.on_known(key, actions.revalidate, "test")
             for device, reading in self.stored(key).items():
                 was = before[device]
-                assert not reading.page or reading.page.fresh_until <= was.page.fresh_until
+                fresh_until = was.page.fresh_until if was.page else self.now
+                assert not reading.page or reading.page.fresh_until <= fresh_until
             if reading.generation > was.generation:  # what came back is known to be wrong
                 self.version[key] += 1
                 self.marked.add(key)
 
     @rule(route=routes, lift=st.booleans())
     def invalidate_or_lift(self, route, lift):
-        self.now += 1
-        self.invalidated_at[route] = 0 if lift else self.now
+        self.last_suspect[route] = 0 if lift or not self.jobs else self.jobs[-1][0].token
         if lift:
             self.do(invalidations.lift, route)
         else:
             self.do(invalidations.invalidate, route, "test")
             assert not any(self.served(row.key) for row in self.rows() if row.route == route)
 
-    @rule(route=routes, release=st.booleans())
+    @rule(route=routes | st.just(f"{SITE}/"), release=st.booleans())
     def hold_or_release(self, route, release):
-        if release:
+        if release and route.startswith(SITE):
+            self.do(end_outage, route, "test")
+        elif release:
             self.do(overrule, route)
         else:
             self.do(holds.hold, route, "test")
@@ -289,7 +294,7 @@ class Schedule(RuleBasedStateMachine):
             self.marked = set(filter(self.is_page, self.marked))
             self.live -= {grant.token for grant, _ in self.jobs if not self.is_page(grant.key)}
 
-    @rule(seconds=st.sampled_from([1, 40, 3 * HOUR, 2 * DAY, 9 * DAY, 31 * DAY]))
+    @rule(seconds=st.sampled_from([-40, 1, 40, 3 * HOUR, 2 * DAY, 9 * DAY, 31 * DAY]))
     def time_passes(self, seconds):
         self.now += seconds
         self.live -= set(self.do(claims.reclaim, self.now, "expired", blame=True))
@@ -326,7 +331,7 @@ class Schedule(RuleBasedStateMachine):
             self.reroute([False])
             self.do(holds.keep_only, [])
             self.do(claims.reclaim, self.now + DAY, "test", blame=False)
-            self.now += 7 * DAY
+            self.now += 8 * DAY
             self.do(age_out)
             self.do(admissions.lift_gates, [row.id for row in self.rows()], self.now)
             claimed = self.do(claims.claim, FreeSlots(len(KEYS))).grants
@@ -339,4 +344,6 @@ class Schedule(RuleBasedStateMachine):
 
 
 TestSchedule = Schedule.TestCase
-TestSchedule.settings = settings(max_examples=40, stateful_step_count=50)
+TestSchedule.settings = settings(
+    max_examples=100, stateful_step_count=50, phases=[Phase.generate], report_multiple_bugs=False
+)

@@ -31,6 +31,8 @@ DEFAULTS = {
     "console": {"listen": None},
     # A fake clock stands still, so the rate has to allow everything within one instant.
     "render": {"max_per_second": 1e6},
+    # Scripted renders have no pages behind them at the origin, which would look like an outage.
+    "guard": {"hold_sites": False},
 }
 
 

@@ -91,7 +91,7 @@ class HealthMonitor:
         health, survey = await self._examine()
         now = survey.now if survey else self._clock.now()
         period = self._settings.current.monitoring.health_line
-        if now >= self._logged_at + period:
+        if abs(now - self._logged_at) >= period:
             self._logged_at = now
             _log_health(survey, health)
         return min(now + SURVEY_EVERY, self._logged_at + period)

@@ -112,13 +112,14 @@ def render_failures(survey: Survey) -> CheckResult:
 def holds(survey: Survey) -> CheckResult:
     held = survey.status.holds
     if not held:
-        return CheckResult(Level.OK, "0", "No route is held.")
+        return CheckResult(Level.OK, "0", "No route is held, and no site is having an outage.")
     return CheckResult(
         Level.BAD,
         f"{len(held):,}",
         " ".join(f"{hold.route}: {hold.reason}." for hold in held[:3]),
-        "Old pages are served meanwhile. Fix the site, or release the route.",
-        SearchUrlsRequest(state=State.HELD),
+        "Old pages are served meanwhile, and the hold ends once the site is fixed."
+        " If the change is meant, run prerender release with that name.",
+        SearchUrlsRequest(state=State.RETRYING if held[0].route.endswith("/") else State.HELD),
     )
 
 

@@ -2,7 +2,7 @@ import gzip
 
 import pytest
 
-from prerender_core.settings.values import DAY, HOUR
+from prerender_core.settings.values import DAY, HOUR, MINUTE
 from prerender_core.telemetry.catalogue import RENDER_SECONDS, RESULTS
 from protos.render_pb2 import DeviceResult
 from tests.kit.control import SITE
@@ -31,8 +31,8 @@ async def test_a_redirect_on_any_device_decides_and_a_failed_sibling_strikes_nob
     source, destination = await control.explain("/old"), await control.explain("/new")
     assert (source.state, source.strikes, list(source.pages)) == ("redirected", 0, [])
     assert (destination.state, destination.strikes, list(destination.pages)) == ("due", 0, [])
-    assert await wait_in(control, "/old") == pytest.approx(7 * DAY, rel=0.05)
-    assert await count(control, "bodies") == 0
+    assert await wait_in(control, "/old") == pytest.approx(MINUTE, rel=0.05)
+    assert await count(control, "pages") == 0
 
 
 async def test_a_temporary_redirect_is_rechecked_hourly_then_weekly_and_adopts_nothing(control):
@@ -57,7 +57,7 @@ async def test_a_verdict_on_any_device_suppresses_the_url(control):
     for n, verdict in enumerate(verdicts):
         await control.render(f"/{n}", page())
         assert (await control.render(f"/{n}", page(), mobile=verdict)).outcome == "suppressed"
-        assert await wait_in(control, f"/{n}") == pytest.approx(7 * DAY, rel=0.05)
+        assert await wait_in(control, f"/{n}") == pytest.approx(MINUTE, rel=0.05)
     assert await count(control, "pages") == 0
 
 

@@ -1,0 +1,63 @@
+"""Notices renders that show what another URL's did: a maintenance page, or junk URLs."""
+
+import gzip
+from dataclasses import dataclass, field
+from zlib import crc32
+
+from control.model.findings import Finding
+from control.model.outages import section_of, site_of
+
+CONTENTS_KEPT = 256
+SECTIONS_KEPT = 1024
+# So many duplicates in a row make new URLs junk: in one section, or in any not seen before.
+JUNK_IN_A_SECTION = 10
+JUNK_ON_A_SITE = 50
+
+
+def content_of(finding: Finding) -> int | None:
+    """Return a checksum of what a render showed, leaving out its URL, or None if it failed."""
+    if (snapshot := finding.snapshot) is None:
+        return finding.status if finding.by_script else None
+    if not snapshot.markdown.gzip:
+        return crc32(snapshot.digest.encode())
+    _, _, text = gzip.decompress(snapshot.markdown.gzip).partition(b"\n---\n")  # front matter
+    return crc32(text, crc32(snapshot.facts.title.encode()))
+
+
+@dataclass
+class RecentContent:
+    """What the latest renders showed, and how many new URLs in a row have shown nothing new."""
+
+    first_keys: dict[int, str] = field(default_factory=dict)
+    """By content, the first URL that showed it."""
+    streaks: dict[str, int] = field(default_factory=dict)
+
+    def copy(self) -> "RecentContent":
+        return RecentContent(dict(self.first_keys), dict(self.streaks))
+
+    def first_with(self, content: int, key: str) -> str:
+        """Note what a URL showed, and return the first URL that lately showed the same."""
+        first = self.first_keys.pop(content, key)
+        _put(self.first_keys, content, first, CONTENTS_KEPT)
+        return first
+
+    def count_first_render(self, key: str, *, is_duplicate: bool) -> None:
+        for scope in _scopes(key):
+            streak = self.streaks.pop(scope, 0)
+            _put(self.streaks, scope, streak + 1 if is_duplicate else 0, SECTIONS_KEPT)
+
+    def is_junk(self, key: str) -> bool:
+        """Tell whether new URLs like this one have lately been nothing but duplicates."""
+        section, site = (self.streaks.get(scope) for scope in _scopes(key))
+        is_site_flooded = section != 0 and (site or 0) >= JUNK_ON_A_SITE
+        return is_site_flooded or (section or 0) >= JUNK_IN_A_SECTION
+
+
+def _scopes(key: str) -> tuple[str, str]:
+    return section_of(key) + ("?" if "?" in key else "*"), site_of(key)
+
+
+def _put[K, V](newest_last: dict[K, V], key: K, value: V, most: int) -> None:
+    newest_last[key] = value
+    if len(newest_last) > most:
+        del newest_last[next(iter(newest_last))]
