@@ -17,12 +17,11 @@ RUN apt-get update \
  && useradd --uid 10001 --user-group --no-create-home --home-dir /tmp prerender \
  && install -d -o prerender -g prerender -m 700 /data
 COPY --from=build /opt/prerender /opt/prerender
-# Chromium's sandbox needs user namespaces, which a container's default profile denies.
-ENV PATH=/opt/prerender/bin:$PATH \
-    PRERENDER_DATA=/data \
-    PRERENDER_PROXY__LISTEN=0.0.0.0:8080 \
-    PRERENDER_MONITORING__LISTEN=0.0.0.0:9100 \
-    PRERENDER_RENDERER__SANDBOX=false
+ENV PATH=/opt/prerender/bin:$PATH
+# As defaults, so that a mounted settings file wins. Chromium's sandbox needs user namespaces,
+# which a container's default profile denies.
+ENV PRERENDER_DEFAULTS="{data: /data, renderer: {sandbox: false}, \
+proxy: {listen: '0.0.0.0:8080'}, monitoring: {listen: '0.0.0.0:9100'}}"
 USER 10001:10001
 VOLUME /data
 EXPOSE 8080

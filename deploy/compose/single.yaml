@@ -12,6 +12,8 @@ services:
       PRERENDER_ORIGIN: ${ORIGIN:?the address that serves the site}
       PRERENDER_TOKEN: ${PRERENDER_TOKEN:?try openssl rand -hex 32}
       PRERENDER_CONSOLE__LISTEN: 0.0.0.0:8081
+      # A server on this machine reaches us from Docker's own networks.
+      PRERENDER_PROXY__TRUSTED_PROXIES: "[${TRUSTED_PROXIES-172.16.0.0/12, 192.168.0.0/16}]"
     ports:
       - ${LISTEN:-127.0.0.1:8080}:8080
       - 127.0.0.1:8081:8081

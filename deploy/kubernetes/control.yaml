@@ -19,6 +19,13 @@ spec:
       containers:
         - name: prerender
           args: [control, --config, /etc/prerender/prerender.yaml]
+          env:
+            - name: PRERENDER_TOKEN
+              valueFrom:
+                secretKeyRef: {name: prerender-tokens, key: admin}
+            - {name: PRERENDER_NEGATIVE__REPLICATE, value: "true"}
+          envFrom:
+            - secretRef: {name: prerender-stores}
           resources:
             requests: {cpu: 500m, memory: 512Mi}
             limits: {memory: 1Gi}
@@ -29,6 +36,9 @@ metadata:
   name: prerender-control
 spec:
   clusterIP: None
+  # Or the name would vanish while no plane is ready, as in a database outage, and gRPC waits up to
+  # two minutes before it looks a missing name up again.
+  publishNotReadyAddresses: true
   selector: {app: prerender-control}
   ports:
     - {name: grpc, port: 50051}

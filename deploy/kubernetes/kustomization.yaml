@@ -1,4 +1,4 @@
-# Edit prerender.yaml and the image, create the Secret (docs/deploy.md), then: kubectl apply -k .
+# Edit prerender.yaml and the image, create the Secrets (docs/deploy.md), then: kubectl apply -k .
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources: [control.yaml, proxy.yaml, renderer.yaml]

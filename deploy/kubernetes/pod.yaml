@@ -15,8 +15,6 @@ spec:
       containers:
         - name: prerender
           image: prerender-proxy
-          envFrom:
-            - secretRef: {name: prerender}
           # Liveness asks only that the process answers, so a database outage restarts nothing.
           startupProbe:
             httpGet: {path: /livez, port: 9100}

@@ -8,7 +8,5 @@ control:
   address: prerender-control:50051
 console:
   listen: 0.0.0.0:8081
-negative:
-  replicate: true
 proxy:
   trusted_proxies: [10.0.0.0/8] # your ingress

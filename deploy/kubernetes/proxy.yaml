@@ -19,6 +19,13 @@ spec:
       containers:
         - name: prerender
           args: [proxy, --config, /etc/prerender/prerender.yaml]
+          env:
+            - name: PRERENDER_TOKEN
+              valueFrom:
+                secretKeyRef: {name: prerender-tokens, key: proxy}
+            - {name: PRERENDER_NEGATIVE__REPLICATE, value: "true"}
+          envFrom:
+            - secretRef: {name: prerender-stores}
           resources:
             requests: {cpu: "1", memory: 384Mi}
             limits: {memory: 768Mi}

@@ -18,6 +18,10 @@ spec:
       containers:
         - name: prerender
           args: [renderer, --config, /etc/prerender/prerender.yaml]
+          env:
+            - name: PRERENDER_TOKEN
+              valueFrom:
+                secretKeyRef: {name: prerender-tokens, key: renderer}
           # A renderer works out its slots from these limits.
           resources:
             limits: {cpu: "2", memory: 3Gi}

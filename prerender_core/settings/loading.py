@@ -18,6 +18,7 @@ from prerender_core.settings.schema import Settings
 from prerender_core.settings.source import Assignment, Source, Tree
 
 ENVIRONMENT_PREFIX = "PRERENDER_"
+DEFAULTS_VARIABLE = "PRERENDER_DEFAULTS"
 MAX_FILE_BYTES = 1 << 20
 MAX_VALUES = 2 * MAX_FILE_BYTES
 _HALF_A_CHARACTER = re.compile(r"[\ud800-\udfff]")
@@ -39,7 +40,10 @@ def load_settings(
     from_file = _read_file(file) if file else {}
     # What came through a pipe cannot be read a second time.
     watched = file if file and file.is_file() else None
-    return check_source(Source(watched, from_file, tuple(on_top)))
+    defaults = parse_yaml(DEFAULTS_VARIABLE, environment.get(DEFAULTS_VARIABLE, "")) or {}
+    if not isinstance(defaults, dict):
+        raise OperatorError(f"{DEFAULTS_VARIABLE} must hold settings, like {{data: /data}}")
+    return check_source(Source(watched, from_file, tuple(on_top), defaults=defaults))
 
 
 def reread(source: Source) -> Source:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from copy import deepcopy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -20,9 +20,11 @@ class Source:
     """The environment, then the flags."""
     folder_ports: dict[Path, int] = field(default_factory=dict, compare=False)
     """The loopback port on which this command serves each folder that is an origin."""
+    defaults: Tree = field(default_factory=dict, compare=False)
+    """What an image or a service unit prefers to the built-in defaults."""
 
     def tree(self, overrides: Iterable[Assignment] = ()) -> Tree:
-        tree = deepcopy(self.from_file)
+        tree = deepcopy(_over(self.defaults, self.from_file))
         for (*sections, key), value in (*self.on_top, *overrides):
             branch = tree
             for section in sections:
@@ -34,7 +36,15 @@ class Source:
 
     def written(self, key: str) -> object:
         """What a dotted key was set to, or None."""
-        value: object = self.tree()
+        value: object = replace(self, defaults={}).tree()
         for name in key.split("."):
             value = value.get(name) if isinstance(value, dict) else None
         return value
+
+
+def _over(defaults: Tree, given: Tree) -> Tree:
+    tree = defaults | given
+    for name, section in defaults.items():
+        if isinstance(section, dict) and isinstance(given.get(name), dict | None):
+            tree[name] = _over(section, given.get(name) or {})
+    return tree

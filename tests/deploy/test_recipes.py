@@ -12,32 +12,49 @@ from prerender_core.telemetry.catalogue import BACKLOG_SECONDS
 from tests.kit.services import find_program
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
-IMAGE_ENVIRONMENT = dict(re.findall(r"(PRERENDER_\w+)=(\S+)", (DEPLOY / "Dockerfile").read_text()))
+_DOCKERFILE = (DEPLOY / "Dockerfile").read_text().replace("\\\n", "")
+IMAGE_ENVIRONMENT = dict(re.findall(r'(PRERENDER_\w+)="?([^"\n]+)', _DOCKERFILE))
+
+
+def test_a_mounted_file_overrides_the_image(tmp_path):
+    (file := tmp_path / "prerender.yaml").write_text("renderer: {sandbox: true}")
+    assert not load_settings(environment=IMAGE_ENVIRONMENT).renderer.sandbox
+    settings = load_settings(file, environment=IMAGE_ENVIRONMENT)
+    assert (settings.renderer.sandbox, str(settings.proxy.listen)) == (True, "0.0.0.0:8080")
 
 
 @pytest.mark.parametrize("name", ["single.yaml", "cluster.yaml"])
-def test_every_compose_service_gets_valid_settings(name):
+def test_every_compose_service_gets_valid_settings_and_only_its_secrets(name):
     values = {"SITE": "https://shop.example", "ORIGIN": "http://shop:3000"}
-    text = (DEPLOY / "compose" / name).read_text()
-    text = re.sub(r"\$\{(\w+)[^}]*\}", lambda found: values.get(found[1], "secret"), text)
+    text = re.sub(
+        r"\$\{(\w+)(?:-([^}]*)|[^}]*)\}",
+        lambda found: found[2] or values.get(found[1], found[1]),
+        (DEPLOY / "compose" / name).read_text(),
+    )
     services = YAML(typ="safe").load(text)["services"]
     ours = [service for service in services.values() if service["image"] == "prerender-proxy"]
     assert ours
     for service in ours:
-        settings = load_settings(environment=IMAGE_ENVIRONMENT | service["environment"])
+        [role], environment = service.get("command", ["up"]), service["environment"]
+        settings = load_settings(environment=IMAGE_ENVIRONMENT | environment)
         assert settings.served.all
         assert {address.host for address in settings.control.address or ()} <= services.keys()
+        assert bool(settings.proxy.trusted_proxies) == (role in ("up", "proxy"))
+        assert bool(settings.store.url or settings.redis.url) == (role in ("control", "proxy"))
+        assert (environment["PRERENDER_TOKEN"] == "PRERENDER_TOKEN") == (role in ("up", "control"))
 
 
 def test_the_kubernetes_manifests_agree_with_the_settings_and_the_metrics():
     folder = DEPLOY / "kubernetes"
-    secrets = {"PRERENDER_STORE__URL": "postgresql://db/x", "PRERENDER_REDIS__URL": "redis://redis"}
-    settings = load_settings(folder / "prerender.yaml", environment=IMAGE_ENVIRONMENT | secrets)
-    probed = re.findall(r"port: (\d+)", (folder / "pod.yaml").read_text())
-    assert set(probed) == {str(settings.monitoring.listen.port)}
+    # With no store's URL, as a renderer reads it.
+    settings = load_settings(folder / "prerender.yaml", environment=IMAGE_ENVIRONMENT)
+    pod, renderer = ((folder / name).read_text() for name in ("pod.yaml", "renderer.yaml"))
+    assert set(re.findall(r"port: (\d+)", pod)) == {str(settings.monitoring.listen.port)}
     assert f"targetPort: {settings.proxy.listen.port}" in (folder / "proxy.yaml").read_text()
     assert f"name: {settings.control.target[0].host}\n" in (folder / "control.yaml").read_text()
-    assert f"name: {BACKLOG_SECONDS.name}}}" in (folder / "renderer.yaml").read_text()
+    assert f"name: {BACKLOG_SECONDS.name}}}" in renderer
+    secrets = re.findall(r"secret\w*Ref: (.*)", pod + renderer)
+    assert secrets == ["{name: prerender-tokens, key: renderer}"]
 
 
 def test_the_alert_rules_fire_when_they_should():

@@ -98,3 +98,13 @@ def test_what_has_no_end_is_refused(load, content, complaint, monkeypatch):
     monkeypatch.setattr("prerender_core.settings.loading.MAX_VALUES", 1000)
     with pytest.raises(OperatorError, match=complaint):
         load(content)
+
+
+def test_an_images_defaults_give_way_to_the_file(load):
+    image = {"PRERENDER_DEFAULTS": "{data: /data, proxy: {listen: 81}, monitoring: {listen: 82}}"}
+    for text, port in {"proxy:": 81, "proxy: {workers: 2}": 81, "proxy: {listen: 83}": 83}.items():
+        settings = load(text, environment=image)
+        assert (settings.proxy.listen.port, str(settings.data)) == (port, "/data")
+    assert load("monitoring: {listen: null}", environment=image).monitoring.listen is None
+    with pytest.raises(OperatorError, match="PRERENDER_DEFAULTS must hold settings"):
+        load("", environment={"PRERENDER_DEFAULTS": "/data"})
