@@ -36,6 +36,7 @@ from control.singletons import Singletons
 from control.sitemaps.follower import SitemapFollower
 from control.sitemaps.robots import Robots
 from prerender_core.clock import SYSTEM_CLOCK, Clock
+from prerender_core.egress import Upstreams
 from prerender_core.origin_client import OriginClient
 from prerender_core.settings.live import LiveSettings
 from prerender_core.store.clock import store_clock
@@ -62,6 +63,8 @@ class ControlPlane:
         self._token = token
         self._clock = clock = store_clock(settings.current, clock)
         self._client = client = OriginClient(settings)
+        self._upstreams = upstreams = Upstreams(settings)
+        self._robots = robots = Robots(upstreams, settings, clock)
         self.meters = meters = Meters()
         self.store = store = Store(settings, clock)
         self._disk = disk = DiskLimit(store, settings, clock)
@@ -76,11 +79,9 @@ class ControlPlane:
             self._replica = Replica(store, settings, clock, dispatcher)
             self.singletons = self._replica.singletons
         fleet, singletons = dispatcher.fleet, self.singletons
-        discovery = Discovery(
-            store, settings, clock, Robots(client, settings, clock), fleet, self.recorder.is_junk
-        )
+        discovery = Discovery(store, settings, clock, robots, fleet, self.recorder.is_junk)
         self._demand = Demand(store, settings, clock, dispatcher, discovery, disk)
-        self._sitemaps = SitemapFollower(store, settings, clock, client, disk, singletons)
+        self._sitemaps = SitemapFollower(store, settings, clock, upstreams, disk, singletons)
         self._prober = Prober(store, settings, clock, sending_through(client), meters, singletons)
         self._overrides = StoredOverrides(store, settings, clock)
         self._purger = Purger(store, clock)
@@ -98,6 +99,8 @@ class ControlPlane:
         async with AsyncExitStack() as stack:
             await stack.enter_async_context(self.store)
             await stack.enter_async_context(self._client)
+            await stack.enter_async_context(self._upstreams)
+            await stack.enter_async_context(self._robots)
             if self._replica:
                 await stack.enter_async_context(self._replica)
             await self._overrides.refresh()

@@ -95,6 +95,19 @@ class Sites:
             return host.url.text + parsed.target
         raise ForeignUrlError(f"{parsed.authority} is not a configured site or one of its hosts")
 
+    def fetchable_anywhere(self, url: str) -> str:
+        """Spell a file's URL as `fetchable` does, but let it be on a host that is not ours."""
+        try:
+            return self.fetchable(url)
+        except ForeignUrlError:
+            parsed = parse_url(url)
+            return f"{parsed.scheme}://{parsed.authority}{parsed.target}"
+
+    def sitemap_url(self, url: str) -> str:
+        """Spell what an operator calls a sitemap: a file on any host, or a site of ours."""
+        spelt = self.fetchable_anywhere(url)
+        return self.fetchable(url) if parse_url(spelt).target in ("/", "/robots.txt") else spelt
+
     def _parse(self, url: str) -> Url:
         path_at = url.find("/", len("https://"))
         if base := self._bases.get(url[:path_at]) if path_at > 0 else None:

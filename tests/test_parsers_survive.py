@@ -1,7 +1,6 @@
 """Whatever a user's file or a client's header holds, its parser gives a value or a named error."""
 
 import gzip
-import io
 from contextlib import suppress
 from ipaddress import ip_address, ip_network
 
@@ -11,7 +10,7 @@ from hypothesis import strategies as st
 
 from control.probe.fields import select
 from control.sitemaps.dates import EARLIEST, ZONE_ALLOWANCE, read_lastmod
-from control.sitemaps.download import Download, SitemapError
+from control.sitemaps.download import SitemapError, unpack
 from control.sitemaps.parser import parse
 from control.sitemaps.robots import read_robots
 from prerender_core.crawlers.classify import Classifier
@@ -44,8 +43,8 @@ def damaged(draw, *samples):
     return bytes(content)
 
 
-def chunks_of(content):
-    return Download(io.BytesIO(content), "", "").chunks()
+def text_of(content):
+    return unpack(content).text
 
 
 def forwarding(chain, peer):
@@ -57,7 +56,7 @@ def forwarding(chain, peer):
 @example(b"<urlset>" + b"<?xml " * 150_000 + b"<![CDATA[")  # must not take quadratic time
 def test_a_damaged_sitemap_is_read_or_refused(content):
     with suppress(SitemapError):
-        for entries in parse(chunks_of(content)):
+        for entries in parse(text_of(content)):
             assert all(entry.url == entry.url.strip(" \t\r\n") for entry in entries)
 
 
@@ -69,7 +68,7 @@ def test_a_lastmod_is_believable_or_none(text):
 
 @given(damaged(b"User-agent: other\nAllow: /*a$\nCrawl-delay: 1\nRequest-rate: 1/5s 0100-0200"))
 def test_damage_to_robots_txt_loses_no_earlier_line(rest):
-    robots = read_robots(chunks_of(b"Sitemap: https://shop.example/s.xml\n" + rest))
+    robots = read_robots(text_of(b"Sitemap: https://shop.example/s.xml\n" + rest))
     assert next(robots.sitemaps) == "https://shop.example/s.xml"
 
 

@@ -70,7 +70,10 @@ class ManagementServicer(service_pb2_grpc.ManagementServicer):
     async def FollowSitemap(
         self, request: pb.FollowSitemapRequest, context: Context
     ) -> pb.Accepted:
-        asked = admin_pb2.AddSitemapRequest(url=request.url)
+        # Only an operator may name a sitemap on a host that is not ours.
+        asked = admin_pb2.AddSitemapRequest(
+            url=self._settings.current.served.fetchable(request.url)
+        )
         async with aclosing(self._admin.AddSitemap(asked, context)) as progress:
             await anext(progress)
         return pb.Accepted()

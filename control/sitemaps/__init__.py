@@ -1,7 +1,6 @@
 """Where most URLs come from.
 
-download    one file from a first-party host, bounded and unzipped
-decoding    its text, whatever its encoding
+download    one file, bounded, unzipped and decoded
 parser      its entries, whatever its format
 dates       lastmod and changefreq, as sites write them
 listing     what an entry does to a URL's row

@@ -1,4 +1,4 @@
-"""lastmod and changefreq, as sites write them."""
+"""Reads lastmod and changefreq, as sites write them."""
 
 import re
 from datetime import UTC, datetime
@@ -23,7 +23,7 @@ CHANGEFREQ = {
 
 
 def read_lastmod(text: str, now: float) -> float | None:
-    """None for a date that is missing, unreadable, ambiguous, absurd or in the future."""
+    """Read a date, unless it is missing, unreadable, ambiguous, absurd or in the future."""
     moment = _timestamp(text[:64]) if text else None
     return moment if moment is not None and EARLIEST <= moment <= now + ZONE_ALLOWANCE else None
 
@@ -43,7 +43,7 @@ def _timestamp(text: str) -> float | None:
 
 
 def _year_first(text: str) -> datetime:
-    """2024, 2024-03, 2024/3/9, or a date whose time is not quite ISO."""
+    """Read 2024, 2024-03, 2024/3/9, or a date whose time is not quite ISO."""
     match = re.fullmatch(r"(\d{4})(?:[-/.](\d\d?)(?:[-/.](\d\d?)(?:[ Tt]+(.+))?)?)?", text)
     if match is None:
         raise ValueError(text)

@@ -1,111 +1,103 @@
-"""Fetches one sitemap file to disk, so that a slow store never stalls the origin's connection."""
+"""Fetches one sitemap or robots.txt whole, so that a slow store never stalls its server."""
 
-import tempfile
+import asyncio
+import gzip
+import io
 import zlib
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import IO
+from typing import NamedTuple
 from urllib.parse import urljoin
 
 import aiohttp
+from bs4 import UnicodeDammit
+from multidict import CIMultiDict
+from yarl import URL
 
-from prerender_core.origin_client import FETCH_ERRORS, OriginClient
-from prerender_core.sites import ForeignUrlError, Sites
+from prerender_core.egress import Upstreams
+from prerender_core.origin_client import FETCH_ERRORS, USER_AGENT, read_bounded
+from prerender_core.sites import Sites
 
 # The sitemap protocol's own limit, on the uncompressed file.
 MAX_BYTES = 52_428_800
 MAX_REDIRECTS = 5
-TIMEOUT = 300
-CHUNK_BYTES = 8192
+TIMEOUT = aiohttp.ClientTimeout(total=300, connect=30)
 
 _GZIP_MAGIC = b"\x1f\x8b"
-_GZIP_WINDOW = 16 + zlib.MAX_WBITS
+_TOO_LARGE = "too_large: over 50 MB; split it and list the parts in an index"
 
 
 class SitemapError(Exception):
-    """A file that cannot be used. The message starts with a short name for the cause."""
+    """A file cannot be used. The message starts with a short name for the cause."""
 
     def __init__(self, message: str, status: int = 0) -> None:
         super().__init__(message)
         self.status = status
+        """The server's last status, if that is what was wrong."""
 
 
-@dataclass
-class Download:
-    file: IO[bytes]
-    etag: str
-    last_modified: str
-
-    def chunks(self) -> Iterator[bytes]:
-        """The content. Whether it is gzip is judged by its bytes, since names and headers lie."""
-        self.file.seek(0)
-        zipped = self.file.read(2) == _GZIP_MAGIC
-        self.file.seek(0)
-        raw = iter(lambda: self.file.read(CHUNK_BYTES), b"")
-        size = 0
-        for chunk in _unzipped(raw) if zipped else raw:
-            size += len(chunk)
-            _check_size(size)
-            yield chunk
+class Download(NamedTuple):
+    text: str
+    fault: SitemapError | None = None
+    """Why the text is only the start of the file, if it is."""
+    etag: str = ""
+    last_modified: str = ""
 
 
 async def download(
-    client: OriginClient, sites: Sites, url: str, etag: str = "", last_modified: str = ""
+    upstreams: Upstreams, sites: Sites, url: str, etag: str = "", last_modified: str = ""
 ) -> Download | None:
-    """None if the file has not changed. The caller closes the file."""
+    """Fetch a file from any host that egress allows, or return None if it has not changed."""
     validators = {"If-None-Match": etag, "If-Modified-Since": last_modified}
-    headers = {name: value for name, value in validators.items() if value}
+    conditions = {name: value for name, value in validators.items() if value}
+    headers, status = CIMultiDict({"User-Agent": USER_AGENT} | conditions), 0
     try:
         for _ in range(MAX_REDIRECTS + 1):
-            async with client.request(url, headers=headers, timeout=TIMEOUT) as response:
-                if response.status == 200:
-                    return await _save(response)
-                if response.status == 304 and headers:
+            session, address, options = upstreams.dial(URL(url, encoded=True), headers)
+            request = session.get(address, allow_redirects=False, timeout=TIMEOUT, **options)
+            async with request as response:
+                if (status := response.status) in (200, 203, 204):
+                    return await _read(response)
+                if status == 304 and conditions:
                     return None
-                if response.status // 100 != 3 or "Location" not in response.headers:
-                    raise SitemapError(f"http_status: {response.status}", response.status)
-                url = sites.fetchable(urljoin(url, response.headers["Location"]))
-    except ForeignUrlError as error:
-        raise SitemapError(f"foreign: {error}") from None
+                if status // 100 != 3 or "Location" not in response.headers:
+                    raise SitemapError(f"http_status: {status}", status)
+                url = sites.fetchable_anywhere(urljoin(url, response.headers["Location"]))
     except FETCH_ERRORS as error:
         raise SitemapError(f"unreachable: {str(error) or 'timed out'}") from None
     except ValueError as error:
-        raise SitemapError(f"bad_redirect: {error}") from None
-    raise SitemapError(f"redirect_loop: more than {MAX_REDIRECTS} redirects")
+        raise SitemapError(f"bad_redirect: {error}", status) from None
+    raise SitemapError(f"redirect_loop: more than {MAX_REDIRECTS} redirects", status)
 
 
-async def _save(response: aiohttp.ClientResponse) -> Download:
-    _check_size(response.content_length or 0)
-    file = tempfile.SpooledTemporaryFile(1 << 20)  # noqa: SIM115
+async def _read(response: aiohttp.ClientResponse) -> Download:
+    if (response.content_length or 0) > MAX_BYTES:
+        raise SitemapError(_TOO_LARGE)
+    body = await read_bounded(response.content, MAX_BYTES)
+    if len(body) > MAX_BYTES:
+        raise SitemapError(_TOO_LARGE)
+    text, fault, _, _ = await asyncio.to_thread(unpack, body)
+    validators = (response.headers.get(name, "") for name in ("ETag", "Last-Modified"))
+    return Download(text, fault, *(value if value.isascii() else "" for value in validators))
+
+
+def unpack(body: bytes) -> Download:
+    """Turn a body into text. Its bytes say whether it is gzip, since names and headers lie."""
+    fault = None
+    if body.startswith(_GZIP_MAGIC):
+        body, fault = _unzip(body)
+    return Download(UnicodeDammit(body, user_encodings=["utf-8"]).unicode_markup or "", fault)
+
+
+def _unzip(body: bytes) -> tuple[bytes, SitemapError | None]:
+    """Unzip as much as is sound and within the limit, and say why the rest is missing."""
+    content, fault = io.BytesIO(), None
     try:
-        async for chunk in response.content.iter_chunked(1 << 16):
-            file.write(chunk)
-            _check_size(file.tell())
-    except BaseException:
-        file.close()
-        raise
-    etag, last_modified = (response.headers.get(name, "") for name in ("ETag", "Last-Modified"))
-    return Download(file, *(v if v.isascii() else "" for v in (etag, last_modified)))
-
-
-def _check_size(size: int) -> None:
-    if size > MAX_BYTES:
-        raise SitemapError("too_large: over 50 MB; split it and list the parts in an index")
-
-
-def _unzipped(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    stream = zlib.decompressobj(_GZIP_WINDOW)
-    try:
-        for chunk in chunks:
-            while chunk:
-                if stream.eof:
-                    if not chunk.startswith(_GZIP_MAGIC[:1]):
-                        return  # padding after the last member
-                    stream = zlib.decompressobj(_GZIP_WINDOW)
-                yield stream.decompress(chunk, CHUNK_BYTES)
-                chunk = stream.unused_data if stream.eof else stream.unconsumed_tail
-        yield stream.flush()
-    except zlib.error as error:
-        raise SitemapError(f"bad_gzip: {error}") from None
-    if not stream.eof:
-        raise SitemapError("truncated: the gzip stream ends early")
+        with gzip.GzipFile(fileobj=io.BytesIO(body)) as file:
+            while content.tell() <= MAX_BYTES and (chunk := file.read1(1 << 16)):
+                content.write(chunk)
+        fault = _TOO_LARGE if content.tell() > MAX_BYTES else None
+    except EOFError:
+        fault = "truncated: the gzip stream ends early"
+    except (gzip.BadGzipFile, zlib.error) as error:
+        # What a cache or a plugin appended to a whole stream is of no interest.
+        fault = None if "Not a gzipped file" in str(error) else f"bad_gzip: {error}"
+    return content.getvalue(), SitemapError(fault) if fault else None

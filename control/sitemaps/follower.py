@@ -17,8 +17,8 @@ from control.singletons import Singletons
 from control.sitemaps import listing
 from control.sitemaps.walk import SitemapWalk
 from prerender_core.clock import Clock
+from prerender_core.egress import Upstreams
 from prerender_core.errors import NotFoundError, OperatorError
-from prerender_core.origin_client import OriginClient
 from prerender_core.settings.live import LiveSettings
 from prerender_core.settings.schema import Settings
 from prerender_core.settings.values import MINUTE
@@ -33,7 +33,7 @@ _WALK = "sitemap_walk"
 
 
 def _configured(settings: Settings) -> list[str]:
-    return [settings.served.fetchable(url) for url in settings.sitemaps.urls]
+    return [settings.served.sitemap_url(url) for url in settings.sitemaps.urls]
 
 
 class SitemapFollower:
@@ -42,14 +42,14 @@ class SitemapFollower:
         store: Store,
         settings: LiveSettings,
         clock: Clock,
-        client: OriginClient,
+        upstreams: Upstreams,
         disk: DiskLimit,
         singletons: Singletons,
     ) -> None:
         self._store = store
         self._settings = settings
         self._clock = clock
-        self._new_walk = partial(SitemapWalk, store, settings, clock, client, disk)
+        self._new_walk = partial(SitemapWalk, store, settings, clock, upstreams, disk)
         self._singletons = singletons
         self._walks = Tasks()
         self._alarm = Alarm(clock, rung_by=settings)
@@ -60,7 +60,7 @@ class SitemapFollower:
             await self._singletons.lead("sitemap_refresh", refreshing)
 
     async def add(self, url: str, *, dry_run: bool) -> AsyncIterator[SitemapProgress]:
-        url = self._settings.current.served.fetchable(url)
+        url = self._settings.current.served.sitemap_url(url)
         sitemap = None
         if not dry_run:
             sitemap = await self._store.write(sitemaps.follow, url, from_settings=False)
@@ -88,7 +88,7 @@ class SitemapFollower:
     async def _find(self, url: str) -> Sitemap:
         by_url = {sitemap.url: sitemap for sitemap in await self._store.read(sitemaps.followed)}
         if url not in by_url:
-            url = self._settings.current.served.fetchable(url)
+            url = self._settings.current.served.sitemap_url(url)
         if url not in by_url:
             raise NotFoundError(f"{url} is not followed; see prerender sitemap list")
         return by_url[url]

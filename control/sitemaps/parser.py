@@ -2,17 +2,20 @@
 
 import itertools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
-from control.sitemaps.decoding import decode
 from control.sitemaps.download import SitemapError
 
 # No line or entry of a real sitemap comes near this.
 MAX_ENTRY = 1 << 20
+MAX_TITLE_LINES = 100
+CHUNK = 8192
+
+_CONTENT = re.compile("[^\ufeff \t\r\n\0]")
 
 
 class Entry(NamedTuple):
@@ -23,30 +26,33 @@ class Entry(NamedTuple):
     in_feed: bool = False
 
 
-def parse(chunks: Iterable[bytes]) -> Iterator[list[Entry]]:
-    """Yields once per chunk, so that the caller can pause. Raises SitemapError."""
-    texts = decode(chunks)
-    for text in texts:
-        if start := text.lstrip("\ufeff \t\r\n"):
-            if start[:14].lower() == "<!doctype html":
-                raise SitemapError("not_a_sitemap: it is an HTML page, perhaps the app's own shell")
-            read = _read_xml if start.startswith("<") else _read_lines
-            yield from read(itertools.chain([start], texts))
-            return
-        yield []
-    raise SitemapError("empty: the file has no content")
+def parse(text: str) -> Iterator[list[Entry]]:
+    """Yield the entries a chunk at a time, so that the caller can pause. Raises SitemapError."""
+    if (first := _CONTENT.search(text)) is None:
+        raise SitemapError("empty: the file has no content")
+    start = first.start()
+    if text[start : start + 14].lower() == "<!doctype html":
+        raise SitemapError("not_a_sitemap: it is an HTML page, perhaps the app's own shell")
+    chunks = (text[at : at + CHUNK] for at in range(start, len(text), CHUNK))
+    yield from _read_xml(chunks) if first[0] == "<" else _read_lines(chunks)
 
 
 def _read_lines(texts: Iterator[str]) -> Iterator[list[Entry]]:
-    rest, seen_url = "", False
+    """Read a URL from each line. A title above them is an entry too, and so counts as invalid."""
+    rest, held, seen_url = "", list[str](), False
     for text in itertools.chain(texts, ["\n"]):
         *lines, rest = re.split(r"[\r\n]", rest + text)
         _check_length(len(rest))
         urls = [url for line in lines if (url := line.strip(' \t"\ufeff\x1a')) and url[0] != "#"]
         seen_url = seen_url or any(url.lower().startswith(("http://", "https://")) for url in urls)
-        if urls and not seen_url:
+        held += urls
+        if seen_url:
+            yield [Entry(url) for url in held]
+            held = []
+        elif len(held) > MAX_TITLE_LINES:
             break
-        yield [Entry(url) for url in urls]
+        else:
+            yield []
     if not seen_url:
         raise SitemapError("not_a_sitemap: neither XML nor a list of URLs")
 
@@ -118,7 +124,7 @@ class _XmlReader:
         self._parser.EntityDeclHandler = _refuse_entity
 
     def feed(self, text: str, *, last: bool = False) -> Iterator[list[Entry]]:
-        """Yields the entries that came before any fault, and then raises it."""
+        """Yield the entries that came before any fault, and then raise it."""
         fault = None
         try:
             self._parser.Parse(text.encode(errors="replace"), last)
@@ -134,7 +140,7 @@ class _XmlReader:
         _check_length(self._unharvested)
 
     def _close_document(self) -> bool:
-        """Returns whether the root had ended, so that nothing but our own wrapper was open."""
+        """Say whether the root had ended, so that nothing but our own wrapper was open."""
         return len(self._document) > 0 and self._builder.end("document") is self._document
 
     def _harvest(self) -> list[Entry]:
@@ -149,17 +155,23 @@ class _XmlReader:
         # The last element may still be open.
         complete = len(holder) if self.finished else max(0, len(holder) - 1)
         name = _ENTRY_ELEMENTS[root]
-        entries = [_entry(child, name) for child in holder[:complete] if _local(child.tag) == name]
+        children = (child for child in holder[:complete] if _local(child.tag) == name)
+        entries = [entry for child in children for entry in _entries(child, name)]
         del holder[:complete]
         return entries
 
 
-def _entry(element: Element, kind: str) -> Entry:
+def _entries(element: Element, kind: str) -> list[Entry]:
+    """Read an element's entry. Each further <loc> gives an empty one, which counts as invalid."""
     fields = {_local(child.tag): text.strip() for child in element[::-1] if (text := child.text)}
     url = fields.get("loc") or fields.get("link") or _atom_link(element) or fields.get("guid", "")
     lastmod = next(filter(None, map(fields.get, _DATE_FIELDS)), "")
     changefreq = fields.get("changefreq", "")
-    return Entry(url, lastmod, changefreq, kind == "sitemap", in_feed=kind in ("item", "entry"))
+    entry = Entry(url, lastmod, changefreq, kind == "sitemap", in_feed=kind in ("item", "entry"))
+    if len(fields) == len(element):
+        return [entry]
+    further = sum(_local(child.tag) == "loc" for child in element) - 1
+    return [entry, *[entry._replace(url="")] * further]
 
 
 def _atom_link(element: Element) -> str:
@@ -170,7 +182,7 @@ def _atom_link(element: Element) -> str:
 
 @lru_cache(maxsize=256)
 def _local(tag: str) -> str:
-    """Real files get their namespaces wrong, so only local names count."""
+    """Return a tag's local name, since real files get their namespaces wrong."""
     return tag.rpartition(":")[2].lower()
 
 

@@ -20,13 +20,13 @@ from control.sitemaps import listing
 from control.sitemaps.dates import read_changefreq, read_lastmod
 from control.sitemaps.download import Download, SitemapError, download
 from control.sitemaps.parser import Entry, parse
-from control.sitemaps.robots import sitemaps_named_in
+from control.sitemaps.robots import means_no_rules, read_robots
 from prerender_core.clock import Clock
-from prerender_core.origin_client import OriginClient
+from prerender_core.egress import Upstreams
 from prerender_core.settings.live import LiveSettings
 from prerender_core.settings.schema import Settings
 from prerender_core.settings.values import HOUR
-from prerender_core.sites import ForeignUrlError
+from prerender_core.sites import ForeignUrlError, Sites
 from prerender_core.urls import parse_url
 from protos.admin_pb2 import SitemapCost, SitemapProgress
 
@@ -58,7 +58,7 @@ class SitemapWalk:
         store: Store,
         settings: LiveSettings,
         clock: Clock,
-        client: OriginClient,
+        upstreams: Upstreams,
         disk: DiskLimit,
         url: str,
         sitemap: int | None,
@@ -67,7 +67,7 @@ class SitemapWalk:
         self._clock = clock
         self.progress = SitemapProgress(url=url, files_found=1)
         self._store = store
-        self._client = client
+        self._upstreams = upstreams
         self._disk = disk
         self._sitemap = sitemap
         self._budget = YieldBudget(self._settings.control.yield_budget)
@@ -129,15 +129,16 @@ class SitemapWalk:
         """Read a file and return its children. One that is unchanged or fails keeps its own."""
         served, contents = self._settings.served, _Contents()
         try:
-            fetched = await download(self._client, served, url, file.etag, file.last_modified)
+            fetched = await download(self._upstreams, served, url, file.etag, file.last_modified)
             if fetched is None:
                 self.progress.listed += file.entries
             else:
-                with fetched.file:
-                    file = await self._read(url, fetched, file, contents)
+                file = await self._read(url, fetched, file, contents)
         except SitemapError as error:
-            if _is_robots(url) and error.status in (404, 410):
-                return [urljoin(url, "/sitemap.xml")]
+            if _is_robots(url) and means_no_rules(error.status):
+                # A firewall's 403 does not say that the sitemaps which it named have gone.
+                known = [] if error.status in (404, 410) else file.children.splitlines()
+                return known or [urljoin(url, "/sitemap.xml")]
             self.fail(url, error)  # what came before the fault is still good
             return [*contents.children, *file.children.splitlines()]
         if self._sitemap:
@@ -216,7 +217,7 @@ class SitemapWalk:
             if entry.is_sitemap:
                 if len(children) > MAX_FILES:
                     raise SitemapError(f"too_many_files: an index may name {MAX_FILES}")
-                children[sites.fetchable(url)] = None
+                children[_child_url(sites, base, url)] = None
             elif (location := sites.locate_claimed(url)).is_page:
                 lastmod = read_lastmod(entry.lastmod, now)
                 return [Listing(location, lastmod, read_changefreq(entry.changefreq))]
@@ -293,8 +294,22 @@ def _is_robots(url: str) -> bool:
     return parse_url(url).path == "/robots.txt"
 
 
+def _child_url(sites: Sites, parent: str, url: str) -> str:
+    """Spell a child's URL. Only our robots.txt may name a host that is neither ours nor its own."""
+    anywhere, host = sites.fetchable_anywhere(url), parse_url(parent).authority
+    is_our_robots = _is_robots(parent) and sites.first_party(host) is not None
+    is_vouched_for = is_our_robots or parse_url(anywhere).authority == host
+    return anywhere if is_vouched_for else sites.fetchable(url)
+
+
 def _entries_of(url: str, fetched: Download) -> Iterator[list[Entry]]:
-    if _is_robots(url):
-        named = sitemaps_named_in(fetched.chunks()) or ["/sitemap.xml"]
-        return iter([[Entry(child, is_sitemap=True) for child in named]])
-    return parse(fetched.chunks())
+    try:
+        if _is_robots(url):
+            named = list(read_robots(fetched.text).sitemaps) or ["/sitemap.xml"]
+            yield [Entry(child, is_sitemap=True) for child in named]
+        else:
+            yield from parse(fetched.text)
+    except SitemapError as error:
+        raise fetched.fault or error from None  # a text that was cut short is bound to be faulty
+    if fetched.fault:
+        raise fetched.fault

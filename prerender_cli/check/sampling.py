@@ -9,8 +9,8 @@ from itertools import chain, zip_longest
 
 from control.sitemaps.download import SitemapError, download
 from control.sitemaps.parser import Entry, parse
+from prerender_core.egress import Upstreams
 from prerender_core.errors import OperatorError
-from prerender_core.origin_client import OriginClient
 from prerender_core.settings.live import LiveSettings
 from prerender_core.sites import Location, Sites
 from prerender_core.urls import InvalidUrlError
@@ -22,10 +22,10 @@ async def sample_sitemap(settings: LiveSettings, url: str, size: int) -> list[Lo
     """Read a sitemap, or an index and some of its children, and return a sample of the pages."""
     sites = settings.current.served
     waiting, read, pages = {url}, set[str](), list[Location]()
-    async with OriginClient(settings) as client:
+    async with Upstreams(settings) as upstreams:
         while waiting and len(read) < MAX_FILES:
             read.add(file := min(waiting, key=_rank))
-            entries = await _read(client, sites, file)
+            entries = await _read(upstreams, sites, file)
             waiting = (waiting | {it.url for it in entries if it.is_sitemap}) - read
             pages = choose(chain(pages, _pages(entries, sites)), size)
     if not pages:
@@ -53,12 +53,13 @@ def _rank(text: str) -> bytes:
     return sha256(text.encode()).digest()
 
 
-async def _read(client: OriginClient, sites: Sites, url: str) -> list[Entry]:
+async def _read(upstreams: Upstreams, sites: Sites, url: str) -> list[Entry]:
     try:
-        fetched = await download(client, sites, sites.fetchable(url))
+        fetched = await download(upstreams, sites, sites.sitemap_url(url))
         assert fetched is not None  # only a conditional request gets none
-        with fetched.file:
-            return list(chain.from_iterable(parse(fetched.chunks())))
+        if fetched.fault:
+            raise fetched.fault
+        return list(chain.from_iterable(parse(fetched.text)))
     except (SitemapError, InvalidUrlError) as error:
         raise OperatorError(f"cannot read the sitemap {url}: {error}") from None
 

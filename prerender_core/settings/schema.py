@@ -126,11 +126,11 @@ class Settings(Section):
         return self
 
     @model_validator(mode="after")
-    def _check_sitemaps_are_ours(self) -> Self:
+    def _check_sitemap_urls(self) -> Self:
         # Admin commands read the same file without --origin, and so may know of no site.
         for url in self.sitemaps.urls if self.served.all else ():
             try:
-                self.served.fetchable(url)
+                self.served.sitemap_url(url)
             except InvalidUrlError as error:
                 raise ValueError(f"sitemaps.urls: {error}") from None
         return self

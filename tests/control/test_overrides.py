@@ -57,7 +57,7 @@ async def test_an_invalid_change_is_refused_whole_and_by_name(control):
         ("proxy.tls.certificate", "site.pem", "proxy.tls.certificate needs a restart"),
         ("proxy", "{workers: 4}", "proxy needs a restart"),
         ("redis.url", "redis://127.0.0.1:1", "redis.url holds a secret"),
-        ("sitemaps.urls", "https://other.example/map.xml", "sitemaps.urls"),
+        ("sitemaps.urls", "https://other.example/", "sitemaps.urls"),
     ]:
         with pytest.raises(grpc.aio.AioRpcError, match=words):
             await control.admin("UpdateSettings", set={"serve.miss_wait": "1s", key: value})

@@ -1,10 +1,10 @@
 import gzip
-import io
 
 import pytest
 
+from control.sitemaps import parser
 from control.sitemaps.dates import read_lastmod
-from control.sitemaps.download import MAX_BYTES, Download, SitemapError
+from control.sitemaps.download import MAX_BYTES, SitemapError, unpack
 from control.sitemaps.parser import Entry, parse
 from tests.kit.clock import START
 from tests.kit.sitemaps import urlset
@@ -19,6 +19,8 @@ SAME_TWO_URLS = {
     "gzip in two members, padded": gzip.compress(XML[:99].encode())
     + gzip.compress(XML[99:].encode())
     + b"\0",
+    "gzip and then junk": gzip.compress(XML.encode()) + b"<!-- cached -->",
+    "UTF-16 with no mark": XML.encode("utf-16-be"),
     "byte order mark and CRLF": XML.replace("\n", "\r\n").encode("utf-8-sig"),
     "blank lines first": b"\n\n  " + XML.encode(),
     "comment first": b"<!-- cached -->" + XML.encode(),
@@ -48,7 +50,10 @@ SAME_TWO_URLS = {
 
 
 def entries_in(content):
-    return [e for found in parse(Download(io.BytesIO(content), "", "").chunks()) for e in found]
+    text, fault, *_ = unpack(content)
+    if fault:
+        raise fault
+    return [entry for found in parse(text) for entry in found]
 
 
 @pytest.mark.parametrize("form", SAME_TWO_URLS)
@@ -57,14 +62,15 @@ def test_a_file_is_judged_by_its_bytes(form):
 
 
 @pytest.mark.parametrize("form", ["bare ampersand", "CDATA and padding", "UTF-16", "text"])
-def test_it_does_not_matter_where_chunks_end(form):
-    content = SAME_TWO_URLS[form]
-    padding = " " * 300
-    content = (
-        padding.encode("utf-16") + content[2:] if form == "UTF-16" else padding.encode() + content
-    )
-    found = [entry.url for chunk in parse(bytes([byte]) for byte in content) for entry in chunk]
-    assert found == [A, B]
+def test_it_does_not_matter_where_chunks_end(form, monkeypatch):
+    monkeypatch.setattr(parser, "CHUNK", 1)
+    assert [entry.url for entry in entries_in(SAME_TWO_URLS[form])] == [A, B]
+
+
+def test_a_declared_encoding_is_used():
+    url = "https://shop.example/чайник"
+    content = urlset(url).replace("UTF-8", "windows-1251").encode("cp1251")
+    assert entries_in(content) == [Entry(url)]
 
 
 def test_feeds_carry_their_dates():

@@ -10,7 +10,9 @@ from control.sitemaps.download import MAX_BYTES
 from prerender_core.errors import OperatorError
 from prerender_core.settings.values import DAY
 from tests.kit.control import SITE, Control
+from tests.kit.origin import ScriptedOrigin
 from tests.kit.sitemaps import entry, index, list_urls, urlset
+from tests.kit.storefront import sqlite_only
 from tests.kit.waiting import eventually
 
 
@@ -36,11 +38,53 @@ async def test_without_robots_txt_the_usual_name_is_tried(control, origin):
     assert (await control.admin("AddSitemap", url="/")).added == 1
 
 
-async def test_a_foreign_sitemap_is_refused(control, start_control):
+async def test_a_site_that_is_not_ours_is_refused(control, start_control):
     with pytest.raises(grpc.aio.AioRpcError, match="is not a configured site"):
-        await control.admin("AddSitemap", url="https://other.example/sitemap.xml")
+        await control.admin("AddSitemap", url="https://other.example")
     with pytest.raises(OperatorError, match=r"bad setting sitemaps\.urls"):
         await start_control(sitemaps={"urls": ["https://other.example/"]})
+
+
+@sqlite_only
+@pytest.mark.parametrize("named_by", ["robots.txt", "the operator", "a redirect"])
+async def test_a_sitemap_on_another_host_gets_no_secrets(start_control, origin, named_by):
+    site = {"url": SITE, "origin": origin.url, "headers": {"Bypass": "secret"}}
+    control = await start_control(site=None, origin=None, sites=[site])
+    async with ScriptedOrigin() as cdn, ScriptedOrigin() as unnamed:
+        root = f"{cdn.url}/index.xml"
+        cdn.serve("/index.xml", index(f"{cdn.url}/a.xml", f"{unnamed.url}/b.xml"))
+        cdn.serve("/a.xml", urlset("/1", f"{cdn.url}/2"))
+        origin.serve("/robots.txt", f"Sitemap: {root}")
+        origin.serve("/moved.xml", status=301, headers={"Location": f"{cdn.url}/a.xml"})
+        url = {"robots.txt": SITE, "the operator": root, "a redirect": "/moved.xml"}[named_by]
+
+        [error] = (await control.admin("AddSitemap", url=url)).errors
+        assert ("add it to renderer.allow_hosts" in error, cdn.requests) == (True, [])
+
+        control.change_settings(renderer={"allow_hosts": ["127.0.0.1"]})
+        walk = await control.admin("AddSitemap", url=url)
+    assert (walk.listed, walk.failed, unnamed.requests) == (1, 0, [])
+    assert walk.skipped == {"foreign": 1 if named_by == "a redirect" else 2}
+    assert not {"Bypass", "X-Prerender"} & {name for seen in cdn.requests for name in seen.headers}
+
+
+@sqlite_only
+async def test_what_is_not_a_url_is_counted_and_the_rest_is_read(control, origin):
+    origin.serve("/a.xml", urlset(f"<url><loc>{SITE}/1</loc><loc>{SITE}/2</loc></url>", "/3"))
+    origin.serve("/b.txt", f"Our pages\n{SITE}/4")
+    for url, urls in {"/a.xml": 2, "/b.txt": 1}.items():
+        walk = await control.admin("AddSitemap", url=url)
+        assert (walk.added, walk.failed, walk.skipped) == (urls, 0, {"invalid": 1})
+
+
+@sqlite_only
+async def test_a_robots_txt_that_turns_us_away_keeps_its_sitemaps(control, origin):
+    origin.serve("/robots.txt", f"Sitemap: {SITE}/a.xml")
+    origin.serve("/a.xml", urlset("/1"))
+    await control.admin("AddSitemap", url=SITE)
+    origin.serve("/robots.txt", status=403)
+    walk = await control.admin("RefreshSitemaps")
+    assert (walk.listed, walk.failed, walk.departures_held) == (1, 0, 0)
 
 
 async def test_a_configured_sitemap_is_refreshed_daily_and_conditionally(
