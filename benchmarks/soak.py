@@ -28,6 +28,7 @@ def describe(record) -> None:
     )
     tally("results", (event["outcome"] for event in record.logged("result")))
     tally("kills", (kind for kind, _ in record.kills))
+    tally("troubles", (kind for kind, *_ in record.troubles))
     print(f"{len(record.logged('change_found')):,} changes reported or found")
     print(f"longest that a wrong page was served: {longest_wrong(record):.2f} s")
     print(f"longest stall of a loop: {max(e['max_ms'] for e in record.logged('loop_lag'))} ms")

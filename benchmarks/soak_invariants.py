@@ -8,14 +8,15 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from benchmarks.soak_shop import CHANGING, GONE, PRODUCTS, STEADY, WITHDRAWN
+from benchmarks.soak_shop import CHANGING, GONE, OUTAGES, PRODUCTS, STEADY, WITHDRAWN
 
 KNOWN_WITHIN = 1.0
 LONGEST_STALL = 0.5
 # A killed worker may still accept a connection in the moment that it takes to die.
 DYING_SECONDS = 0.5
 DEVICES = ("desktop", "mobile")
-CACHED = ("hit", "hit; detail=stale", "fwd=miss; detail=rendered")
+TROUBLES = (*OUTAGES, "stuck log", "clock back", "clock ahead")
+CACHED = ("hit", "hit; detail=stale", "hit; detail=patched", "fwd=miss; detail=rendered")
 
 
 class Answer(NamedTuple):
@@ -51,6 +52,8 @@ class Record:
     changes: list = field(default_factory=list)
     kills: list = field(default_factory=list)
     """Each is the kind of process, and the time."""
+    troubles: list = field(default_factory=list)
+    """Each is one of TROUBLES, with the times that it began and ended."""
     events: list = field(default_factory=list)
     """The log."""
     stderr: list = field(default_factory=list)
@@ -71,6 +74,12 @@ class Record:
     def logged(self, name):
         return [event for event in self.events if event["event"] == name]
 
+    def met_an_outage(self, answer):
+        return any(
+            kind in OUTAGES and answer.sent_at <= ended and began <= answer.ended_at
+            for kind, began, ended in self.troubles
+        )
+
 
 def people_never_notice(record):
     """Also, a crawler gets no error of ours. Only a killed worker's own requests may break."""
@@ -81,6 +90,8 @@ def people_never_notice(record):
             yield None if was_killed else f"{answer} broke on a living worker"
         elif answer.who == "person":
             yield None if answer.is_untouched else f"{answer} is not what the origin sent"
+        elif answer.source.startswith("fwd=") and record.met_an_outage(answer):
+            yield None  # there was no page to serve, so it got the origin's trouble
         else:
             fitting = (404,) if answer.path in GONE else (200,)
             fitting += (404,) if answer.path in WITHDRAWN else ()
@@ -97,7 +108,7 @@ def bad_renders_replace_nothing(record):
         return  # no render was bad, so nothing has been shown
     stored_at = {}
     for answer in record.answers:
-        if answer.path not in PRODUCTS or answer.who == "person" or answer.status != 200:
+        if answer.path not in PRODUCTS or answer.who == "person" or isinstance(answer.status, str):
             continue
         if answer.source in CACHED:
             stored_at.setdefault(answer.path, answer.ended_at)
@@ -164,6 +175,16 @@ def bad_settings_are_refused(record):
         yield None if was_refused else f"a bad value in {where} was not refused"
 
 
+def outages_cost_no_page(record):
+    """No product is ever taken for gone, and the run has met every kind of trouble."""
+    met = {kind for kind, *_ in record.troubles}
+    yield from (None if kind in met else f"the run never had {kind}" for kind in TROUBLES)
+    for result in record.logged("result"):
+        if result.get("key", "").endswith(tuple(PRODUCTS)):
+            is_lost = result["outcome"] in ("suppressed", "redirected")
+            yield f"{result['key']} was {result['outcome']}" if is_lost else None
+
+
 def nothing_crashes(record):
     killed = Counter(kind for kind, _ in record.kills)
     died = Counter(event["name"] for event in record.logged("role_died"))
@@ -215,5 +236,6 @@ CHECKS = {
     "7 Nothing holds an event loop (in part)": no_loop_is_held,
     "8 Late news loses (in part)": late_news_loses,
     "9 Settings are checked once (in part)": bad_settings_are_refused,
+    "- An origin's bad minute costs no page": outages_cost_no_page,
     "  Nothing crashes unless it is killed": nothing_crashes,
 }

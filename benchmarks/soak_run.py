@@ -13,11 +13,12 @@ import aiohttp
 import grpc
 import psutil
 
+from benchmarks.soak_clock import SteppedClock
 from benchmarks.soak_growth import ROLES, Gauge, processes_by_kind
-from benchmarks.soak_invariants import DEVICES, Answer, Change, Record, found_change
-from benchmarks.soak_shop import CHANGING, GONE, PRODUCTS, WITHDRAWN, Shop, edition_in
+from benchmarks.soak_invariants import DEVICES, TROUBLES, Answer, Change, Record, found_change
+from benchmarks.soak_shop import CHANGING, GONE, OUTAGES, PRODUCTS, WITHDRAWN, Shop, edition_in
 from prerender_core.rpc import bearer, open_channel
-from prerender_core.settings.values import Address
+from prerender_core.settings.values import DAY, HOUR, Address
 from protos import admin_pb2 as admin
 from protos.admin_pb2_grpc import AdminStub
 from tests.kit.control import TOKEN, merged
@@ -29,6 +30,7 @@ PATHS = PRODUCTS + WITHDRAWN + GONE
 CLIENTS = 4
 VICTIMS = (*ROLES, "driver", "browser")
 KILL_EVERY = 20
+CLOCK_STEPS = {"clock back": -HOUR, "clock ahead": DAY}
 PATIENCE = 150
 # Shares of the run. A new process hides the leak of the one that it replaced, so the kills end
 # early, and the last window is compared with one on each side of them.
@@ -52,7 +54,8 @@ async def soak(folder, seconds, seed):
     (folder / "tmp").mkdir(parents=True)
     config = folder / "prerender.yaml"
     config.write_text(json.dumps(SETTINGS))
-    env = {"PRERENDER_TOKEN": TOKEN, "TMPDIR": str(folder / "tmp")}
+    clock = SteppedClock(folder / "clock")
+    env = {"PRERENDER_TOKEN": TOKEN, "TMPDIR": str(folder / "tmp")} | clock.env
     async with Shop() as shop:
         system = System.up(folder, shop.url, "--config", config, "--data", "data", env=env)
         async with (
@@ -61,7 +64,7 @@ async def soak(folder, seconds, seed):
             aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=30)) as session,
         ):
             gauge = Gauge(psutil.Process(system.process.pid), folder / "data", folder / "tmp")
-            run = _Run(shop, system, config, AdminStub(channel), session, gauge)
+            run = _Run(shop, system, config, AdminStub(channel), session, gauge, clock)
             try:
                 await run.warm_up()
                 await run.disturb(seconds, seed)
@@ -75,22 +78,22 @@ async def soak(folder, seconds, seed):
 
 
 class _Run:
-    def __init__(self, shop, system, config, stub, session, gauge):
+    def __init__(self, shop, system, config, stub, session, gauge, clock):
         self.record, self.windows = Record(), [[] for _ in WINDOWS]
         self._shop, self._system, self._config = shop, system, config
         self._stub, self._session, self._gauge = stub, session, gauge
-        self._from_origin = {}
+        self._clock = clock
+        self._from_origin = shop.answers
+        self._reading_the_log = asyncio.Lock()
+        self._troubles = itertools.cycle(TROUBLES)
 
     async def warm_up(self):
-        for path in PATHS:
-            async with self._session.get(self._shop.url + path) as reply:
-                self._from_origin[path] = reply.status, await reply.text(), set(reply.headers)
         assert await _within(PATIENCE, self._is_up_to_date), "the shop was never rendered"
 
     async def disturb(self, seconds, seed):
         self._began, self._seconds = time.monotonic(), seconds
         steps = [self._change_a_price, self._break_the_api, self._offer_bad_settings]
-        steps += [self._audit, self._measure, *[self._visit] * CLIENTS]
+        steps += [self._make_trouble, self._audit, self._measure, *[self._visit] * CLIENTS]
 
         async def repeat(step, choose):
             while self._progress < 1:
@@ -168,6 +171,25 @@ class _Run:
         await asyncio.sleep(3)
         self._shop.fault = None
 
+    async def _make_trouble(self, choose):
+        """Go round the troubles that surround a proxy: outages, a stuck log and clock steps."""
+        trouble, began = next(self._troubles), time.time()
+        lasting = asyncio.sleep(min(choose.uniform(10, 25), self._seconds / 15))
+        if trouble in OUTAGES:
+            self._shop.outage = trouble
+            await lasting
+            self._shop.outage = None
+        elif trouble in CLOCK_STEPS:
+            self._clock.set_ahead_by(CLOCK_STEPS[trouble])
+            await lasting
+            self._clock.set_ahead_by(0)
+        else:
+            async with self._reading_the_log:
+                with self._system.not_reading_the_log():
+                    await lasting
+        self.record.troubles.append((trouble, began, time.time()))
+        await self._now_and_then(choose, every=min(45, self._seconds / 15))
+
     async def _offer_bad_settings(self, choose):
         await self._now_and_then(choose, every=60)
         try:
@@ -182,9 +204,10 @@ class _Run:
             return any("settings_refused" in line for line in self._system.lines[logged:])
 
         # Were half of this file applied, crawlers would lose their pages.
-        logged, bad = len(self._system.lines), {"serve": {"mode": "off", "miss_wait": "soon"}}
-        self._write_settings(merged(SETTINGS, bad))
-        self.record.bad_settings.append(("the file", await _within(10, is_refused)))
+        async with self._reading_the_log:
+            logged, bad = len(self._system.lines), {"serve": {"mode": "off", "miss_wait": "soon"}}
+            self._write_settings(merged(SETTINGS, bad))
+            self.record.bad_settings.append(("the file", await _within(10, is_refused)))
         await asyncio.sleep(2)
         self._write_settings(SETTINGS)
 
@@ -227,8 +250,9 @@ class _Run:
 
     async def _ask(self, who, path):
         url, sent_at = f"http://{self._system.ready['listen']}{path}", time.time()
+        headers = {"User-Agent": AGENTS[who]}
         try:
-            async with self._session.get(url, headers={"User-Agent": AGENTS[who]}) as reply:
+            async with self._session.get(url, headers=headers, allow_redirects=False) as reply:
                 text = await reply.text()
         except (aiohttp.ClientError, TimeoutError) as error:
             return Answer(who, path, sent_at, time.time(), repr(error))
@@ -236,7 +260,7 @@ class _Run:
             *(who, path, sent_at, time.time(), reply.status),
             source=reply.headers.get("Cache-Status", "").removeprefix("prerender; "),
             edition=edition_in(path, text),
-            is_untouched=(reply.status, text, set(reply.headers)) == self._from_origin[path],
+            is_untouched=(reply.status, text, set(reply.headers)) in self._from_origin[path],
         )
 
     async def _reprice_and_report(self, path, overtook_a_read=False):

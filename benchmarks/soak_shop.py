@@ -3,7 +3,9 @@
 import asyncio
 import re
 import time
+from itertools import product
 
+import aiohttp
 from aiohttp import web
 
 PRODUCTS = [f"/p/{number}" for number in range(24)]
@@ -14,6 +16,16 @@ WITHDRAWN = [f"/p/{number}" for number in range(100, 103)]
 API_SECONDS = 0.2  # long enough for a change to overtake a render
 
 NOT_FOUND = "<h1>Not found</h1>"
+NOTICE = "<h1>Back soon</h1>" + "<p>We are working on the shop.</p>" * 200
+# What the whole site answers during each kind of outage.
+OUTAGES = {
+    "404": {"status": 404, "text": NOT_FOUND, "content_type": "text/html"},
+    "login": {"status": 302, "headers": {"Location": "/login"}},
+    "notice": {
+        "text": NOTICE,
+        "content_type": "text/html",
+    },
+}
 # The apology is as long as a product's text, so that only the failed request gives it away.
 SHELL = """<!doctype html><title>Shop</title><main>Loading</main><script type=module>
 const show = (html) => (document.querySelector('main').innerHTML = html);
@@ -43,10 +55,12 @@ class Shop:
         """When each edition began."""
         self.fault = None
         """While set, the API answers with this status, or with a broken connection for "reset"."""
+        self.outage = None
+        """While set, every request gets this one of OUTAGES."""
         self._read = {path: asyncio.Event() for path in PRODUCTS}
 
     async def __aenter__(self):
-        app = web.Application()
+        app = web.Application(middlewares=[self._in_outage])
         app.router.add_get("/p/{number}", self._shell)
         app.router.add_get("/gone/{number}", self._not_found)
         app.router.add_get("/api/p/{number}", self._api)
@@ -55,6 +69,15 @@ class Shop:
         await self._runner.setup()
         await web.TCPSite(self._runner, "127.0.0.1", 0).start()
         self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}"
+        self.answers = {path: [] for path in PRODUCTS + WITHDRAWN + GONE}
+        """Each status, body and set of header names that it ever gives for a page."""
+        async with aiohttp.ClientSession() as session:
+            for outage, path in product([*OUTAGES, None], self.answers):
+                self.outage = outage
+                async with session.get(self.url + path, allow_redirects=False) as reply:
+                    self.answers[path].append(
+                        (reply.status, await reply.text(), set(reply.headers))
+                    )
         return self
 
     async def __aexit__(self, *_):
@@ -71,6 +94,10 @@ class Shop:
         """Returns while an answer with the present price is on its way out."""
         self._read[path].clear()
         await self._read[path].wait()
+
+    @web.middleware
+    async def _in_outage(self, request, handler):
+        return web.Response(**OUTAGES[self.outage]) if self.outage else await handler(request)
 
     async def _shell(self, _):
         return web.Response(text=SHELL, content_type="text/html")
@@ -92,7 +119,7 @@ class Shop:
             return web.json_response({}, status=404)
         # It hardly compresses, so that snapshots left behind would show in the store's size.
         story = " ".join(f"{hash((path, word)):x}" for word in range(600))
-        product = {"name": f"Product {path}", "price": self.edition(path), "story": story}
+        data = {"name": f"Product {path}", "price": self.edition(path), "story": story}
         self._read[path].set()
         await asyncio.sleep(API_SECONDS)
-        return web.json_response(product)
+        return web.json_response(data)

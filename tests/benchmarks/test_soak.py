@@ -6,7 +6,7 @@ import pytest
 
 from benchmarks.soak import judge_invariants
 from benchmarks.soak_growth import levels
-from benchmarks.soak_invariants import CHECKS, Answer, Change, Record, found_change
+from benchmarks.soak_invariants import CHECKS, TROUBLES, Answer, Change, Record, found_change
 from benchmarks.soak_shop import CHANGING, GONE, PRODUCTS, STEADY
 from protos.admin_pb2 import Explanation, Status
 
@@ -41,6 +41,7 @@ def record():
         ],
         changes=[Change(SHIRT, 1, 10), Change(SHIRT, 2, 20, overtook_a_read=True)],
         kills=[("proxy", 5.005)],
+        troubles=[(kind, 50, 60) for kind in TROUBLES],
         events=[
             stalled(20),
             {"event": "role_died", "name": "proxy"},
@@ -72,6 +73,8 @@ def record():
         ("answers", answer(21.5, edition=1), "28"),
         ("bad_settings", ("an override", False), "9"),
         ("events", {"event": "role_died", "name": "proxy"}, " "),
+        ("events", {"event": "result", "key": SOCKS, "outcome": "suppressed"}, "-"),
+        ("answers", answer(55, SOCKS, status=404, source="fwd=miss; detail=changed"), "3"),
         ("survivors", 4242, " "),
     ],
 )

@@ -5,7 +5,7 @@ import json
 import os
 import signal
 import sys
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -116,6 +116,15 @@ class System:
 
     async def logged(self, name, /, **fields):
         return (await eventually(lambda: self.events(name, **fields), timeout=90))[0]
+
+    @contextmanager
+    def not_reading_the_log(self):
+        pipe = self.process._transport.get_pipe_transport(1)
+        pipe.pause_reading()
+        try:
+            yield
+        finally:
+            pipe.resume_reading()
 
     def descendants(self):
         return psutil.Process(self.process.pid).children(recursive=True)
