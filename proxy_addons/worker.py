@@ -77,6 +77,7 @@ class ProxyWorker:
                 port = _own_port(self._inherited_service, settings.service.listen, "service.listen")
                 service = serving_service(self._settings, router, access_log, port, self._token)
                 self.service_address = await stack.enter_async_context(service)
+            stack.callback(setattr, router, "is_draining", True)
             self._stack = stack.pop_all()
         if settings.proxy.express_lane and not lane.is_open:
             log.info("express_lane_off", reason="an addon has HTTP hooks")

@@ -18,6 +18,7 @@ from prerender_core.settings.sites import Host, Site
 CRAWLER = "Mozilla/5.0 (compatible; Googlebot/2.1; +http://www.google.com/bot.html)"
 PERSON = "Mozilla/5.0 (X11; Linux x86_64; rv:140.0) Gecko/20100101 Firefox/140.0"
 TURNED_AWAY = (401, 403, 429)
+LOOP_DETECTED = 508
 REQUEST_SECONDS = 15
 
 
@@ -76,6 +77,10 @@ async def _render_loop(site: Site, path: str, own: FetchResult) -> Diagnosis:
     """Check that the origin does not lead back to us, which would render a snapshot again."""
     name, crawler = "render_loop", {"User-Agent": CRAWLER} | _secrets(site)
     marked = await _ask_upstream(site, path, crawler | {LOOP_HEADER: "1"})
+    person = await _ask_upstream(site, path, {"User-Agent": PERSON} | _secrets(site))
+    if LOOP_DETECTED in (person.status, own.status, marked.status):
+        fix = "set --origin to the address behind it"
+        return Diagnosis(name, "bad", f"{site.origin} forwards requests back to us; {fix}")
     if own.is_ours or marked.is_ours:
         fix = f"name the address behind it, or let requests with {LOOP_HEADER} through"
         return Diagnosis(name, "bad", f"{site.origin} sends our own requests back to us; {fix}")

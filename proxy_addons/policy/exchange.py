@@ -121,6 +121,10 @@ class OwnAnswer(Exchange):
         self._answer_with(answer)
         return self
 
+    def unlogged(self, answer: Answer) -> Self:
+        self._is_finished = True
+        return self.settle("hit", answer, None)
+
     def _url(self) -> str | None:
         return self._logged_url
 

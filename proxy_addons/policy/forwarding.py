@@ -7,6 +7,7 @@ from ipaddress import IPv4Address, IPv6Address, ip_address
 
 from prerender_core.settings.proxy import Network
 from prerender_core.settings.sites import Site
+from prerender_core.tokens import sign, token_for
 from proxy_addons.policy.messages import Headers, Request, Sender, tokens, without
 
 _HOP_BY_HOP = frozenset(b"connection keep-alive proxy-connection te upgrade".split())
@@ -56,6 +57,14 @@ class TrustedProxies:
         return address is not None and any(address in network for network in self._networks)
 
 
+def loop_mark(site: Site, token: str) -> bytes:
+    """Name this installation in CDN-Loop (RFC 8586), the same on each of its workers and nodes.
+
+    The origin is part of it, so two installations in a chain differ even if they share a token.
+    """
+    return b"prerender-" + sign(token_for("proxy", token), site.origin.text)[:16].encode()
+
+
 def to_origin(request: Request, site: Site) -> Headers:
     """Return the headers to send to the origin in place of the client's."""
     sender, trusted = request.sender, request.sender.is_trusted
@@ -67,7 +76,7 @@ def to_origin(request: Request, site: Site) -> Headers:
     headers = [(b"Host", host), *without(sender.headers, dropped)]
     if trusted and fields.get(b"x-forwarded-for"):
         chain = fields[b"x-forwarded-for"] + b", " + chain
-    headers.append((b"X-Forwarded-For", chain))
+    headers += (b"X-Forwarded-For", chain), (b"CDN-Loop", sender.loop_marks[site.url.text])
     if not (trusted and b"x-forwarded-proto" in fields):
         headers.append((b"X-Forwarded-Proto", b"https" if sender.secure else b"http"))
     if not (trusted and b"x-forwarded-host" in fields):

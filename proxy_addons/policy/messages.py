@@ -37,6 +37,8 @@ class Sender:
     """The peer is one of `proxy.trusted_proxies`."""
     keeps_host: bool
     """The origin gets the client's Host header, as it does except in a trial."""
+    loop_marks: dict[str, bytes]
+    """What marks a request as having passed through us, by the URL of its site."""
     headers_for_origin: Headers | None
 
     def __init__(self, headers: Headers, peer: str, secure: bool) -> None:

@@ -29,7 +29,7 @@ from proxy_addons.policy.exchange import (
     OwnAnswer,
     loggable_path,
 )
-from proxy_addons.policy.forwarding import TrustedProxies
+from proxy_addons.policy.forwarding import TrustedProxies, loop_mark
 from proxy_addons.policy.messages import (
     AGENT,
     Answer,
@@ -42,6 +42,8 @@ from proxy_addons.policy.messages import (
 )
 from proxy_addons.policy.page_exchange import HIT_STATUS, PageExchange, ShadowExchange
 from proxy_addons.policy.verification import Verifier
+
+READY_PATH = b"/.prerender/ready"
 
 _METHOD = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _ORIGIN_FORM = re.compile(rb"/[^\x00-\x20\x7f#]*")
@@ -57,6 +59,8 @@ class RequestRouter:
     _pages: PageReader
     _edge: EdgeClient
     _verifier: Verifier
+    _token: str
+    is_draining: bool = False
 
     def begin(self, request: Request) -> Exchange:
         """Begin the exchange that a request calls for."""
@@ -72,6 +76,8 @@ class RequestRouter:
         sender, parts = request.sender, self._parts
         if sender.settings is not self._settings:
             self._study(request)
+        if request.target.startswith(READY_PATH) and _asks_if_ready(request):
+            return self._begin_readiness(request)
         site = _refuse_line(request, self._max_url) or sender.site
         if isinstance(site, Refusal):
             return self.begin_refused(request, site)
@@ -118,6 +124,12 @@ class RequestRouter:
         if crawler is None and prefers_markdown(request) and self._settings.serve.markdown:
             return AGENT
         return crawler
+
+    def _begin_readiness(self, request: Request) -> Exchange:
+        """Answer a balancer's health check, whatever its Host. These would swamp the log."""
+        now = self._parts.clock.now()
+        answer = answers.error(503 if self.is_draining else 200, now)
+        return OwnAnswer(self._parts, request, self._sites.all[0], "ready").unlogged(answer)
 
     def _begin_key_file(self, request: Request, site: Site) -> Exchange:
         """Answer with the file by which a search engine checks our IndexNow announcements."""
@@ -178,7 +190,11 @@ class RequestRouter:
         sender.is_trusted = self._proxies.includes(sender.peer)
         sender.keeps_host = not self._sites.trial
         sender.client = self._proxies.client_of(sender)
-        sender.site = _site_of(request, self._sites)
+        sender.loop_marks = self._loop_marks
+        sender.site = site = _site_of(request, self._sites)
+        passed = sender.fields.get(b"cdn-loop")
+        if passed and isinstance(site, Site) and self._loop_marks[site.url.text] in passed:
+            sender.site = Refusal(508, "loop")
         sender.crawler = self.crawler_of(request)
         sender.gets_markdown = prefers_markdown(request) and self._settings.serve.markdown
         sender.accepts_gzip = accepts_gzip(request)
@@ -187,6 +203,7 @@ class RequestRouter:
         self.classifier = Classifier(settings.crawlers)
         self._settings = settings
         self._sites = settings.served
+        self._loop_marks = {it.url.text: loop_mark(it, self._token) for it in self._sites.all}
         self._max_url = settings.proxy.limits.url
         self._verifies = settings.crawlers.verify
         self._key_file = settings.indexnow.key_file
@@ -207,7 +224,7 @@ async def open_router(
         edge = await stack.enter_async_context(EdgeClient(settings.current.control, token, clock))
         negative = NegativeCache(settings, count=edge.visits.count, clock=clock)
         parts = ExchangeParts(clock, access_log, await stack.enter_async_context(negative))
-        router = RequestRouter(parts, pages, edge, verifier)
+        router = RequestRouter(parts, pages, edge, verifier, token)
         router.follow(settings.current)
         settings.on_change(router.follow)
         yield router
@@ -238,6 +255,11 @@ def _site_of(request: Request, sites: Sites) -> Site | Refusal:
     if host is None or not _HOST.fullmatch(host):
         return Refusal(400, "host")
     return sites.for_host(host.decode()) or Refusal(421, "foreign_host")
+
+
+def _asks_if_ready(request: Request) -> bool:
+    is_the_path = request.target.partition(b"?")[0] == READY_PATH
+    return is_the_path and request.method in ("GET", "HEAD", "OPTIONS")
 
 
 def _is_proxied(method: str) -> bool:

@@ -217,7 +217,7 @@ class Listener:
         self._certificate = ReloadingCertificate(settings) if has_tls else None
 
     async def __aenter__(self) -> Self:
-        _allow_open_files()
+        _allow_open_files(self.settings.current.proxy.limits.connections)
         handshake = self.settings.current.proxy.timeouts.request_head
         self._server = await asyncio.get_running_loop().create_server(
             lambda: self._protocol(self),
@@ -300,8 +300,14 @@ class Listener:
             client.transport.abort()
 
 
-def _allow_open_files() -> None:
-    """Raise the soft limit on open files, which at 1,024 is far below that on connections."""
+def _allow_open_files(connections: int) -> None:
+    """Raise the soft limit on open files, which is usually 1,024, and warn if it stays too low."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    # Each client may also have a connection to the origin.
+    wanted = max(soft, 2 * connections + 1024, 1 << 16)
     with suppress(ValueError, OSError):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 1 << 16)), hard))
+        allowed = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (allowed, hard))
+    if 0 <= (limit := resource.getrlimit(resource.RLIMIT_NOFILE)[0]) < connections:
+        fix = "raise the hard limit on open files, or lower proxy.limits.connections"
+        log.warning("open_files_limit_low", limit=limit, connections=connections, fix=fix)

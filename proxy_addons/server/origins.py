@@ -6,8 +6,11 @@ import ssl
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from pathlib import Path
+from socket import SOCK_STREAM
 from time import monotonic
 from typing import NamedTuple, Protocol, cast
+
+import aiohappyeyeballs
 
 from prerender_core.origin_client import tls_context
 from prerender_core.settings.live import LiveSettings
@@ -17,9 +20,13 @@ from proxy_addons.server.write_batch import WriteBatch
 MAX_IDLE = 512
 KEEP_IDLE_FOR = 15.0
 # An origin may close an idle connection just as we send on it. A GET can be sent again, so it
-# takes any connection. Nothing else can, so it takes one that no origin would be closing yet.
+# takes any connection. Nothing else can, so it takes one only from an origin that has been seen to
+# keep connections open for _PROVEN_AFTER, and only if that one has been idle for much less.
 _REPEATABLE = (b"GET ", b"HEAD ")
 _SURELY_OPEN_FOR = 0.5
+_PROVEN_AFTER = 1.0
+# How long one of an origin's addresses may be silent before the next is tried too (RFC 8305).
+_NEXT_ADDRESS_AFTER = 0.25
 
 
 class Upstream(NamedTuple):
@@ -45,6 +52,7 @@ class OriginSocket(asyncio.Protocol):
 
     call: "OriginCall | None" = None
     idle_since = 0.0
+    closed_at = math.inf
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
@@ -56,6 +64,7 @@ class OriginSocket(asyncio.Protocol):
             self.transport.abort()
 
     def connection_lost(self, exc: Exception | None) -> None:
+        self.closed_at = monotonic()
         if self.call:
             self.call.socket_closed(None if exc is None else "reset")
 
@@ -73,24 +82,39 @@ class OriginPool:
         self.writes = writes
         self.settings = settings
         self._idle: defaultdict[Upstream, list[OriginSocket]] = defaultdict(list)
+        self._keeping_alive: set[Upstream] = set()
+        self._last_address: dict[Upstream, object] = {}
 
-    def take(self, upstream: Upstream, idle_for: float) -> OriginSocket | None:
-        """Take the connection that was used last, if that was within `idle_for` seconds."""
-        idle, oldest = self._idle[upstream], monotonic() - idle_for
-        while idle and idle[-1].idle_since >= oldest:
-            socket = idle.pop()
-            if not socket.transport.is_closing():
-                return socket
+    def take(self, upstream: Upstream, repeatable: bool) -> OriginSocket | None:
+        """Take the connection that was used last, if that is safe for such a request."""
+        idle = self._idle[upstream]
+        oldest = monotonic() - (KEEP_IDLE_FOR if repeatable else _SURELY_OPEN_FOR)
+        while idle and idle[-1].transport.is_closing():
+            self._note_closed(upstream, idle.pop())
+        if (
+            idle
+            and idle[-1].idle_since >= oldest
+            and (repeatable or upstream in self._keeping_alive)
+        ):
+            return idle.pop()
         return None
 
     async def dial(self, upstream: Upstream) -> OriginSocket:
+        """Connect to whichever address answers first, starting with the one that last did."""
+        loop = asyncio.get_running_loop()
         async with asyncio.timeout(self.settings.current.proxy.timeouts.connect):
-            _, socket = await asyncio.get_running_loop().create_connection(
+            found = await loop.getaddrinfo(upstream.host, upstream.port, type=SOCK_STREAM)
+            last = self._last_address.get(upstream)
+            connected = await aiohappyeyeballs.start_connection(
+                sorted(found, key=lambda info: info[4] != last),
+                happy_eyeballs_delay=_NEXT_ADDRESS_AFTER,
+            )
+            self._last_address[upstream] = connected.getpeername()
+            _, socket = await loop.create_connection(
                 OriginSocket,
-                upstream.host,
-                upstream.port,
+                sock=connected,
                 ssl=tls_context(upstream.ca_file) if upstream.tls else None,
-                server_hostname=upstream.server_name,
+                server_hostname=(upstream.server_name or upstream.host) if upstream.tls else None,
             )
         return socket
 
@@ -102,9 +126,19 @@ class OriginPool:
             idle.pop(0).transport.close()
 
     def tick(self, now: float) -> None:
-        for idle in self._idle.values():
+        """Close connections that have long been idle, and learn how long each origin keeps one."""
+        for upstream, idle in self._idle.items():
+            for socket in [socket for socket in idle if socket.transport.is_closing()]:
+                idle.remove(socket)
+                self._note_closed(upstream, socket)
+            if idle and now - idle[0].idle_since > _PROVEN_AFTER:
+                self._keeping_alive.add(upstream)
             while idle and now - idle[0].idle_since > KEEP_IDLE_FOR:
                 idle.pop(0).transport.close()
+
+    def _note_closed(self, upstream: Upstream, socket: OriginSocket) -> None:
+        if min(socket.closed_at, monotonic()) - socket.idle_since < _PROVEN_AFTER:
+            self._keeping_alive.discard(upstream)
 
     def close(self) -> None:
         for idle in self._idle.values():
@@ -157,8 +191,7 @@ class OriginCall(ABC):
             self.set_full(True)
         elif not self._is_over:
             repeatable = data.startswith(_REPEATABLE)
-            idle_for = KEEP_IDLE_FOR if repeatable else _SURELY_OPEN_FOR
-            if socket := self._pool.take(self._upstream, idle_for):
+            if socket := self._pool.take(self._upstream, repeatable):
                 self._repeat = data if repeatable else None
                 self._socket, socket.call = socket, self
                 self._write(socket, data)
