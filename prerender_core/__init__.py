@@ -3,6 +3,7 @@
 settings/       the schema, where settings are loaded, and the holder of those in force
 urls            the one spelling of a URL
 sites           which site and route a URL belongs to, and its key
+private_links   whether a URL carries a credential
 crawlers/       who is asking
 freshness       what a stored page is worth at a given moment
 serving         the serving rule: what a crawler gets for a URL

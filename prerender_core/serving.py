@@ -75,6 +75,8 @@ class ServingReason(StrEnum):
     SUPPRESSED = auto()
     REDIRECTED = auto()
     STORE_ERROR = auto()
+    # Neither
+    PRIVATE_LINK = auto()
 
 
 class ServingDecision(NamedTuple):
@@ -158,10 +160,17 @@ def after_store(
     now: float,
 ) -> ServingDecision:
     """Decide where the answer comes from. `remembered_dead` is `answers_from_memory`'s result."""
+    if is_private_link(location, reading):
+        return ServingDecision(AnswerSource.ORIGIN, ServingReason.PRIVATE_LINK)
     decision = choose_source(reading, remembered_dead, serve, now)
     if crawler == UNLISTED:  # anybody can call itself a crawler, so that alone starts no render
         return decision._replace(expects_render=False, may_wait=False)
     return decision
+
+
+def is_private_link(location: Location, reading: Reading) -> bool:
+    """Say whether a URL must not be rendered, stored or logged in full."""
+    return not reading.listed and location.has_credential
 
 
 def choose_source(
@@ -224,7 +233,7 @@ def answers_from_memory(remembered: Age | None, negative: NegativeSettings) -> b
 
 def reports_visit(decision: ServingDecision, crawler: str) -> bool:
     """Say whether the control plane hears of a request, and so may render its URL."""
-    return crawler != UNLISTED
+    return crawler != UNLISTED and decision.reason is not ServingReason.PRIVATE_LINK
 
 
 def after_origin(status: int, content_type: bytes) -> OriginOutcome:

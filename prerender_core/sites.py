@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from prerender_core.private_links import has_credential
 from prerender_core.settings.sites import DEFAULT_ROUTE, Host, Route, Site, UrlSettings
 from prerender_core.urls import (
     MAX_KEY_LENGTH,
@@ -31,6 +32,12 @@ class Location(NamedTuple):
     def is_page(self) -> bool:
         """Whether this is something that we prerender."""
         return self.route.mode == "prerender" and not is_asset(self.path)
+
+    @property
+    def has_credential(self) -> bool:
+        """Whether the key looks like a private link, which is rendered only if it is listed."""
+        route, target = self.route, self.key[len(self.site.url.text) :]
+        return route.private_links and has_credential(target, route.params or ())
 
 
 class Sites:

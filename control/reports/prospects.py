@@ -24,6 +24,7 @@ _WORDS = {
     "expired": "no snapshot, because it is older than serve.stale_for allows",
     "changed": "no snapshot, because the page has changed since its render",
     "invalidated": "no snapshot, because an invalidation covers it",
+    "private_link": "the origin's answer, because the URL seems to carry a credential",
     "route": "the origin's answer, because its route's mode is pass",
     "asset": "the origin's answer, because it is not a page",
     "off": "the origin's answer, because serve.mode is off for it",
@@ -55,7 +56,9 @@ def read_prospects(
         detail = _WORDS[decided.reason]
         if decided.source is AnswerSource.NEGATIVE and entry:
             detail = f"the origin's {entry.status}, which the proxy remembers"
-        if mode == "shadow":
+        if decided.reason is serving.ServingReason.PRIVATE_LINK:
+            decision = "bypass"
+        elif mode == "shadow":
             decision, detail = "shadow", f"the origin's answer; out of shadow mode, {detail}"
         elif decided.source is AnswerSource.ORIGIN:
             detail += _on_a_miss(decided, reading, settings)

@@ -50,6 +50,8 @@ class Discovery:
 
     async def _refusal(self, location: Location) -> str | None:
         limits = self._settings.current.discovery
+        if location.has_credential:
+            return "private_link"
         if not limits.enabled:
             return "discovery_off"
         if not await self._robots.allows(location):

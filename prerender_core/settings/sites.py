@@ -118,6 +118,8 @@ class Route(Section):
     """Skip sitemap entries whose lastmod is older than this."""
     params: Many[ParameterName] | None = None
     """The only query parameters that tell this route's pages apart."""
+    private_links: bool = True
+    """Send an unlisted URL that carries something like a token to the origin, unrendered."""
     negative: bool = True
     """Remember the origin's 404s and 410s."""
     page: PageSettings = PageSettings()

@@ -19,6 +19,7 @@ from urllib.parse import quote_from_bytes
 
 from prerender_core.clock import Clock
 from prerender_core.crawlers.classify import Crawler
+from prerender_core.private_links import without_credentials
 from prerender_core.settings.sites import Site
 from proxy_addons.negative.cache import NegativeCache
 from proxy_addons.policy import answers, forwarding
@@ -161,8 +162,8 @@ class CrawlerExchange(Exchange):
 
 
 def loggable_path(target: bytes) -> str:
-    """Return a target's path without its query, where people's tokens travel."""
+    """Return a target's path without its query, and without any token in the path itself."""
     path = target.partition(b"?")[0][:MAX_URL_LENGTH]
     if path.translate(None, _PRINTABLE):
-        return quote_from_bytes(path, safe=_PRINTABLE)[:MAX_URL_LENGTH]
-    return path.decode()
+        path = quote_from_bytes(path, safe=_PRINTABLE)[:MAX_URL_LENGTH].encode()
+    return without_credentials(path.decode())

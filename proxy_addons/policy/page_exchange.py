@@ -123,7 +123,7 @@ class PageExchange(CrawlerExchange):
         return await self._pages.read(*self._page_id, timeout=STORE_TIMEOUT)
 
     def _decide(self, reading: Reading, *, waited: bool = False, origin_down: bool = False) -> bool:
-        """Ask the serving rule about a reading, and return whether that produced an answer."""
+        """Ask the serving rule about a reading, and return whether that ends the look-up."""
         now = self._clock.now()
         is_dead = self._lookup is not None and self._lookup.answer is not None
         decided = serving.after_store(
@@ -131,6 +131,9 @@ class PageExchange(CrawlerExchange):
         )
         self._reading = reading
         self._decided = serving.after_origin_failure(decided) if origin_down else decided
+        if decided.reason is ServingReason.PRIVATE_LINK:
+            self.decision, self.reason = "bypass", decided.reason
+            return True
         return self._carry_out(now, waited)
 
     def _carry_out(self, now: float, waited: bool) -> bool:
@@ -231,7 +234,9 @@ class PageExchange(CrawlerExchange):
         if serving.reports_visit(self._decided, self.crawler.name):
             self._edge.visits.add(self.location.key, kind)
 
-    def _url(self) -> str:
+    def _url(self) -> str | None:
+        if serving.is_private_link(self.location, self._reading):
+            return super()._url()
         return self.location.key
 
 

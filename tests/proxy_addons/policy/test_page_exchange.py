@@ -8,6 +8,7 @@ from tests.kit.control import SITE, Control
 from tests.kit.origin import SHELL
 from tests.kit.proxy import GOOGLEBOT, GOOGLEBOT_PHONE, Proxy
 from tests.kit.renderer import failure, gone, page, redirect
+from tests.kit.sitemaps import list_urls
 from tests.kit.waiting import eventually
 
 HTML = "<h1>Kettle, 20 €</h1>"
@@ -178,6 +179,38 @@ async def test_an_unlisted_crawler_gets_stored_pages_but_starts_no_render(proxy,
     await proxy.crawl("/toaster")
     assert (await renderer.next_job()).url == f"{SITE}/toaster"
     assert (await plane.status()).total == 2
+
+
+async def test_a_private_link_is_not_rendered_stored_or_logged(proxy, plane, origin, lines):
+    secret = "9f8a7b6c5d4e3f2a1b0c"
+    await plane.render(f"/confirm?token={secret}", page(HTML))  # as release 0.1.0 would have
+    renderer = await plane.renderer()
+    lines.clear()
+
+    for target in f"/confirm?token={secret}", f"/reset-password/{secret}":
+        reply = await proxy.crawl(target, agent="Slackbot-LinkExpanding 1.0")
+        assert (reply.text, reply.cache_status) == (SHELL, "fwd=bypass")
+        assert origin.hits(target) == 1
+        await proxy.ask(target)
+    # A proxy of release 0.1.0 still reports them.
+    waited = await plane.await_render(f"/invite/{secret}", 1)
+
+    assert (waited.reason, renderer.jobs, (await plane.status()).total) == ("private_link", [], 1)
+    assert f"{SITE}/reset-password/REDACTED" in [line.get("url") for line in lines]
+    assert secret not in str(lines)
+
+
+async def test_a_sitemap_or_a_route_can_declare_such_a_link_public(proxy, plane, origin):
+    routes = [
+        {"name": "coins", "prefix": "/coins", "params": ["token"]},
+        {"name": "docs", "prefix": "/docs", "private_links": False},
+    ]
+    for role in plane, proxy:
+        role.change_settings(routes=routes)
+    await list_urls(plane, origin, "/swap?token=BTC")
+    for target in "/swap?token=BTC", "/coins?token=BTC", "/docs?token=BTC":
+        await plane.render(target, page(HTML))
+        assert (await proxy.crawl(target)).text == HTML
 
 
 async def test_what_a_script_declared_is_answered_from_the_store(proxy, plane, origin):
