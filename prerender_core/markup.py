@@ -6,13 +6,16 @@ from typing import Any
 
 import lxml.html
 import orjson
-from lxml.etree import ElementDefaultClassLookup, ParserError
+from lxml.etree import ElementDefaultClassLookup, ParserError, strip_elements
 from lxml.html import HtmlElement
 
 from protos.render_pb2 import ProductOffer
 
 MAX_TEXT = 500
 MAX_ITEMS = 200
+
+_NOT_CONTENT = ("head", "script", "style", "noscript", "template", "header", "nav", "footer")
+_LONGEST_NOTICE = 24
 
 # lxml.html would call Python to choose a class for each element that is looked at.
 _ONE_CLASS = ElementDefaultClassLookup(element=HtmlElement)
@@ -25,6 +28,15 @@ def parse_html(html: bytes) -> HtmlElement:
         return lxml.html.document_fromstring(html, parser)
     except ParserError:
         return lxml.html.Element("html")
+
+
+def is_empty_shell(html: bytes) -> bool:
+    """Say whether a document has nothing to read without scripts, beyond a word like "Loading"."""
+    page = parse_html(html)
+    strip_elements(page, *_NOT_CONTENT, with_tail=False)
+    text = " ".join(page.text_content().split())
+    has_heading = any(heading.text_content().strip() for heading in page.iter("h1", "h2"))
+    return len(text) <= _LONGEST_NOTICE and not (has_heading or re.search(r"\d", text))
 
 
 def read_offers(page: HtmlElement) -> list[ProductOffer]:

@@ -20,6 +20,7 @@ from prerender_core.freshness import Freshness, Reading, Standing, doubt, freshn
 from prerender_core.negative.expiry import Age, age
 from prerender_core.settings.negative import NegativeSettings
 from prerender_core.settings.serving import ServeSettings
+from prerender_core.settings.values import HOUR
 from prerender_core.sites import Location
 from protos.edge_pb2 import AwaitRenderResponse
 
@@ -27,9 +28,18 @@ DEAD_STATUSES = frozenset({404, 410})
 
 _PAGE_TYPES = (b"text/html", b"application/xhtml+xml")
 # The control plane's reasons for ending a wait that leave the URL on its way to a render.
-_RENDER_IS_OWED = frozenset(
-    {"busy", "timeout", "no_renderer", "paused", "held", "backing_off", "discovery_rate"}
-)
+_RENDER_IS_COMING = frozenset({"busy", "timeout"})
+_RENDER_IS_OWED = _RENDER_IS_COMING | {
+    "no_renderer",
+    "paused",
+    "held",
+    "backing_off",
+    "discovery_rate",
+}
+# These fill a shell in for themselves.
+_RUN_SCRIPTS = frozenset({"googlebot", "google-inspectiontool", "bingbot", "applebot"})
+# A crawler that meets 503 for long drops the URL, and slows down on the whole site.
+_LONGEST_RETRYING = HOUR
 
 
 class BypassReason(StrEnum):
@@ -115,6 +125,8 @@ class MissAnswer(Enum):
     """The origin's page, for want of a snapshot."""
     RETRY_LATER = auto()
     """503 with Retry-After."""
+    RETRY_IF_EMPTY = auto()
+    """That 503 if the shell's body turns out to have no content, and otherwise the shell."""
 
 
 STORE_ERROR = ServingDecision(AnswerSource.ORIGIN, ServingReason.STORE_ERROR)
@@ -254,23 +266,33 @@ def after_origin_failure(decision: ServingDecision) -> ServingDecision:
     return decision
 
 
-def wait_for_render(decision: ServingDecision, serve: ServeSettings) -> float | None:
+def may_ask_to_retry(crawler: str, serve: ServeSettings) -> bool:
+    """Say whether the settings ever give this crawler a 503 in place of a shell."""
+    return crawler not in _RUN_SCRIPTS if serve.on_miss == "auto" else serve.on_miss != "origin"
+
+
+def wait_for_render(decision: ServingDecision, crawler: str, serve: ServeSettings) -> float | None:
     """Return how long to wait for a shell's render, or None if the control plane is not asked.
 
     Only the control plane knows whether a render is coming, so it is asked before any 503.
     """
     if decision.may_wait:
         return serve.miss_wait
-    return 0.0 if decision.expects_render and serve.on_miss != "origin" else None
+    return 0.0 if decision.expects_render and may_ask_to_retry(crawler, serve) else None
 
 
 def after_wait(
-    decision: ServingDecision, wait: AwaitRenderResponse, serve: ServeSettings
+    decision: ServingDecision, crawler: str, wait: AwaitRenderResponse, serve: ServeSettings
 ) -> MissAnswer:
     """Choose between the shell and a 503, which is a promise that a render is coming."""
     if not decision.expects_render:
         return MissAnswer.ORIGIN
+    if not may_ask_to_retry(crawler, serve):
+        return MissAnswer.SHELL
+    if serve.on_miss == "auto":
+        is_recent = wait.HasField("unserved_seconds") and wait.unserved_seconds < _LONGEST_RETRYING
+        is_coming = is_recent and wait.reason in _RENDER_IS_COMING
+        return MissAnswer.RETRY_IF_EMPTY if is_coming else MissAnswer.SHELL
     # A render that finished without giving a page has failed, and will be tried again.
-    if serve.on_miss == "retry_later" and (wait.finished or wait.reason in _RENDER_IS_OWED):
-        return MissAnswer.RETRY_LATER
-    return MissAnswer.SHELL
+    is_owed = wait.finished or wait.reason in _RENDER_IS_OWED
+    return MissAnswer.RETRY_LATER if is_owed else MissAnswer.SHELL

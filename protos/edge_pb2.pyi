@@ -230,23 +230,31 @@ class AwaitRenderResponse(_message.Message):
 
     FINISHED_FIELD_NUMBER: _builtins.int
     REASON_FIELD_NUMBER: _builtins.int
+    UNSERVED_SECONDS_FIELD_NUMBER: _builtins.int
     finished: _builtins.bool
     """A render of the URL was decided, or was not needed. The store now has whatever came of it."""
     reason: _builtins.str
     """The render's outcome, or why there was none: "busy", "no_renderer", "paused", "timeout",
     "backing_off", "held", "suppressed", "robots_txt", "discovery_budget" and so on.
     """
+    unserved_seconds: _builtins.float
+    """How long the URL had been without a page to serve when the call began. Release 0.1.0 leaves
+    it out.
+    """
     def __init__(
         self,
         *,
         finished: _builtins.bool = ...,
         reason: _builtins.str = ...,
+        unserved_seconds: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_unserved_seconds", b"_unserved_seconds", "unserved_seconds", b"unserved_seconds"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["finished", b"finished", "reason", b"reason"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_unserved_seconds", b"_unserved_seconds", "finished", b"finished", "reason", b"reason", "unserved_seconds", b"unserved_seconds"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__unserved_seconds: _TypeAlias = _typing.Literal["unserved_seconds"]  # noqa: Y015
+    _WhichOneofArgType__unserved_seconds: _TypeAlias = _typing.Literal["_unserved_seconds", b"_unserved_seconds"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__unserved_seconds) -> _WhichOneofReturnType__unserved_seconds | None: ...
 
 Global___AwaitRenderResponse: _TypeAlias = AwaitRenderResponse  # noqa: Y015
 

@@ -61,7 +61,7 @@ def read_prospects(
         elif mode == "shadow":
             decision, detail = "shadow", f"the origin's answer; out of shadow mode, {detail}"
         elif decided.source is AnswerSource.ORIGIN:
-            detail += _on_a_miss(decided, reading, settings)
+            detail += _on_a_miss(decided, reading, crawler, settings)
             if would_answer and device not in remembered:
                 detail += ", unless a proxy remembers a 404 for it"
         prospects.append(
@@ -70,12 +70,15 @@ def read_prospects(
     return prospects
 
 
-def _on_a_miss(decided: ServingDecision, reading: Reading, settings: Settings) -> str:
+def _on_a_miss(decided: ServingDecision, reading: Reading, crawler: str, settings: Settings) -> str:
     if not decided.expects_render:
         return ""
     if reading.standing is None and not settings.discovery.enabled:
         return "; it gets the origin's answer and no render, because discovery is off"
-    fallback = "the origin's shell" if settings.serve.on_miss == "origin" else "a 503"
+    fallback = "the origin's shell"
+    if serving.may_ask_to_retry(crawler, settings.serve):
+        is_auto = settings.serve.on_miss == "auto"
+        fallback = "a 503 in place of an empty shell" if is_auto else "a 503"
     if not decided.may_wait:
         return f"; so it gets {fallback}"
     return f"; it waits for a render, and gets {fallback} if that takes too long"

@@ -5,8 +5,9 @@ import re
 from collections.abc import AsyncIterator
 from contextlib import suppress
 
-from control.db import telemetry
+from control.db import targets, telemetry
 from control.db.store import Store
+from control.db.transaction import Transaction
 from control.overrides import StoredOverrides
 from control.pacing import YieldBudget
 from control.rpc.interceptor import Context
@@ -48,6 +49,13 @@ async def record_heartbeat(store: Store, sent: NodeReport) -> None:
     await store.write(telemetry.record_heartbeat, report)
 
 
+def _unserved_seconds(tx: Transaction, key: str) -> float:
+    """A page that has expired or been invalidated counts from when its render fell due."""
+    if (target := targets.find(tx, key)) is None:
+        return 0.0
+    return max(0.0, tx.now - (target.unserved_since or target.due_at))
+
+
 class EdgeServicer(edge_pb2_grpc.EdgeServicer):
     def __init__(
         self,
@@ -81,8 +89,11 @@ class EdgeServicer(edge_pb2_grpc.EdgeServicer):
         location = self._page_at(request.key)
         if location is None:
             return AwaitRenderResponse(reason="not_a_page")
+        unserved = await self._store.read(_unserved_seconds, location.key)
         answer = await self._demand.await_render(location, min(LONGEST_WAIT, request.wait_seconds))
-        return AwaitRenderResponse(finished=answer.finished, reason=answer.reason)
+        return AwaitRenderResponse(
+            finished=answer.finished, reason=answer.reason, unserved_seconds=unserved
+        )
 
     async def Heartbeat(self, request: NodeReport, context: Context) -> HeartbeatResponse:
         await record_heartbeat(self._store, request)

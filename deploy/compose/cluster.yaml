@@ -5,6 +5,7 @@ name: prerender-cluster
 x-every-role: &every-role
   PRERENDER_SITE: ${SITE:?the public URL of the site}
   PRERENDER_ORIGIN: ${ORIGIN:?the address that serves the site}
+  PRERENDER_SERVE__ON_MISS: auto
   PRERENDER_CONTROL__ADDRESS: control-a:50051,control-b:50051
 
 x-stores: &stores

@@ -10,6 +10,7 @@ services:
     environment:
       PRERENDER_SITE: ${SITE:?the public URL of the site}
       PRERENDER_ORIGIN: ${ORIGIN:?the address that serves the site}
+      PRERENDER_SERVE__ON_MISS: auto
       PRERENDER_TOKEN: ${PRERENDER_TOKEN:?try openssl rand -hex 32}
       PRERENDER_CONSOLE__LISTEN: 0.0.0.0:8081
       # A server on this machine reaches us from Docker's own networks.

@@ -2,6 +2,8 @@ site: https://shop.example
 origin: http://shop:3000
 sitemaps:
   urls: [https://shop.example/sitemap.xml]
+serve:
+  on_miss: auto
 control:
   listen: 0.0.0.0:50051
   # A headless Service: the name has an address for each control plane, and clients try them all.

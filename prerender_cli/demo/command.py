@@ -65,7 +65,10 @@ def demo(
 
 async def _run(shop: "Shop", period: float, config: Path | None, flags: dict[str, object]) -> None:
     async with shop:
-        listen = _with_port(load_settings(config, flags).proxy.listen)
+        asked = load_settings(config, flags)
+        if "on_miss" not in asked.serve.model_fields_set:
+            flags |= {"serve.on_miss": "auto"}
+        listen = _with_port(asked.proxy.listen)
         sites = _site_settings(listen, shop.url)
         settings = load_settings(config, flags | sites | {"proxy.listen": str(listen)})
         with lock_data_folder(settings.data) as lock:

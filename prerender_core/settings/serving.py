@@ -31,8 +31,9 @@ class ServeSettings(Rollout):
     """How long a crawler may wait for its render. `0s` never waits."""
     stale_for: Duration = seconds("7d")
     """How long past its freshness a page is still served."""
-    on_miss: Literal["origin", "retry_later"] = "origin"
-    """What a crawler gets while there is no render: the origin's shell, or 503 with Retry-After."""
+    on_miss: Literal["origin", "retry_later", "auto"] = "origin"
+    """What a crawler gets while there is no render: the origin's shell, or 503 with Retry-After.
+    `auto` gives the 503 only in place of an empty shell, to a crawler that runs no scripts."""
     retry_after: Duration = seconds("1m")
     """What a crawler's 503 asks it to wait, after a miss or a failure of the origin."""
     markdown: bool = True

@@ -89,6 +89,7 @@ class OriginAnswer:
             body = response and response.raw_content
             if isinstance(body, bytes) and (step := exchange.origin_finished(body)):
                 await step
+                _send_any_answer(flow, exchange)
 
     def error(self, flow: http.HTTPFlow) -> None:
         exchange, progress = EXCHANGES.get(flow), progress_of(flow)

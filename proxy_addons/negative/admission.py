@@ -117,7 +117,7 @@ def tokens(reply: OriginReply, header: str) -> list[str]:
 
 async def entry_from(reply: OriginReply, confirmed_at: float) -> NegativeEntry | NotStored:
     """Re-encode a reply's body as gzip, without trusting its size."""
-    body = _decode(reply)
+    body = decoded_body(reply)
     if isinstance(body, NotStored):
         return body
     packed = _pack(body) if len(body) <= _INLINE_BYTES else await asyncio.to_thread(_pack, body)
@@ -129,7 +129,8 @@ def _pack(body: bytes) -> bytes:
     return gzip.compress(body, compresslevel=5, mtime=0)
 
 
-def _decode(reply: OriginReply) -> bytes | NotStored:
+def decoded_body(reply: OriginReply) -> bytes | NotStored:
+    """Undo a reply's Content-Encoding, up to MAX_BODY_BYTES."""
     limit = MAX_BODY_BYTES + 1
     try:
         match tokens(reply, "content-encoding"):

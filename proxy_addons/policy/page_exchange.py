@@ -1,15 +1,18 @@
 """A crawler's request for a page: gather the facts, ask the serving rule, and carry that out."""
 
+import asyncio
+
 from prerender_core import serving
 from prerender_core.crawlers.classify import Crawler
 from prerender_core.freshness import Reading
+from prerender_core.markup import is_empty_shell
 from prerender_core.serving import AnswerSource, MissAnswer, OriginOutcome, ServingReason
 from prerender_core.sites import Location
 from prerender_core.store.reader import PageReader
 from prerender_core.urls import fold_escapes
 from protos.edge_pb2 import AwaitRenderResponse, Visit
 from proxy_addons.edge.client import EdgeClient
-from proxy_addons.negative.admission import OriginReply, PageQuery
+from proxy_addons.negative.admission import OriginReply, PageQuery, decoded_body
 from proxy_addons.negative.cache import NegativeLookup
 from proxy_addons.policy import answers
 from proxy_addons.policy.exchange import CrawlerExchange, Exchange, ExchangeParts, Step
@@ -80,7 +83,10 @@ class PageExchange(CrawlerExchange):
 
     def origin_answered(self, status: int, headers: Headers) -> Step:
         self._relay(status, headers)
-        outcome = serving.after_origin(status, by_name(headers).get(b"content-type", b""))
+        self._origin_head = status, headers
+        self._outcome = outcome = serving.after_origin(
+            status, by_name(headers).get(b"content-type", b"")
+        )
         if outcome is OriginOutcome.FAILURE:
             self._fall_back()
             return None
@@ -88,16 +94,17 @@ class PageExchange(CrawlerExchange):
             self._report(Visit.KIND_GONE)
         if outcome is OriginOutcome.DEAD:
             self.wants_body = self._lookup is not None and self._origin_saw_the_key(query=False)
-            self._dead = (status, headers)
             return None
         learning = self._lookup and self._negative.learn(self._lookup, OriginReply(status))
         return self._replace_shell(learning) if outcome is OriginOutcome.SHELL else learning
 
     def origin_finished(self, body: bytes) -> Step:
+        if self._outcome is OriginOutcome.SHELL:
+            return self._judge_shell(body)
         return self._learn_dead(body, complete=True)
 
     def origin_failed(self, cause: str) -> None:
-        if self.wants_body:
+        if self.wants_body and self._outcome is OriginOutcome.DEAD:
             self._learn_dead(b"", complete=False)
         super().origin_failed(cause)
 
@@ -161,7 +168,9 @@ class PageExchange(CrawlerExchange):
         if learning:
             await learning
         wait = AwaitRenderResponse()
-        if (seconds := serving.wait_for_render(self._decided, self._serve)) is None:
+        if (
+            seconds := serving.wait_for_render(self._decided, self.crawler.name, self._serve)
+        ) is None:
             self._report(Visit.KIND_MISSED)
         else:
             self._is_reported = True
@@ -173,18 +182,25 @@ class PageExchange(CrawlerExchange):
                     return
             except Exception as error:
                 self._store_failed(error)
-        match serving.after_wait(self._decided, wait, self._serve):
-            case MissAnswer.RETRY_LATER:
-                self._edge.visits.count("asked_to_retry")
-                self._ask_to_retry()
-                return
-            case MissAnswer.SHELL:
-                self._edge.visits.count("shells_served")
+        answer = serving.after_wait(self._decided, self.crawler.name, wait, self._serve)
+        self.wants_body = answer is MissAnswer.RETRY_IF_EMPTY and self.request.method == "GET"
+        if answer is not MissAnswer.ORIGIN and not self.wants_body:
+            self._end_miss(retry=answer is MissAnswer.RETRY_LATER)
         # The crawler would later offer the shell's validators for a snapshot.
         self.relayed_headers = without(self.relayed_headers[:-1], _VALIDATORS)
         if self._decided.adds_verdict_headers and self._reading.verdict:
             self.relayed_headers += answers.declared(self._reading.verdict.headers, b"content-type")
         self.relayed_headers.append((b"Cache-Status", self._cache_status))
+
+    async def _judge_shell(self, body: bytes) -> None:
+        html = decoded_body(self._reply(body))
+        is_empty = isinstance(html, bytes) and await asyncio.to_thread(is_empty_shell, html)
+        self._end_miss(retry=is_empty)
+
+    def _end_miss(self, *, retry: bool) -> None:
+        self._edge.visits.count("asked_to_retry" if retry else "shells_served")
+        if retry:
+            self._ask_to_retry()
 
     def _answer_failure(self, status: int) -> None:
         if not self._fall_back():
@@ -203,9 +219,12 @@ class PageExchange(CrawlerExchange):
 
     def _learn_dead(self, body: bytes, *, complete: bool) -> Step:
         assert self._lookup is not None
-        status, headers = self._dead
+        return self._negative.learn(self._lookup, self._reply(body, complete))
+
+    def _reply(self, body: bytes, complete: bool = True) -> OriginReply:
+        status, headers = self._origin_head
         text = [(name.decode("latin-1"), value.decode("latin-1")) for name, value in headers]
-        return self._negative.learn(self._lookup, OriginReply(status, text, body, complete))
+        return OriginReply(status, text, body, complete)
 
     def _label_miss(self, reason: ServingReason) -> None:
         self.reason = reason

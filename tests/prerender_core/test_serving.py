@@ -4,6 +4,7 @@ import pytest
 
 from prerender_core import serving
 from prerender_core.freshness import Page, Reading, Standing, Verdict
+from prerender_core.markup import is_empty_shell
 from prerender_core.serving import AnswerSource, MissAnswer, OriginOutcome
 from prerender_core.settings.loading import check_settings
 from prerender_core.settings.serving import ServeSettings
@@ -112,4 +113,40 @@ def test_an_old_page_stands_in_for_a_failing_origin_but_a_wrong_one_does_not():
 def test_when_the_wait_has_ended(reading, on_miss, wait_reason, expected):
     serve = ServeSettings(on_miss=on_miss)
     decision = serving.choose_source(reading, False, serve, NOW)
-    assert serving.after_wait(decision, AwaitRenderResponse(reason=wait_reason), serve) is expected
+    assert (
+        serving.after_wait(decision, "gptbot", AwaitRenderResponse(reason=wait_reason), serve)
+        is expected
+    )
+
+
+@pytest.mark.parametrize(
+    ("crawler", "wait", "expected"),
+    [
+        ("gptbot", {"reason": "busy", "unserved_seconds": 0}, MissAnswer.RETRY_IF_EMPTY),
+        ("gptbot", {"reason": "timeout", "unserved_seconds": 3599}, MissAnswer.RETRY_IF_EMPTY),
+        ("gptbot", {"reason": "busy", "unserved_seconds": 3600}, MissAnswer.SHELL),
+        ("gptbot", {"reason": "busy"}, MissAnswer.SHELL),  # from a control plane of 0.1.0
+        ("gptbot", {"reason": "paused", "unserved_seconds": 0}, MissAnswer.SHELL),
+        ("gptbot", {"reason": "backing_off", "unserved_seconds": 0}, MissAnswer.SHELL),
+        ("bingbot", {"reason": "busy", "unserved_seconds": 0}, MissAnswer.SHELL),
+    ],
+)
+def test_auto_asks_for_a_retry_only_while_a_render_really_is_coming(crawler, wait, expected):
+    serve = ServeSettings(on_miss="auto")
+    decision = serving.choose_source(Reading(), False, serve, NOW)
+    assert serving.after_wait(decision, crawler, AwaitRenderResponse(**wait), serve) is expected
+
+
+@pytest.mark.parametrize(
+    ("body", "is_empty"),
+    [
+        ("<div id=app></div><script>const price = 20</script>", True),
+        ("<noscript>You need to enable JavaScript to run this app.</noscript>Loading…", True),
+        ("<header><h1>Shop</h1></header><app-root></app-root><footer>© 2026 Shop</footer>", True),
+        ("<h1>Kettle</h1>", False),
+        ("<p>Kettle, 20 €</p>", False),
+        ("<p>この電気ケトルは一分でお湯が沸き、自動で電源が切れるので安心です</p>", False),
+    ],
+)
+def test_which_shells_are_empty(body, is_empty):
+    assert is_empty_shell(f"<title>The best shop of 2026</title><body>{body}".encode()) is is_empty

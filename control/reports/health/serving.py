@@ -38,7 +38,8 @@ def shells(survey: Survey) -> CheckResult:
         _tempered(grade(share, watch=0.02, bad=0.2), pages),
         f"{served:,}",
         f"{percent(share)} of crawlers' pages in the last hour went out unrendered.",
-        "The miss reasons under Traffic say why.",
+        "The miss reasons under Traffic say why. With serve.on_miss: auto, crawlers that run no"
+        " scripts are asked to come back instead.",
     )
 
 

@@ -1,6 +1,7 @@
 """What crawlers are given, with a real control plane and store."""
 
 import asyncio
+import gzip
 
 import pytest
 
@@ -211,6 +212,26 @@ async def test_a_sitemap_or_a_route_can_declare_such_a_link_public(proxy, plane,
     for target in "/swap?token=BTC", "/coins?token=BTC", "/docs?token=BTC":
         await plane.render(target, page(HTML))
         assert (await proxy.crawl(target)).text == HTML
+
+
+async def test_auto_spares_a_crawler_without_scripts_an_empty_shell_for_an_hour(
+    proxy, plane, origin, clock
+):
+    proxy.change_settings(serve={"on_miss": "auto", "miss_wait": "0s"})
+    origin.serve("/kettle", gzip.compress(SHELL.encode()), headers={"Content-Encoding": "gzip"})
+    origin.serve("/about", HTML)
+    await plane.renderer()
+
+    async def is_asked_to_retry(target):
+        return (await proxy.crawl(target, agent="GPTBot/1.2")).status == 503
+
+    await eventually(lambda: is_asked_to_retry("/kettle"))
+    reply = await proxy.crawl("/kettle", agent="GPTBot/1.2")
+    assert (reply.headers["retry-after"], reply.cache_status) == ("60", "fwd=miss; detail=new")
+    assert (await proxy.crawl("/kettle")).text == SHELL
+    assert (await proxy.crawl("/about", agent="GPTBot/1.2")).text == HTML
+    clock.advance("61m")
+    assert not await is_asked_to_retry("/kettle")
 
 
 async def test_what_a_script_declared_is_answered_from_the_store(proxy, plane, origin):
