@@ -14,6 +14,7 @@ The jobs:
     results/       commits what a render found
     probe/         cheap requests that tell whether a page's data has moved
     outages        asks a site's good pages before bad news about one is believed
+    site/          the site report's analysis, and crawls: both read stored renders
     sitemaps/      where most URLs come from
     invalidation/  takes pages out of service: revalidations, changes and purges
     maintenance/   retention, rerouting, admissions and the disk limit

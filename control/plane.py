@@ -33,6 +33,8 @@ from control.schedule.discovery import Discovery
 from control.schedule.dispatcher import Dispatcher
 from control.screenshots import ScreenshotQueue
 from control.singletons import Singletons
+from control.site.analyst import SiteAnalyst
+from control.site.crawler import LinkCrawler
 from control.sitemaps.follower import SitemapFollower
 from control.sitemaps.robots import Robots
 from prerender_core.clock import SYSTEM_CLOCK, Clock
@@ -83,6 +85,8 @@ class ControlPlane:
         self._demand = Demand(store, settings, clock, dispatcher, discovery, disk)
         self._sitemaps = SitemapFollower(store, settings, clock, upstreams, disk, singletons)
         self._prober = Prober(store, settings, clock, sending_through(client), meters, singletons)
+        self._link_crawler = LinkCrawler(store, settings, clock, robots, disk)
+        self._analyst = SiteAnalyst(store, settings, clock, singletons)
         self._overrides = StoredOverrides(store, settings, clock)
         self._purger = Purger(store, clock)
         self.screenshots = ScreenshotQueue(store, clock, fleet)
@@ -125,6 +129,8 @@ class ControlPlane:
             "probe": self._prober.run,
             "clearing": self._purger.run,
             "outages": self.outages.run,
+            "crawls": self._link_crawler.run,
+            "site_report": self._analyst.run,
         }.items():
             tasks.keep_running(job, partial(self.singletons.lead, job, work))
         tasks.keep_running("dispatcher", self.dispatcher.run)
@@ -150,6 +156,8 @@ class ControlPlane:
             self.health,
             self._overrides,
             self._prober,
+            self._analyst,
+            self._link_crawler,
         )
         admin = Audited(servicer, store)
         self.address = await stack.enter_async_context(

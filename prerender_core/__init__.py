@@ -10,6 +10,7 @@ serving         the serving rule: what a crawler gets for a URL
 store/          connections, migrations and the page reader
 negative/       the stores of remembered 404s
 markup          HTML, and the offers in its JSON-LD
+link_lists      a page's links, as they are sent and stored
 url_lists       a list of URLs, as people save one
 origin_client   requests of our own to a site
 folder_origin   a folder of built files, served as an origin

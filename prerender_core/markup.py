@@ -43,13 +43,18 @@ def read_offers(page: HtmlElement) -> list[ProductOffer]:
     return [offer for data in _structured_data(page) for offer in _offers(data)][:MAX_ITEMS]
 
 
-def _structured_data(page: HtmlElement) -> Iterator[Any]:
+def json_ld_blocks(page: HtmlElement) -> Iterator[str]:
     for script in page.iter("script"):
         if script.get("type", "").lower().startswith("application/ld+json"):
-            try:
-                yield orjson.loads(script.text or "")
-            except orjson.JSONDecodeError:
-                continue
+            yield script.text or ""
+
+
+def _structured_data(page: HtmlElement) -> Iterator[Any]:
+    for block in json_ld_blocks(page):
+        try:
+            yield orjson.loads(block)
+        except orjson.JSONDecodeError:
+            continue
 
 
 def _offers(data: Any) -> Iterator[ProductOffer]:

@@ -11,6 +11,7 @@ from google.protobuf.internal import containers as _containers
 from protos import operations_pb2 as _operations_pb2
 from protos import probe_pb2 as _probe_pb2
 from protos import render_pb2 as _render_pb2
+from protos import site_pb2 as _site_pb2
 from protos.operations_pb2 import Change as Change
 from protos.operations_pb2 import Check as Check
 from protos.operations_pb2 import GetHealthRequest as GetHealthRequest
@@ -61,6 +62,29 @@ from protos.probe_pb2 import RunCanaryResponse as RunCanaryResponse
 from protos.probe_pb2 import RunProbeRequest as RunProbeRequest
 from protos.probe_pb2 import WatchedRequest as WatchedRequest
 from protos.probe_pb2 import Watching as Watching
+from protos.site_pb2 import CrawlProgress as CrawlProgress
+from protos.site_pb2 import CrawlRequest as CrawlRequest
+from protos.site_pb2 import CrawlerActivity as CrawlerActivity
+from protos.site_pb2 import CrawlerCoverage as CrawlerCoverage
+from protos.site_pb2 import ExportChunk as ExportChunk
+from protos.site_pb2 import ExportCsvRequest as ExportCsvRequest
+from protos.site_pb2 import ExportSitemapRequest as ExportSitemapRequest
+from protos.site_pb2 import FindingGroup as FindingGroup
+from protos.site_pb2 import GetSiteReportRequest as GetSiteReportRequest
+from protos.site_pb2 import LastFetch as LastFetch
+from protos.site_pb2 import ListCrawlersRequest as ListCrawlersRequest
+from protos.site_pb2 import ListCrawlersResponse as ListCrawlersResponse
+from protos.site_pb2 import ListCrawlsRequest as ListCrawlsRequest
+from protos.site_pb2 import ListCrawlsResponse as ListCrawlsResponse
+from protos.site_pb2 import ListFetchesRequest as ListFetchesRequest
+from protos.site_pb2 import ListFetchesResponse as ListFetchesResponse
+from protos.site_pb2 import ListFindingsRequest as ListFindingsRequest
+from protos.site_pb2 import ListFindingsResponse as ListFindingsResponse
+from protos.site_pb2 import RemoveCrawlRequest as RemoveCrawlRequest
+from protos.site_pb2 import RemoveCrawlResponse as RemoveCrawlResponse
+from protos.site_pb2 import SiteFinding as SiteFinding
+from protos.site_pb2 import SiteReport as SiteReport
+from protos.site_pb2 import UrlFinding as UrlFinding
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -340,6 +364,7 @@ class Explanation(_message.Message):
     PROSPECTS_FIELD_NUMBER: _builtins.int
     CRAWLER_FIELD_NUMBER: _builtins.int
     WATCHING_FIELD_NUMBER: _builtins.int
+    FETCHES_FIELD_NUMBER: _builtins.int
     key: _builtins.str
     state: _builtins.str
     """A state of the ledger; or "unknown", "retired" or "bypassed" for a URL that is not in it."""
@@ -382,6 +407,10 @@ class Explanation(_message.Message):
 
     @_builtins.property
     def watching(self) -> _probe_pb2.Watching: ...
+    @_builtins.property
+    def fetches(self) -> _containers.RepeatedCompositeFieldContainer[_site_pb2.LastFetch]:
+        """The last request of each tracked crawler that has made one."""
+
     def __init__(
         self,
         *,
@@ -406,10 +435,11 @@ class Explanation(_message.Message):
         prospects: _abc.Iterable[_operations_pb2.Prospect] | None = ...,
         crawler: _builtins.str = ...,
         watching: _probe_pb2.Watching | None = ...,
+        fetches: _abc.Iterable[_site_pb2.LastFetch] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["changed_at", b"changed_at", "due_at", b"due_at", "first_seen_at", b"first_seen_at", "last_visit_at", b"last_visit_at", "lastmod", b"lastmod", "retires_at", b"retires_at", "watching", b"watching"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cadence_seconds", b"cadence_seconds", "changed", b"changed", "changed_at", b"changed_at", "crawler", b"crawler", "due_at", b"due_at", "first_seen_at", b"first_seen_at", "generation", b"generation", "key", b"key", "last_visit_at", b"last_visit_at", "lastmod", b"lastmod", "listed", b"listed", "outcome", b"outcome", "pages", b"pages", "prospects", b"prospects", "reason", b"reason", "retires_at", b"retires_at", "route", b"route", "state", b"state", "strikes", b"strikes", "verdicts", b"verdicts", "watching", b"watching"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cadence_seconds", b"cadence_seconds", "changed", b"changed", "changed_at", b"changed_at", "crawler", b"crawler", "due_at", b"due_at", "fetches", b"fetches", "first_seen_at", b"first_seen_at", "generation", b"generation", "key", b"key", "last_visit_at", b"last_visit_at", "lastmod", b"lastmod", "listed", b"listed", "outcome", b"outcome", "pages", b"pages", "prospects", b"prospects", "reason", b"reason", "retires_at", b"retires_at", "route", b"route", "state", b"state", "strikes", b"strikes", "verdicts", b"verdicts", "watching", b"watching"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

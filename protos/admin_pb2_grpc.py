@@ -6,6 +6,7 @@ import warnings
 from protos import admin_pb2 as protos_dot_admin__pb2
 from protos import operations_pb2 as protos_dot_operations__pb2
 from protos import probe_pb2 as protos_dot_probe__pb2
+from protos import site_pb2 as protos_dot_site__pb2
 
 GRPC_GENERATED_VERSION = '1.86.0'
 GRPC_VERSION = grpc.__version__
@@ -181,6 +182,51 @@ class AdminStub:
                 '/prerender.v1.Admin/GetUrlHistory',
                 request_serializer=protos_dot_operations__pb2.GetUrlHistoryRequest.SerializeToString,
                 response_deserializer=protos_dot_operations__pb2.UrlHistory.FromString,
+                _registered_method=True)
+        self.GetSiteReport = channel.unary_unary(
+                '/prerender.v1.Admin/GetSiteReport',
+                request_serializer=protos_dot_site__pb2.GetSiteReportRequest.SerializeToString,
+                response_deserializer=protos_dot_site__pb2.SiteReport.FromString,
+                _registered_method=True)
+        self.ListFindings = channel.unary_unary(
+                '/prerender.v1.Admin/ListFindings',
+                request_serializer=protos_dot_site__pb2.ListFindingsRequest.SerializeToString,
+                response_deserializer=protos_dot_site__pb2.ListFindingsResponse.FromString,
+                _registered_method=True)
+        self.ListCrawlers = channel.unary_unary(
+                '/prerender.v1.Admin/ListCrawlers',
+                request_serializer=protos_dot_site__pb2.ListCrawlersRequest.SerializeToString,
+                response_deserializer=protos_dot_site__pb2.ListCrawlersResponse.FromString,
+                _registered_method=True)
+        self.ListFetches = channel.unary_unary(
+                '/prerender.v1.Admin/ListFetches',
+                request_serializer=protos_dot_site__pb2.ListFetchesRequest.SerializeToString,
+                response_deserializer=protos_dot_site__pb2.ListFetchesResponse.FromString,
+                _registered_method=True)
+        self.Crawl = channel.unary_stream(
+                '/prerender.v1.Admin/Crawl',
+                request_serializer=protos_dot_site__pb2.CrawlRequest.SerializeToString,
+                response_deserializer=protos_dot_site__pb2.CrawlProgress.FromString,
+                _registered_method=True)
+        self.ListCrawls = channel.unary_unary(
+                '/prerender.v1.Admin/ListCrawls',
+                request_serializer=protos_dot_site__pb2.ListCrawlsRequest.SerializeToString,
+                response_deserializer=protos_dot_site__pb2.ListCrawlsResponse.FromString,
+                _registered_method=True)
+        self.RemoveCrawl = channel.unary_unary(
+                '/prerender.v1.Admin/RemoveCrawl',
+                request_serializer=protos_dot_site__pb2.RemoveCrawlRequest.SerializeToString,
+                response_deserializer=protos_dot_site__pb2.RemoveCrawlResponse.FromString,
+                _registered_method=True)
+        self.ExportCsv = channel.unary_stream(
+                '/prerender.v1.Admin/ExportCsv',
+                request_serializer=protos_dot_site__pb2.ExportCsvRequest.SerializeToString,
+                response_deserializer=protos_dot_site__pb2.ExportChunk.FromString,
+                _registered_method=True)
+        self.ExportSitemap = channel.unary_stream(
+                '/prerender.v1.Admin/ExportSitemap',
+                request_serializer=protos_dot_site__pb2.ExportSitemapRequest.SerializeToString,
+                response_deserializer=protos_dot_site__pb2.ExportChunk.FromString,
                 _registered_method=True)
         self.ListSettings = channel.unary_unary(
                 '/prerender.v1.Admin/ListSettings',
@@ -408,6 +454,70 @@ class AdminServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetSiteReport(self, request, context):
+        """What is wrong with the site, by kind, from what its renders recorded.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListFindings(self, request, context):
+        """The URLs behind that report.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListCrawlers(self, request, context):
+        """Each crawler's requests, and how many of the listed pages it has seen.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListFetches(self, request, context):
+        """The listed pages, with one crawler's last request for each.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Crawl(self, request, context):
+        """Follows the links of rendered pages, and reports on that until it is done. The crawl goes on
+        if the caller leaves.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListCrawls(self, request, context):
+        """The crawls, finished or not.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RemoveCrawl(self, request, context):
+        """Stops a crawl. Its URLs stay, unlisted, until retention retires them.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ExportCsv(self, request, context):
+        """A whole list as CSV, in which no text can run as a spreadsheet formula.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ExportSitemap(self, request, context):
+        """A site's indexable pages as sitemap files.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ListSettings(self, request, context):
         """Every setting, with its value and where that came from.
         """
@@ -576,6 +686,51 @@ def add_AdminServicer_to_server(servicer, server):
                     servicer.GetUrlHistory,
                     request_deserializer=protos_dot_operations__pb2.GetUrlHistoryRequest.FromString,
                     response_serializer=protos_dot_operations__pb2.UrlHistory.SerializeToString,
+            ),
+            'GetSiteReport': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetSiteReport,
+                    request_deserializer=protos_dot_site__pb2.GetSiteReportRequest.FromString,
+                    response_serializer=protos_dot_site__pb2.SiteReport.SerializeToString,
+            ),
+            'ListFindings': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListFindings,
+                    request_deserializer=protos_dot_site__pb2.ListFindingsRequest.FromString,
+                    response_serializer=protos_dot_site__pb2.ListFindingsResponse.SerializeToString,
+            ),
+            'ListCrawlers': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListCrawlers,
+                    request_deserializer=protos_dot_site__pb2.ListCrawlersRequest.FromString,
+                    response_serializer=protos_dot_site__pb2.ListCrawlersResponse.SerializeToString,
+            ),
+            'ListFetches': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListFetches,
+                    request_deserializer=protos_dot_site__pb2.ListFetchesRequest.FromString,
+                    response_serializer=protos_dot_site__pb2.ListFetchesResponse.SerializeToString,
+            ),
+            'Crawl': grpc.unary_stream_rpc_method_handler(
+                    servicer.Crawl,
+                    request_deserializer=protos_dot_site__pb2.CrawlRequest.FromString,
+                    response_serializer=protos_dot_site__pb2.CrawlProgress.SerializeToString,
+            ),
+            'ListCrawls': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListCrawls,
+                    request_deserializer=protos_dot_site__pb2.ListCrawlsRequest.FromString,
+                    response_serializer=protos_dot_site__pb2.ListCrawlsResponse.SerializeToString,
+            ),
+            'RemoveCrawl': grpc.unary_unary_rpc_method_handler(
+                    servicer.RemoveCrawl,
+                    request_deserializer=protos_dot_site__pb2.RemoveCrawlRequest.FromString,
+                    response_serializer=protos_dot_site__pb2.RemoveCrawlResponse.SerializeToString,
+            ),
+            'ExportCsv': grpc.unary_stream_rpc_method_handler(
+                    servicer.ExportCsv,
+                    request_deserializer=protos_dot_site__pb2.ExportCsvRequest.FromString,
+                    response_serializer=protos_dot_site__pb2.ExportChunk.SerializeToString,
+            ),
+            'ExportSitemap': grpc.unary_stream_rpc_method_handler(
+                    servicer.ExportSitemap,
+                    request_deserializer=protos_dot_site__pb2.ExportSitemapRequest.FromString,
+                    response_serializer=protos_dot_site__pb2.ExportChunk.SerializeToString,
             ),
             'ListSettings': grpc.unary_unary_rpc_method_handler(
                     servicer.ListSettings,
@@ -1377,6 +1532,249 @@ class Admin:
             '/prerender.v1.Admin/GetUrlHistory',
             protos_dot_operations__pb2.GetUrlHistoryRequest.SerializeToString,
             protos_dot_operations__pb2.UrlHistory.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetSiteReport(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/prerender.v1.Admin/GetSiteReport',
+            protos_dot_site__pb2.GetSiteReportRequest.SerializeToString,
+            protos_dot_site__pb2.SiteReport.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListFindings(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/prerender.v1.Admin/ListFindings',
+            protos_dot_site__pb2.ListFindingsRequest.SerializeToString,
+            protos_dot_site__pb2.ListFindingsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListCrawlers(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/prerender.v1.Admin/ListCrawlers',
+            protos_dot_site__pb2.ListCrawlersRequest.SerializeToString,
+            protos_dot_site__pb2.ListCrawlersResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListFetches(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/prerender.v1.Admin/ListFetches',
+            protos_dot_site__pb2.ListFetchesRequest.SerializeToString,
+            protos_dot_site__pb2.ListFetchesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Crawl(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/prerender.v1.Admin/Crawl',
+            protos_dot_site__pb2.CrawlRequest.SerializeToString,
+            protos_dot_site__pb2.CrawlProgress.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListCrawls(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/prerender.v1.Admin/ListCrawls',
+            protos_dot_site__pb2.ListCrawlsRequest.SerializeToString,
+            protos_dot_site__pb2.ListCrawlsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RemoveCrawl(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/prerender.v1.Admin/RemoveCrawl',
+            protos_dot_site__pb2.RemoveCrawlRequest.SerializeToString,
+            protos_dot_site__pb2.RemoveCrawlResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ExportCsv(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/prerender.v1.Admin/ExportCsv',
+            protos_dot_site__pb2.ExportCsvRequest.SerializeToString,
+            protos_dot_site__pb2.ExportChunk.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ExportSitemap(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/prerender.v1.Admin/ExportSitemap',
+            protos_dot_site__pb2.ExportSitemapRequest.SerializeToString,
+            protos_dot_site__pb2.ExportChunk.FromString,
             options,
             channel_credentials,
             insecure,

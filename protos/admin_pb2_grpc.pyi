@@ -8,6 +8,7 @@ from grpc import aio as _aio
 from protos import admin_pb2 as _admin_pb2
 from protos import operations_pb2 as _operations_pb2
 from protos import probe_pb2 as _probe_pb2
+from protos import site_pb2 as _site_pb2
 from protos.operations_pb2 import Change as Change
 from protos.operations_pb2 import Check as Check
 from protos.operations_pb2 import GetHealthRequest as GetHealthRequest
@@ -58,6 +59,29 @@ from protos.probe_pb2 import RunCanaryResponse as RunCanaryResponse
 from protos.probe_pb2 import RunProbeRequest as RunProbeRequest
 from protos.probe_pb2 import WatchedRequest as WatchedRequest
 from protos.probe_pb2 import Watching as Watching
+from protos.site_pb2 import CrawlProgress as CrawlProgress
+from protos.site_pb2 import CrawlRequest as CrawlRequest
+from protos.site_pb2 import CrawlerActivity as CrawlerActivity
+from protos.site_pb2 import CrawlerCoverage as CrawlerCoverage
+from protos.site_pb2 import ExportChunk as ExportChunk
+from protos.site_pb2 import ExportCsvRequest as ExportCsvRequest
+from protos.site_pb2 import ExportSitemapRequest as ExportSitemapRequest
+from protos.site_pb2 import FindingGroup as FindingGroup
+from protos.site_pb2 import GetSiteReportRequest as GetSiteReportRequest
+from protos.site_pb2 import LastFetch as LastFetch
+from protos.site_pb2 import ListCrawlersRequest as ListCrawlersRequest
+from protos.site_pb2 import ListCrawlersResponse as ListCrawlersResponse
+from protos.site_pb2 import ListCrawlsRequest as ListCrawlsRequest
+from protos.site_pb2 import ListCrawlsResponse as ListCrawlsResponse
+from protos.site_pb2 import ListFetchesRequest as ListFetchesRequest
+from protos.site_pb2 import ListFetchesResponse as ListFetchesResponse
+from protos.site_pb2 import ListFindingsRequest as ListFindingsRequest
+from protos.site_pb2 import ListFindingsResponse as ListFindingsResponse
+from protos.site_pb2 import RemoveCrawlRequest as RemoveCrawlRequest
+from protos.site_pb2 import RemoveCrawlResponse as RemoveCrawlResponse
+from protos.site_pb2 import SiteFinding as SiteFinding
+from protos.site_pb2 import SiteReport as SiteReport
+from protos.site_pb2 import UrlFinding as UrlFinding
 import abc as _abc_1
 import grpc as _grpc
 import sys
@@ -147,6 +171,26 @@ class AdminStub:
     """Known URLs, by text, state and route."""
     GetUrlHistory: _grpc.UnaryUnaryMultiCallable[_operations_pb2.GetUrlHistoryRequest, _operations_pb2.UrlHistory]
     """What has lately happened to a URL."""
+    GetSiteReport: _grpc.UnaryUnaryMultiCallable[_site_pb2.GetSiteReportRequest, _site_pb2.SiteReport]
+    """What is wrong with the site, by kind, from what its renders recorded."""
+    ListFindings: _grpc.UnaryUnaryMultiCallable[_site_pb2.ListFindingsRequest, _site_pb2.ListFindingsResponse]
+    """The URLs behind that report."""
+    ListCrawlers: _grpc.UnaryUnaryMultiCallable[_site_pb2.ListCrawlersRequest, _site_pb2.ListCrawlersResponse]
+    """Each crawler's requests, and how many of the listed pages it has seen."""
+    ListFetches: _grpc.UnaryUnaryMultiCallable[_site_pb2.ListFetchesRequest, _site_pb2.ListFetchesResponse]
+    """The listed pages, with one crawler's last request for each."""
+    Crawl: _grpc.UnaryStreamMultiCallable[_site_pb2.CrawlRequest, _site_pb2.CrawlProgress]
+    """Follows the links of rendered pages, and reports on that until it is done. The crawl goes on
+    if the caller leaves.
+    """
+    ListCrawls: _grpc.UnaryUnaryMultiCallable[_site_pb2.ListCrawlsRequest, _site_pb2.ListCrawlsResponse]
+    """The crawls, finished or not."""
+    RemoveCrawl: _grpc.UnaryUnaryMultiCallable[_site_pb2.RemoveCrawlRequest, _site_pb2.RemoveCrawlResponse]
+    """Stops a crawl. Its URLs stay, unlisted, until retention retires them."""
+    ExportCsv: _grpc.UnaryStreamMultiCallable[_site_pb2.ExportCsvRequest, _site_pb2.ExportChunk]
+    """A whole list as CSV, in which no text can run as a spreadsheet formula."""
+    ExportSitemap: _grpc.UnaryStreamMultiCallable[_site_pb2.ExportSitemapRequest, _site_pb2.ExportChunk]
+    """A site's indexable pages as sitemap files."""
     ListSettings: _grpc.UnaryUnaryMultiCallable[_operations_pb2.ListSettingsRequest, _operations_pb2.ListSettingsResponse]
     """Every setting, with its value and where that came from."""
     UpdateSettings: _grpc.UnaryUnaryMultiCallable[_operations_pb2.UpdateSettingsRequest, _operations_pb2.UpdateSettingsResponse]
@@ -221,6 +265,26 @@ class AdminAsyncStub(AdminStub):
     """Known URLs, by text, state and route."""
     GetUrlHistory: _aio.UnaryUnaryMultiCallable[_operations_pb2.GetUrlHistoryRequest, _operations_pb2.UrlHistory]  # type: ignore[assignment]
     """What has lately happened to a URL."""
+    GetSiteReport: _aio.UnaryUnaryMultiCallable[_site_pb2.GetSiteReportRequest, _site_pb2.SiteReport]  # type: ignore[assignment]
+    """What is wrong with the site, by kind, from what its renders recorded."""
+    ListFindings: _aio.UnaryUnaryMultiCallable[_site_pb2.ListFindingsRequest, _site_pb2.ListFindingsResponse]  # type: ignore[assignment]
+    """The URLs behind that report."""
+    ListCrawlers: _aio.UnaryUnaryMultiCallable[_site_pb2.ListCrawlersRequest, _site_pb2.ListCrawlersResponse]  # type: ignore[assignment]
+    """Each crawler's requests, and how many of the listed pages it has seen."""
+    ListFetches: _aio.UnaryUnaryMultiCallable[_site_pb2.ListFetchesRequest, _site_pb2.ListFetchesResponse]  # type: ignore[assignment]
+    """The listed pages, with one crawler's last request for each."""
+    Crawl: _aio.UnaryStreamMultiCallable[_site_pb2.CrawlRequest, _site_pb2.CrawlProgress]  # type: ignore[assignment]
+    """Follows the links of rendered pages, and reports on that until it is done. The crawl goes on
+    if the caller leaves.
+    """
+    ListCrawls: _aio.UnaryUnaryMultiCallable[_site_pb2.ListCrawlsRequest, _site_pb2.ListCrawlsResponse]  # type: ignore[assignment]
+    """The crawls, finished or not."""
+    RemoveCrawl: _aio.UnaryUnaryMultiCallable[_site_pb2.RemoveCrawlRequest, _site_pb2.RemoveCrawlResponse]  # type: ignore[assignment]
+    """Stops a crawl. Its URLs stay, unlisted, until retention retires them."""
+    ExportCsv: _aio.UnaryStreamMultiCallable[_site_pb2.ExportCsvRequest, _site_pb2.ExportChunk]  # type: ignore[assignment]
+    """A whole list as CSV, in which no text can run as a spreadsheet formula."""
+    ExportSitemap: _aio.UnaryStreamMultiCallable[_site_pb2.ExportSitemapRequest, _site_pb2.ExportChunk]  # type: ignore[assignment]
+    """A site's indexable pages as sitemap files."""
     ListSettings: _aio.UnaryUnaryMultiCallable[_operations_pb2.ListSettingsRequest, _operations_pb2.ListSettingsResponse]  # type: ignore[assignment]
     """Every setting, with its value and where that came from."""
     UpdateSettings: _aio.UnaryUnaryMultiCallable[_operations_pb2.UpdateSettingsRequest, _operations_pb2.UpdateSettingsResponse]  # type: ignore[assignment]
@@ -466,6 +530,80 @@ class AdminServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_operations_pb2.UrlHistory, _abc.Awaitable[_operations_pb2.UrlHistory]]:
         """What has lately happened to a URL."""
+
+    @_abc_1.abstractmethod
+    def GetSiteReport(
+        self,
+        request: _site_pb2.GetSiteReportRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_site_pb2.SiteReport, _abc.Awaitable[_site_pb2.SiteReport]]:
+        """What is wrong with the site, by kind, from what its renders recorded."""
+
+    @_abc_1.abstractmethod
+    def ListFindings(
+        self,
+        request: _site_pb2.ListFindingsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_site_pb2.ListFindingsResponse, _abc.Awaitable[_site_pb2.ListFindingsResponse]]:
+        """The URLs behind that report."""
+
+    @_abc_1.abstractmethod
+    def ListCrawlers(
+        self,
+        request: _site_pb2.ListCrawlersRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_site_pb2.ListCrawlersResponse, _abc.Awaitable[_site_pb2.ListCrawlersResponse]]:
+        """Each crawler's requests, and how many of the listed pages it has seen."""
+
+    @_abc_1.abstractmethod
+    def ListFetches(
+        self,
+        request: _site_pb2.ListFetchesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_site_pb2.ListFetchesResponse, _abc.Awaitable[_site_pb2.ListFetchesResponse]]:
+        """The listed pages, with one crawler's last request for each."""
+
+    @_abc_1.abstractmethod
+    def Crawl(
+        self,
+        request: _site_pb2.CrawlRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_site_pb2.CrawlProgress], _abc.AsyncIterator[_site_pb2.CrawlProgress]]:
+        """Follows the links of rendered pages, and reports on that until it is done. The crawl goes on
+        if the caller leaves.
+        """
+
+    @_abc_1.abstractmethod
+    def ListCrawls(
+        self,
+        request: _site_pb2.ListCrawlsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_site_pb2.ListCrawlsResponse, _abc.Awaitable[_site_pb2.ListCrawlsResponse]]:
+        """The crawls, finished or not."""
+
+    @_abc_1.abstractmethod
+    def RemoveCrawl(
+        self,
+        request: _site_pb2.RemoveCrawlRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_site_pb2.RemoveCrawlResponse, _abc.Awaitable[_site_pb2.RemoveCrawlResponse]]:
+        """Stops a crawl. Its URLs stay, unlisted, until retention retires them."""
+
+    @_abc_1.abstractmethod
+    def ExportCsv(
+        self,
+        request: _site_pb2.ExportCsvRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_site_pb2.ExportChunk], _abc.AsyncIterator[_site_pb2.ExportChunk]]:
+        """A whole list as CSV, in which no text can run as a spreadsheet formula."""
+
+    @_abc_1.abstractmethod
+    def ExportSitemap(
+        self,
+        request: _site_pb2.ExportSitemapRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_site_pb2.ExportChunk], _abc.AsyncIterator[_site_pb2.ExportChunk]]:
+        """A site's indexable pages as sitemap files."""
 
     @_abc_1.abstractmethod
     def ListSettings(

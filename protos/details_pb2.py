@@ -24,17 +24,21 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x14protos/details.proto\x12\x0cprerender.v1\"\xe7\x01\n\x0bPageDetails\x12\x13\n\x0b\x64\x65scription\x18\x01 \x01(\t\x12\x0e\n\x06has_h1\x18\x02 \x01(\x08\x12\x12\n\nmain_words\x18\x03 \x01(\r\x12\r\n\x05links\x18\x04 \x01(\x0c\x12\x14\n\x0cscript_error\x18\x05 \x01(\t\x12\x17\n\x0f\x66\x61iled_requests\x18\x06 \x03(\t\x12\x16\n\x0ejson_ld_errors\x18\x07 \x03(\t\x12\x14\n\x0cproduct_gaps\x18\x08 \x03(\t\x12\x33\n\x0eprice_mismatch\x18\t \x01(\x0b\x32\x1b.prerender.v1.PriceMismatch\"/\n\rPriceMismatch\x12\x0f\n\x07offered\x18\x01 \x01(\t\x12\r\n\x05shown\x18\x02 \x01(\t\";\n\rStoredDetails\x12*\n\x07\x64\x65vices\x18\x01 \x03(\x0b\x32\x19.prerender.v1.PageDetailsb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x14protos/details.proto\x12\x0cprerender.v1\"\xe7\x01\n\x0bPageDetails\x12\x13\n\x0b\x64\x65scription\x18\x01 \x01(\t\x12\x0e\n\x06has_h1\x18\x02 \x01(\x08\x12\x12\n\nmain_words\x18\x03 \x01(\r\x12\r\n\x05links\x18\x04 \x01(\x0c\x12\x14\n\x0cscript_error\x18\x05 \x01(\t\x12\x17\n\x0f\x66\x61iled_requests\x18\x06 \x03(\t\x12\x16\n\x0ejson_ld_errors\x18\x07 \x03(\t\x12\x14\n\x0cproduct_gaps\x18\x08 \x03(\t\x12\x33\n\x0eprice_mismatch\x18\t \x01(\x0b\x32\x1b.prerender.v1.PriceMismatch\"/\n\rPriceMismatch\x12\x0f\n\x07offered\x18\x01 \x01(\t\x12\r\n\x05shown\x18\x02 \x01(\t\"\x95\x01\n\rStoredDetails\x12\x39\n\x07\x64\x65vices\x18\x01 \x03(\x0b\x32(.prerender.v1.StoredDetails.DevicesEntry\x1aI\n\x0c\x44\x65vicesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12(\n\x05value\x18\x02 \x01(\x0b\x32\x19.prerender.v1.PageDetails:\x02\x38\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'protos.details_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
+  _globals['_STOREDDETAILS_DEVICESENTRY']._loaded_options = None
+  _globals['_STOREDDETAILS_DEVICESENTRY']._serialized_options = b'8\001'
   _globals['_PAGEDETAILS']._serialized_start=39
   _globals['_PAGEDETAILS']._serialized_end=270
   _globals['_PRICEMISMATCH']._serialized_start=272
   _globals['_PRICEMISMATCH']._serialized_end=319
-  _globals['_STOREDDETAILS']._serialized_start=321
-  _globals['_STOREDDETAILS']._serialized_end=380
+  _globals['_STOREDDETAILS']._serialized_start=322
+  _globals['_STOREDDETAILS']._serialized_end=471
+  _globals['_STOREDDETAILS_DEVICESENTRY']._serialized_start=398
+  _globals['_STOREDDETAILS_DEVICESENTRY']._serialized_end=471
 # @@protoc_insertion_point(module_scope)

@@ -104,17 +104,38 @@ Global___PriceMismatch: _TypeAlias = PriceMismatch  # noqa: Y015
 
 @_typing.final
 class StoredDetails(_message.Message):
-    """As stored for a URL: the details of each default device, without repeats."""
+    """As stored for a URL. A device is left out if its details are those of an earlier one."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class DevicesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> Global___PageDetails: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: Global___PageDetails | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     DEVICES_FIELD_NUMBER: _builtins.int
     @_builtins.property
-    def devices(self) -> _containers.RepeatedCompositeFieldContainer[Global___PageDetails]: ...
+    def devices(self) -> _containers.MessageMap[_builtins.str, Global___PageDetails]: ...
     def __init__(
         self,
         *,
-        devices: _abc.Iterable[Global___PageDetails] | None = ...,
+        devices: _abc.Mapping[_builtins.str, Global___PageDetails] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...

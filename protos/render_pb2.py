@@ -22,10 +22,11 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from protos import details_pb2 as protos_dot_details__pb2
 from protos import inputs_pb2 as protos_dot_inputs__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x13protos/render.proto\x12\x0cprerender.v1\x1a\x13protos/inputs.proto\"\x8e\x02\n\x0fRendererMessage\x12$\n\x05hello\x18\x01 \x01(\x0b\x32\x13.prerender.v1.HelloH\x00\x12$\n\x05offer\x18\x02 \x01(\x0b\x32\x13.prerender.v1.OfferH\x00\x12$\n\x05renew\x18\x03 \x01(\x0b\x32\x13.prerender.v1.RenewH\x00\x12(\n\x07results\x18\x04 \x01(\x0b\x32\x15.prerender.v1.ResultsH\x00\x12(\n\x07release\x18\x05 \x01(\x0b\x32\x15.prerender.v1.ReleaseH\x00\x12*\n\x08\x66indings\x18\x06 \x01(\x0b\x32\x16.prerender.v1.FindingsH\x00\x42\t\n\x07message\"\x99\x01\n\x0e\x43ontrolMessage\x12(\n\x07welcome\x18\x01 \x01(\x0b\x32\x15.prerender.v1.WelcomeH\x00\x12\"\n\x04jobs\x18\x02 \x01(\x0b\x32\x12.prerender.v1.JobsH\x00\x12.\n\nexperiment\x18\x03 \x01(\x0b\x32\x18.prerender.v1.ExperimentH\x00\x42\t\n\x07message\"\x15\n\x05Hello\x12\x0c\n\x04name\x18\x01 \x01(\t\"\t\n\x07Welcome\"\x16\n\x05Offer\x12\r\n\x05slots\x18\x01 \x01(\r\"\x17\n\x05Renew\x12\x0e\n\x06tokens\x18\x01 \x03(\x04\"\x19\n\x07Release\x12\x0e\n\x06tokens\x18\x01 \x03(\x04\"\'\n\x04Jobs\x12\x1f\n\x04jobs\x18\x01 \x03(\x0b\x32\x11.prerender.v1.Job\"0\n\x07Results\x12%\n\x07results\x18\x01 \x03(\x0b\x32\x14.prerender.v1.Result\"_\n\x03Job\x12\r\n\x05token\x18\x01 \x01(\x04\x12\x0b\n\x03url\x18\x02 \x01(\t\x12\x0f\n\x07\x64\x65vices\x18\x03 \x03(\t\x12\x15\n\rlease_seconds\x18\x04 \x01(\x01\x12\x14\n\x0comit_answers\x18\x05 \x01(\x08\"D\n\x06Result\x12\r\n\x05token\x18\x01 \x01(\x04\x12+\n\x07\x64\x65vices\x18\x02 \x03(\x0b\x32\x1a.prerender.v1.DeviceResult\"\x92\x02\n\x0c\x44\x65viceResult\x12\x0e\n\x06\x64\x65vice\x18\x01 \x01(\t\x12\x0f\n\x07seconds\x18\x02 \x01(\x01\x12*\n\x08snapshot\x18\x03 \x01(\x0b\x32\x16.prerender.v1.SnapshotH\x00\x12*\n\x08redirect\x18\x04 \x01(\x0b\x32\x16.prerender.v1.RedirectH\x00\x12\"\n\x04gone\x18\x05 \x01(\x0b\x32\x12.prerender.v1.GoneH\x00\x12(\n\x07\x66\x61ilure\x18\x06 \x01(\x0b\x32\x15.prerender.v1.FailureH\x00\x12\x30\n\x0cobservations\x18\x07 \x01(\x0b\x32\x1a.prerender.v1.ObservationsB\t\n\x07outcome\"\xbd\x01\n\x08Snapshot\x12\x0c\n\x04gzip\x18\x01 \x01(\x0c\x12\x0e\n\x06\x64igest\x18\x02 \x01(\t\x12\x0c\n\x04size\x18\x03 \x01(\r\x12%\n\x07headers\x18\x04 \x03(\x0b\x32\x14.prerender.v1.Header\x12\"\n\x05\x66\x61\x63ts\x18\x05 \x01(\x0b\x32\x13.prerender.v1.Facts\x12\x10\n\x08warnings\x18\x06 \x03(\t\x12(\n\x08markdown\x18\x07 \x01(\x0b\x32\x16.prerender.v1.Markdown\"6\n\x08Markdown\x12\x0c\n\x04gzip\x18\x01 \x01(\x0c\x12\x0e\n\x06\x64igest\x18\x02 \x01(\t\x12\x0c\n\x04size\x18\x03 \x01(\r\"%\n\x06Header\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t\"\xd6\x02\n\x05\x46\x61\x63ts\x12\r\n\x05title\x18\x01 \x01(\t\x12\x11\n\tcanonical\x18\x02 \x01(\t\x12\x0e\n\x06robots\x18\x03 \x01(\t\x12\x0f\n\x07noindex\x18\x04 \x01(\x08\x12\x0c\n\x04lang\x18\x05 \x01(\t\x12\x33\n\x08hreflang\x18\x06 \x03(\x0b\x32!.prerender.v1.Facts.HreflangEntry\x12\n\n\x02h1\x18\x07 \x01(\t\x12*\n\x06offers\x18\x08 \x03(\x0b\x32\x1a.prerender.v1.ProductOffer\x12\r\n\x05words\x18\t \x01(\r\x12\x19\n\x11noindex_by_script\x18\n \x01(\x08\x12\x1b\n\x13\x63\x61nonical_by_script\x18\x0b \x01(\x08\x12\x17\n\x0f\x66\x61iled_requests\x18\x0c \x03(\t\x1a/\n\rHreflangEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"R\n\x0cProductOffer\x12\x0b\n\x03sku\x18\x01 \x01(\t\x12\r\n\x05price\x18\x02 \x01(\t\x12\x10\n\x08\x63urrency\x18\x03 \x01(\t\x12\x14\n\x0c\x61vailability\x18\x04 \x01(\t\"?\n\x08Redirect\x12\x0e\n\x06status\x18\x01 \x01(\r\x12\x10\n\x08location\x18\x02 \x01(\t\x12\x11\n\tby_script\x18\x03 \x01(\x08\")\n\x04Gone\x12\x0e\n\x06status\x18\x01 \x01(\r\x12\x11\n\tby_script\x18\x02 \x01(\x08\"_\n\x07\x46\x61ilure\x12\x0e\n\x06reason\x18\x01 \x01(\t\x12\x0e\n\x06\x64\x65tail\x18\x02 \x01(\t\x12\x0e\n\x06status\x18\x03 \x01(\r\x12$\n\x04page\x18\x04 \x01(\x0b\x32\x16.prerender.v1.Snapshot\"\xd9\x01\n\x0cObservations\x12/\n\x08requests\x18\x01 \x03(\x0b\x32\x1d.prerender.v1.ObservedRequest\x12\x0f\n\x07scripts\x18\x02 \x03(\t\x12\x13\n\x0bstylesheets\x18\x03 \x03(\t\x12\x12\n\nincomplete\x18\x04 \x01(\x08\x12)\n\x06record\x18\x05 \x01(\x0b\x32\x19.prerender.v1.InputRecord\x12\x33\n\x0f\x64ocument_offers\x18\x06 \x03(\x0b\x32\x1a.prerender.v1.ProductOffer\"\xd5\x01\n\x0fObservedRequest\x12\x0e\n\x06method\x18\x01 \x01(\t\x12\x0b\n\x03url\x18\x02 \x01(\t\x12%\n\x07headers\x18\x03 \x03(\x0b\x32\x14.prerender.v1.Header\x12\x0c\n\x04\x62ody\x18\x04 \x01(\x0c\x12\x13\n\x0bis_document\x18\x05 \x01(\x08\x12\x0e\n\x06status\x18\x06 \x01(\r\x12\x14\n\x0c\x63ontent_type\x18\x07 \x01(\t\x12\x0c\n\x04\x65tag\x18\x08 \x01(\t\x12\x15\n\rlast_modified\x18\t \x01(\t\x12\x10\n\x08response\x18\n \x01(\x0c\x32Q\n\x06Render\x12G\n\x04Work\x12\x1d.prerender.v1.RendererMessage\x1a\x1c.prerender.v1.ControlMessage(\x01\x30\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x13protos/render.proto\x12\x0cprerender.v1\x1a\x14protos/details.proto\x1a\x13protos/inputs.proto\"\x8e\x02\n\x0fRendererMessage\x12$\n\x05hello\x18\x01 \x01(\x0b\x32\x13.prerender.v1.HelloH\x00\x12$\n\x05offer\x18\x02 \x01(\x0b\x32\x13.prerender.v1.OfferH\x00\x12$\n\x05renew\x18\x03 \x01(\x0b\x32\x13.prerender.v1.RenewH\x00\x12(\n\x07results\x18\x04 \x01(\x0b\x32\x15.prerender.v1.ResultsH\x00\x12(\n\x07release\x18\x05 \x01(\x0b\x32\x15.prerender.v1.ReleaseH\x00\x12*\n\x08\x66indings\x18\x06 \x01(\x0b\x32\x16.prerender.v1.FindingsH\x00\x42\t\n\x07message\"\x99\x01\n\x0e\x43ontrolMessage\x12(\n\x07welcome\x18\x01 \x01(\x0b\x32\x15.prerender.v1.WelcomeH\x00\x12\"\n\x04jobs\x18\x02 \x01(\x0b\x32\x12.prerender.v1.JobsH\x00\x12.\n\nexperiment\x18\x03 \x01(\x0b\x32\x18.prerender.v1.ExperimentH\x00\x42\t\n\x07message\"\x15\n\x05Hello\x12\x0c\n\x04name\x18\x01 \x01(\t\"\t\n\x07Welcome\"\x16\n\x05Offer\x12\r\n\x05slots\x18\x01 \x01(\r\"\x17\n\x05Renew\x12\x0e\n\x06tokens\x18\x01 \x03(\x04\"\x19\n\x07Release\x12\x0e\n\x06tokens\x18\x01 \x03(\x04\"\'\n\x04Jobs\x12\x1f\n\x04jobs\x18\x01 \x03(\x0b\x32\x11.prerender.v1.Job\"0\n\x07Results\x12%\n\x07results\x18\x01 \x03(\x0b\x32\x14.prerender.v1.Result\"_\n\x03Job\x12\r\n\x05token\x18\x01 \x01(\x04\x12\x0b\n\x03url\x18\x02 \x01(\t\x12\x0f\n\x07\x64\x65vices\x18\x03 \x03(\t\x12\x15\n\rlease_seconds\x18\x04 \x01(\x01\x12\x14\n\x0comit_answers\x18\x05 \x01(\x08\"D\n\x06Result\x12\r\n\x05token\x18\x01 \x01(\x04\x12+\n\x07\x64\x65vices\x18\x02 \x03(\x0b\x32\x1a.prerender.v1.DeviceResult\"\x92\x02\n\x0c\x44\x65viceResult\x12\x0e\n\x06\x64\x65vice\x18\x01 \x01(\t\x12\x0f\n\x07seconds\x18\x02 \x01(\x01\x12*\n\x08snapshot\x18\x03 \x01(\x0b\x32\x16.prerender.v1.SnapshotH\x00\x12*\n\x08redirect\x18\x04 \x01(\x0b\x32\x16.prerender.v1.RedirectH\x00\x12\"\n\x04gone\x18\x05 \x01(\x0b\x32\x12.prerender.v1.GoneH\x00\x12(\n\x07\x66\x61ilure\x18\x06 \x01(\x0b\x32\x15.prerender.v1.FailureH\x00\x12\x30\n\x0cobservations\x18\x07 \x01(\x0b\x32\x1a.prerender.v1.ObservationsB\t\n\x07outcome\"\xe9\x01\n\x08Snapshot\x12\x0c\n\x04gzip\x18\x01 \x01(\x0c\x12\x0e\n\x06\x64igest\x18\x02 \x01(\t\x12\x0c\n\x04size\x18\x03 \x01(\r\x12%\n\x07headers\x18\x04 \x03(\x0b\x32\x14.prerender.v1.Header\x12\"\n\x05\x66\x61\x63ts\x18\x05 \x01(\x0b\x32\x13.prerender.v1.Facts\x12\x10\n\x08warnings\x18\x06 \x03(\t\x12(\n\x08markdown\x18\x07 \x01(\x0b\x32\x16.prerender.v1.Markdown\x12*\n\x07\x64\x65tails\x18\x0f \x01(\x0b\x32\x19.prerender.v1.PageDetails\"6\n\x08Markdown\x12\x0c\n\x04gzip\x18\x01 \x01(\x0c\x12\x0e\n\x06\x64igest\x18\x02 \x01(\t\x12\x0c\n\x04size\x18\x03 \x01(\r\"%\n\x06Header\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t\"\xd6\x02\n\x05\x46\x61\x63ts\x12\r\n\x05title\x18\x01 \x01(\t\x12\x11\n\tcanonical\x18\x02 \x01(\t\x12\x0e\n\x06robots\x18\x03 \x01(\t\x12\x0f\n\x07noindex\x18\x04 \x01(\x08\x12\x0c\n\x04lang\x18\x05 \x01(\t\x12\x33\n\x08hreflang\x18\x06 \x03(\x0b\x32!.prerender.v1.Facts.HreflangEntry\x12\n\n\x02h1\x18\x07 \x01(\t\x12*\n\x06offers\x18\x08 \x03(\x0b\x32\x1a.prerender.v1.ProductOffer\x12\r\n\x05words\x18\t \x01(\r\x12\x19\n\x11noindex_by_script\x18\n \x01(\x08\x12\x1b\n\x13\x63\x61nonical_by_script\x18\x0b \x01(\x08\x12\x17\n\x0f\x66\x61iled_requests\x18\x0c \x03(\t\x1a/\n\rHreflangEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"R\n\x0cProductOffer\x12\x0b\n\x03sku\x18\x01 \x01(\t\x12\r\n\x05price\x18\x02 \x01(\t\x12\x10\n\x08\x63urrency\x18\x03 \x01(\t\x12\x14\n\x0c\x61vailability\x18\x04 \x01(\t\"?\n\x08Redirect\x12\x0e\n\x06status\x18\x01 \x01(\r\x12\x10\n\x08location\x18\x02 \x01(\t\x12\x11\n\tby_script\x18\x03 \x01(\x08\";\n\x04Gone\x12\x0e\n\x06status\x18\x01 \x01(\r\x12\x11\n\tby_script\x18\x02 \x01(\x08\x12\x10\n\x08inferred\x18\x03 \x01(\x08\"_\n\x07\x46\x61ilure\x12\x0e\n\x06reason\x18\x01 \x01(\t\x12\x0e\n\x06\x64\x65tail\x18\x02 \x01(\t\x12\x0e\n\x06status\x18\x03 \x01(\r\x12$\n\x04page\x18\x04 \x01(\x0b\x32\x16.prerender.v1.Snapshot\"\xd9\x01\n\x0cObservations\x12/\n\x08requests\x18\x01 \x03(\x0b\x32\x1d.prerender.v1.ObservedRequest\x12\x0f\n\x07scripts\x18\x02 \x03(\t\x12\x13\n\x0bstylesheets\x18\x03 \x03(\t\x12\x12\n\nincomplete\x18\x04 \x01(\x08\x12)\n\x06record\x18\x05 \x01(\x0b\x32\x19.prerender.v1.InputRecord\x12\x33\n\x0f\x64ocument_offers\x18\x06 \x03(\x0b\x32\x1a.prerender.v1.ProductOffer\"\xd5\x01\n\x0fObservedRequest\x12\x0e\n\x06method\x18\x01 \x01(\t\x12\x0b\n\x03url\x18\x02 \x01(\t\x12%\n\x07headers\x18\x03 \x03(\x0b\x32\x14.prerender.v1.Header\x12\x0c\n\x04\x62ody\x18\x04 \x01(\x0c\x12\x13\n\x0bis_document\x18\x05 \x01(\x08\x12\x0e\n\x06status\x18\x06 \x01(\r\x12\x14\n\x0c\x63ontent_type\x18\x07 \x01(\t\x12\x0c\n\x04\x65tag\x18\x08 \x01(\t\x12\x15\n\rlast_modified\x18\t \x01(\t\x12\x10\n\x08response\x18\n \x01(\x0c\x32Q\n\x06Render\x12G\n\x04Work\x12\x1d.prerender.v1.RendererMessage\x1a\x1c.prerender.v1.ControlMessage(\x01\x30\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,52 +35,52 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_FACTS_HREFLANGENTRY']._loaded_options = None
   _globals['_FACTS_HREFLANGENTRY']._serialized_options = b'8\001'
-  _globals['_RENDERERMESSAGE']._serialized_start=59
-  _globals['_RENDERERMESSAGE']._serialized_end=329
-  _globals['_CONTROLMESSAGE']._serialized_start=332
-  _globals['_CONTROLMESSAGE']._serialized_end=485
-  _globals['_HELLO']._serialized_start=487
-  _globals['_HELLO']._serialized_end=508
-  _globals['_WELCOME']._serialized_start=510
-  _globals['_WELCOME']._serialized_end=519
-  _globals['_OFFER']._serialized_start=521
-  _globals['_OFFER']._serialized_end=543
-  _globals['_RENEW']._serialized_start=545
-  _globals['_RENEW']._serialized_end=568
-  _globals['_RELEASE']._serialized_start=570
-  _globals['_RELEASE']._serialized_end=595
-  _globals['_JOBS']._serialized_start=597
-  _globals['_JOBS']._serialized_end=636
-  _globals['_RESULTS']._serialized_start=638
-  _globals['_RESULTS']._serialized_end=686
-  _globals['_JOB']._serialized_start=688
-  _globals['_JOB']._serialized_end=783
-  _globals['_RESULT']._serialized_start=785
-  _globals['_RESULT']._serialized_end=853
-  _globals['_DEVICERESULT']._serialized_start=856
-  _globals['_DEVICERESULT']._serialized_end=1130
-  _globals['_SNAPSHOT']._serialized_start=1133
-  _globals['_SNAPSHOT']._serialized_end=1322
-  _globals['_MARKDOWN']._serialized_start=1324
-  _globals['_MARKDOWN']._serialized_end=1378
-  _globals['_HEADER']._serialized_start=1380
-  _globals['_HEADER']._serialized_end=1417
-  _globals['_FACTS']._serialized_start=1420
-  _globals['_FACTS']._serialized_end=1762
-  _globals['_FACTS_HREFLANGENTRY']._serialized_start=1715
-  _globals['_FACTS_HREFLANGENTRY']._serialized_end=1762
-  _globals['_PRODUCTOFFER']._serialized_start=1764
-  _globals['_PRODUCTOFFER']._serialized_end=1846
-  _globals['_REDIRECT']._serialized_start=1848
-  _globals['_REDIRECT']._serialized_end=1911
-  _globals['_GONE']._serialized_start=1913
-  _globals['_GONE']._serialized_end=1954
-  _globals['_FAILURE']._serialized_start=1956
-  _globals['_FAILURE']._serialized_end=2051
-  _globals['_OBSERVATIONS']._serialized_start=2054
-  _globals['_OBSERVATIONS']._serialized_end=2271
-  _globals['_OBSERVEDREQUEST']._serialized_start=2274
-  _globals['_OBSERVEDREQUEST']._serialized_end=2487
-  _globals['_RENDER']._serialized_start=2489
-  _globals['_RENDER']._serialized_end=2570
+  _globals['_RENDERERMESSAGE']._serialized_start=81
+  _globals['_RENDERERMESSAGE']._serialized_end=351
+  _globals['_CONTROLMESSAGE']._serialized_start=354
+  _globals['_CONTROLMESSAGE']._serialized_end=507
+  _globals['_HELLO']._serialized_start=509
+  _globals['_HELLO']._serialized_end=530
+  _globals['_WELCOME']._serialized_start=532
+  _globals['_WELCOME']._serialized_end=541
+  _globals['_OFFER']._serialized_start=543
+  _globals['_OFFER']._serialized_end=565
+  _globals['_RENEW']._serialized_start=567
+  _globals['_RENEW']._serialized_end=590
+  _globals['_RELEASE']._serialized_start=592
+  _globals['_RELEASE']._serialized_end=617
+  _globals['_JOBS']._serialized_start=619
+  _globals['_JOBS']._serialized_end=658
+  _globals['_RESULTS']._serialized_start=660
+  _globals['_RESULTS']._serialized_end=708
+  _globals['_JOB']._serialized_start=710
+  _globals['_JOB']._serialized_end=805
+  _globals['_RESULT']._serialized_start=807
+  _globals['_RESULT']._serialized_end=875
+  _globals['_DEVICERESULT']._serialized_start=878
+  _globals['_DEVICERESULT']._serialized_end=1152
+  _globals['_SNAPSHOT']._serialized_start=1155
+  _globals['_SNAPSHOT']._serialized_end=1388
+  _globals['_MARKDOWN']._serialized_start=1390
+  _globals['_MARKDOWN']._serialized_end=1444
+  _globals['_HEADER']._serialized_start=1446
+  _globals['_HEADER']._serialized_end=1483
+  _globals['_FACTS']._serialized_start=1486
+  _globals['_FACTS']._serialized_end=1828
+  _globals['_FACTS_HREFLANGENTRY']._serialized_start=1781
+  _globals['_FACTS_HREFLANGENTRY']._serialized_end=1828
+  _globals['_PRODUCTOFFER']._serialized_start=1830
+  _globals['_PRODUCTOFFER']._serialized_end=1912
+  _globals['_REDIRECT']._serialized_start=1914
+  _globals['_REDIRECT']._serialized_end=1977
+  _globals['_GONE']._serialized_start=1979
+  _globals['_GONE']._serialized_end=2038
+  _globals['_FAILURE']._serialized_start=2040
+  _globals['_FAILURE']._serialized_end=2135
+  _globals['_OBSERVATIONS']._serialized_start=2138
+  _globals['_OBSERVATIONS']._serialized_end=2355
+  _globals['_OBSERVEDREQUEST']._serialized_start=2358
+  _globals['_OBSERVEDREQUEST']._serialized_end=2571
+  _globals['_RENDER']._serialized_start=2573
+  _globals['_RENDER']._serialized_end=2654
 # @@protoc_insertion_point(module_scope)

@@ -7,6 +7,7 @@ from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
+from protos import details_pb2 as _details_pb2
 from protos import inputs_pb2 as _inputs_pb2
 import builtins as _builtins
 import sys
@@ -365,6 +366,7 @@ class Snapshot(_message.Message):
     FACTS_FIELD_NUMBER: _builtins.int
     WARNINGS_FIELD_NUMBER: _builtins.int
     MARKDOWN_FIELD_NUMBER: _builtins.int
+    DETAILS_FIELD_NUMBER: _builtins.int
     gzip: _builtins.bytes
     """UTF-8 HTML, compressed. Equal HTML gives equal bytes."""
     digest: _builtins.str
@@ -381,6 +383,10 @@ class Snapshot(_message.Message):
     def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
     def markdown(self) -> Global___Markdown: ...
+    @_builtins.property
+    def details(self) -> _details_pb2.PageDetails:
+        """For the site report and for crawls. Release 0.1.0 leaves it out."""
+
     def __init__(
         self,
         *,
@@ -391,10 +397,11 @@ class Snapshot(_message.Message):
         facts: Global___Facts | None = ...,
         warnings: _abc.Iterable[_builtins.str] | None = ...,
         markdown: Global___Markdown | None = ...,
+        details: _details_pb2.PageDetails | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["facts", b"facts", "markdown", b"markdown"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["details", b"details", "facts", b"facts", "markdown", b"markdown"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["digest", b"digest", "facts", b"facts", "gzip", b"gzip", "headers", b"headers", "markdown", b"markdown", "size", b"size", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["details", b"details", "digest", b"digest", "facts", b"facts", "gzip", b"gzip", "headers", b"headers", "markdown", b"markdown", "size", b"size", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -602,17 +609,21 @@ class Gone(_message.Message):
 
     STATUS_FIELD_NUMBER: _builtins.int
     BY_SCRIPT_FIELD_NUMBER: _builtins.int
+    INFERRED_FIELD_NUMBER: _builtins.int
     status: _builtins.int
     by_script: _builtins.bool
+    inferred: _builtins.bool
+    """The page declared no status, but shows that its subject has gone: a soft 404."""
     def __init__(
         self,
         *,
         status: _builtins.int = ...,
         by_script: _builtins.bool = ...,
+        inferred: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["by_script", b"by_script", "status", b"status"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["by_script", b"by_script", "inferred", b"inferred", "status", b"status"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -12,6 +12,8 @@ verdict       the rule for what came of it
 guard         which failed requests make a render unusable
 declarations  the status and headers that a page declares in meta tags
 facts         title, canonical, robots, offers and the like, read from HTML
+details       what the site report needs besides: links, description and faults
+products      what is wrong with a page's JSON-LD and its offers
 observations  the data requests that the change probe repeats
 links         where a link or a redirect leads
 screenshots   pictures for the service listener

@@ -36,8 +36,7 @@ def read_facts(html: bytes, url: str, headers: Sequence[tuple[str, str]] = ()) -
         if (language := link.get("hreflang")) and (target := resolve(base, link.get("href", "")))
     }
     offers = read_offers(page)
-    for unseen in page.xpath(_UNSEEN):
-        unseen.clear(keep_tail=True)  # drop_tree refuses a tail with a control character in it
+    remove_unseen(page)
     return Facts(
         title=_text_of(page, "//title[not(ancestor::svg)]"),
         canonical=next(filter(None, canonicals), ""),
@@ -47,8 +46,17 @@ def read_facts(html: bytes, url: str, headers: Sequence[tuple[str, str]] = ()) -
         hreflang=alternates,
         h1=_text_of(page, "//h1"),
         offers=offers,
-        words=sum(len(_WORD.findall(" ".join(body.itertext()))) for body in page.iter("body")),
+        words=sum(count_words(" ".join(body.itertext())) for body in page.iter("body")),
     )
+
+
+def remove_unseen(page: HtmlElement) -> None:
+    for unseen in page.xpath(_UNSEEN):
+        unseen.clear(keep_tail=True)  # drop_tree refuses a tail with a control character in it
+
+
+def count_words(text: str) -> int:
+    return len(_WORD.findall(text))
 
 
 def _links(page: HtmlElement, relation: str) -> list[HtmlElement]:

@@ -101,3 +101,13 @@ def graphql_errors(body: bytes) -> list[object]:
         if isinstance(errors, list) and errors and not has_data:
             return errors
     return []
+
+
+def faults_worth_reporting(found: Sequence[Fault]) -> Iterator[Fault]:
+    """Leave out what fails on a sound page too: a tracker, a sign-in check, a cancelled request."""
+    for fault in found:
+        asks_who = fault.status in (401, 403) and _ASKS_WHO.search(fault.call.url.partition("?")[0])
+        if not (
+            fault.call.importance is Importance.INCIDENTAL or asks_who or fault.cause == _ABORTED
+        ):
+            yield fault

@@ -1,15 +1,19 @@
 """One page, from navigation to capture."""
 
 import asyncio
+import gzip
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
 from prerender_core.settings.schema import Settings
 from prerender_core.sites import Location
-from protos.render_pb2 import Redirect
+from protos.render_pb2 import Redirect, Snapshot
 from renderer.browser.tab import Tab
-from renderer.guard import blocking_faults, faults
+from renderer.calls import Call
+from renderer.details import read_details
+from renderer.guard import blocking_faults, faults, faults_worth_reporting
 from renderer.links import leads_to, made_public
 from renderer.settling import RESTLESS_AGAIN_SECONDS, RESTLESS_SECONDS, PageState, is_done
 from renderer.traffic import Traffic
@@ -28,6 +32,7 @@ class Visit:
         self.timeout = self.page.timeout or settings.renderer.timeout
         self._key = location.key
         self._sites = settings.served
+        self._script_error = ""
         self.traffic = Traffic(settings, self.page, location.key)
 
     async def run(self, tab: Tab) -> Outcome:
@@ -38,6 +43,8 @@ class Visit:
             url = self._key
             for _ in range(1 + MAX_RELOADS):
                 outcome = await self._load(url)
+                if isinstance(outcome, Snapshot):
+                    await asyncio.to_thread(self._add_details, outcome, [*self.traffic.calls])
                 if not isinstance(outcome, Redirect):
                     return outcome
                 url = outcome.location = made_public(self._sites, outcome.location)
@@ -88,6 +95,7 @@ class Visit:
                 remove=self.page.remove,
             )
             state, now = PageState(**answer), time.monotonic()
+            self._script_error = state.error
             if traffic.last_ended > asked or traffic.goes_on != went_on:  # news to the page
                 state = replace(state, quiet=False)
             if not state.ready:
@@ -107,3 +115,8 @@ class Visit:
             return True
         found = blocking_faults(faults(self.traffic.calls), withdrawn=False, looks_broken=False)
         return not state.expecting and any(found)
+
+    def _add_details(self, page: Snapshot, calls: Sequence[Call]) -> None:
+        failed = map(str, faults_worth_reporting(faults(calls)))
+        html, error = gzip.decompress(page.gzip), self._script_error
+        page.details.CopyFrom(read_details(html, self._key, page.facts, self._sites, error, failed))

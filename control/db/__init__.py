@@ -13,6 +13,10 @@ holds          routes that are held, and sites that are having an outage
 invalidations  scopes that are under suspicion
 purges         purges by pattern
 sitemaps       followed sitemaps, their files, and the URLs that each lists
+details        what renders record for the site report, and URLs read with all of that
+site_findings  the faults that the site report has found
+fetches        crawlers' requests
+crawls         crawls, and the URLs that each has reached
 baselines      what the probe compares with
 passes         the probe's passes
 samples        the canary's samples, and each route's script bundle

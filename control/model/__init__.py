@@ -13,5 +13,9 @@ outages       when bad news about a page is really an outage of its site
 duplicates    renders that show what another URL's did
 jobs          the work granted to renderers, and how their slots are shared
 traffic       the series that heartbeats feed, and the nodes that send them
+site_url      a URL with everything that its renders recorded
+site_faults   the rules of the site report; `fault_kinds` names and explains what they find
+crawler_coverage  what one crawler has seen of a page
+crawling      which links a crawl follows
 timestamps    moments, as the admin API carries them
 """

@@ -51,6 +51,11 @@ class Decision(NamedTuple):
     def ends_pages(self) -> bool:
         return self.outcome in (Outcome.REDIRECTED, Outcome.SUPPRESSED)
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether it settles the URL on every device."""
+        return self.ends_pages or self.outcome is Outcome.RENDERED
+
     def of_kind(self, *kinds: FindingKind) -> dict[str, Finding]:
         return {device: found for device, found in self.findings.items() if found.kind in kinds}
 

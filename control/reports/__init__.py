@@ -7,6 +7,9 @@ invalidations  how many URLs a scope keeps from being served
 rollbacks      what a rollback would put back
 probe          the probe's status, and what it watches for one URL
 traffic        requests over time, and the negative cache
+site           the site report
+crawlers       what each crawler has fetched
+exports        whole lists as CSV, and the indexable pages as a sitemap
 settings       every setting, with where its value came from
 health/        the health checks, and the gauges that follow them
 """

@@ -5,7 +5,8 @@ from functools import partial
 from typing import NamedTuple
 
 from control import outages
-from control.db import announcements, dispatch, lanes, notes, pages, targets, telemetry
+from control.db import announcements, crawls, dispatch, lanes, notes, pages, targets, telemetry
+from control.db.details import DetailsWriter
 from control.db.transaction import Transaction
 from control.maintenance.disk import DiskLimit
 from control.model.admission import discover
@@ -85,6 +86,7 @@ class _Batch:
         self._pages = pages.load(tx, ids)
         self._writer = pages.PageWriter(tx, keep_previous=not disk.tight)
         self._baselines = BaselineWriter(tx, ids)
+        self._details = DetailsWriter(tx)
         self._edits: list[Edit] = []
         self._changed: list[Target] = []
         self._suspects: dict[str, str] = {}
@@ -101,6 +103,7 @@ class _Batch:
                 )
         self._writer.flush()
         self._baselines.flush()
+        crawls.mark_rendered(self._tx, self._details.flush())
         announcements.queue(self._tx, self._changed)
         targets.save(self._tx, self._edits)
         for key in self._suspects.values():
@@ -150,13 +153,14 @@ class _Batch:
         if decision.suspicion:
             self._suspects[site_of(row.key)] = row.key
         believed = decision.of_kind(FindingKind.PAGE, *_VERDICTS)
-        whole = decision.ends_pages or decision.outcome is Outcome.RENDERED
-        self._baselines.rendered(row, [seen[device] for device in believed], whole=whole)
+        self._baselines.rendered(row, [seen[it] for it in believed], whole=decision.is_whole)
         return self._apply(grant, row, decision)
 
     def _apply(self, grant: Grant, row: Target, decision: Decision) -> Recorded:
         tx, stored = self._tx, self._pages[row.id]
         settled = settle(row, decision, tx.settings.served.route_named(row.route), tx.now)
+        first = grant.devices[0]
+        before = stored.get(first)
         if decision.ends_pages:
             copies = [as_last_copy(page, row, tx.now) for page in stored.values()]
             if pages.withdraw(tx, row.id, copies if self._keeps_copies else []):
@@ -167,6 +171,8 @@ class _Batch:
                 self._adopt(decision.decisive.destination, row)
         else:
             self._store_pages(grant, row, decision, 0 if row.refiled else settled.cadence)
+        if decision.is_whole:
+            self._details.rendered(row.id, decision.findings, before, stored.get(first))
         self._edits.append((row, summarised(settled, stored, tx.settings.devices.default, tx.now)))
         caught_up = row.changed_at is not None and settled.changed_at is None
         changed_for = tx.now - (row.changed_at or 0.0) if caught_up else None

@@ -16,6 +16,7 @@ from control.model.timestamps import moment_of, timestamp
 from control.overrides import StoredOverrides
 from control.probe.prober import Prober
 from control.reports import rollbacks
+from control.reports.crawlers import fetches_of
 from control.reports.explanation import explain, read_snapshot
 from control.reports.health.monitor import HealthMonitor
 from control.reports.prospects import read_prospects
@@ -26,8 +27,11 @@ from control.rpc.interceptor import Context
 from control.rpc.operations import OperationsCalls
 from control.rpc.paging import Pager
 from control.rpc.probe import ProbeCalls
+from control.rpc.site import SiteCalls
 from control.schedule.demand import Demand
 from control.schedule.fleet import Fleet
+from control.site.analyst import SiteAnalyst
+from control.site.crawler import LinkCrawler
 from control.sitemaps.follower import SitemapFollower
 from prerender_core.clock import Clock
 from prerender_core.crawlers.classify import Classifier
@@ -42,7 +46,7 @@ from protos import admin_pb2_grpc
 
 
 @dataclass(eq=False)
-class AdminServicer(OperationsCalls, ProbeCalls, admin_pb2_grpc.AdminServicer):
+class AdminServicer(OperationsCalls, ProbeCalls, SiteCalls, admin_pb2_grpc.AdminServicer):
     _store: Store
     _settings: LiveSettings
     _clock: Clock
@@ -54,6 +58,8 @@ class AdminServicer(OperationsCalls, ProbeCalls, admin_pb2_grpc.AdminServicer):
     _health: HealthMonitor
     _overrides: StoredOverrides
     _prober: Prober
+    _analyst: SiteAnalyst
+    _link_crawler: LinkCrawler
 
     async def GetStatus(self, request: pb.GetStatusRequest, context: Context) -> pb.Status:
         await admissions.apply_gates(self._store)
@@ -71,6 +77,7 @@ class AdminServicer(OperationsCalls, ProbeCalls, admin_pb2_grpc.AdminServicer):
         remembered = await remembered_entries(self._settings.current, location)
         prospects = await self._store.read(read_prospects, location, crawler, remembered)
         explanation.prospects.extend(prospects)
+        explanation.fetches.extend(await self._store.read(fetches_of, location.key))
         return explanation
 
     async def RenderNow(

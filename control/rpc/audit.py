@@ -27,7 +27,7 @@ from protos.admin_pb2 import (
 from protos.operations_pb2 import Change
 from protos.probe_pb2 import InvalidateResponse, ProbePass, RunProbeRequest
 
-READS = ("Get", "List", "Explain", "Search")
+READS = ("Get", "List", "Explain", "Export", "Search")
 ITEMS_SHOWN = 3
 
 log = structlog.get_logger()

@@ -5,7 +5,7 @@ import re
 from collections.abc import AsyncIterator
 from contextlib import suppress
 
-from control.db import targets, telemetry
+from control.db import fetches, targets, telemetry
 from control.db.store import Store
 from control.db.transaction import Transaction
 from control.overrides import StoredOverrides
@@ -81,6 +81,8 @@ class EdgeServicer(edge_pb2_grpc.EdgeServicer):
         counts = {name: n for name, n in request.counts.items() if _COUNTER_NAME.fullmatch(name)}
         counts["refused_not_a_page"] = len(request.visits) - len(visits)
         await self._demand.report(visits, counts)
+        if request.fetches or request.fetch_counts:
+            await self._store.write(fetches.record, request.fetches, request.fetch_counts)
         return ReportVisitsResponse()
 
     async def AwaitRender(

@@ -33,7 +33,7 @@ class Pager:
         items = fetched[: self.size]
         if len(fetched) == len(items):
             return items, ""
-        return items, _token(place(items[-1]))
+        return items, token_after(place(items[-1]))
 
     def of[T](self, everything: Iterable[T], place: Callable[[T], str]) -> tuple[list[T], str]:
         """Return the page and the next one's token, given the whole list."""
@@ -43,7 +43,7 @@ class Pager:
 
 
 def page_position(found: Position) -> PagePosition:
-    previous = "" if found.previous is None else _token(str(found.previous))
+    previous = "" if found.previous is None else token_after(str(found.previous))
     return PagePosition(total=found.total, before=found.before, previous_page_token=previous)
 
 
@@ -51,7 +51,7 @@ def bad_token() -> BadRequestError:
     return BadRequestError("page_token is not one that this call gave; start again without it")
 
 
-def _token(place: str) -> str:
+def token_after(place: str) -> str:
     return urlsafe_b64encode(f"{_MARK}{place}".encode()).decode()
 
 

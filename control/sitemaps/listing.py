@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-from control.db import sitemaps, targets
+from control.db import crawls, sitemaps, targets
 from control.db.sitemaps import SitemapFile
 from control.db.store import Store
 from control.db.transaction import Transaction
@@ -57,6 +57,7 @@ def _depart_batch(tx: Transaction, sitemap: int) -> int | None:
         return None
     rows = targets.lock(tx, [target_id for target_id, _ in outdated])
     still_listed = sitemaps.delete_listings(tx, outdated)
+    still_listed |= crawls.kept(tx, [row.id for row in rows])
     edits = ((row, unlist(row, tx.now)) for row in rows if row.id not in still_listed)
     return targets.save(tx, edits, "no sitemap lists it any more", event="unlisted")
 

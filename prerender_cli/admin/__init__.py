@@ -4,6 +4,8 @@ command     `@admin_command`, which adds the shared flags, connects, and reports
 overview    the commands that describe the whole system
 urls        the commands that look up URLs
 actions     the commands that change what is served or rendered
+site        the commands for the site report, crawlers' fetches and crawls
+exports     saving CSV and sitemaps
 probe, settings, sitemaps
             the command groups of those names
 """

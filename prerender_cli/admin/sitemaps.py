@@ -1,4 +1,4 @@
-"""The `sitemap` commands, which add, read and remove sitemaps."""
+"""The `sitemap` commands, which add, read, remove and export sitemaps."""
 
 from collections.abc import Iterator
 from typing import Annotated
@@ -8,11 +8,12 @@ from rich.table import Table
 from typer import Argument, Option, Typer
 
 from prerender_cli.admin.command import AdminClient, admin_command
+from prerender_cli.admin.exports import export_sitemap
 from prerender_cli.display import cell, facts, progress_bar, table, when
 from prerender_core.wording import count, span
 from protos import admin_pb2 as pb
 
-sitemap = Typer(help="Follow sitemaps.", no_args_is_help=True)
+sitemap = Typer(help="Follow sitemaps, or export one.", no_args_is_help=True)
 
 Wait = Annotated[bool, Option("--wait", help="Show progress, and report when it has been read.")]
 
@@ -88,6 +89,9 @@ def remove(
     done = "Removing it would unlist" if dry_run else "Stopped following it, which unlisted"
     later = f" Those that no crawler asks for are retired {when(answer.retire_at)}."
     admin.show(answer, f"{done} {count(answer.departed, 'URL')}.{later if answer.departed else ''}")
+
+
+sitemap.command("export")(export_sitemap)
 
 
 def _follow(walk: Iterator[pb.SitemapProgress]) -> pb.SitemapProgress:

@@ -12,6 +12,7 @@ from rich.text import Text
 from typer import Argument, Option
 
 from prerender_cli.admin.command import AdminClient, admin_command
+from prerender_cli.admin.exports import AsCsv, print_csv
 from prerender_cli.display import cell, facts, plain, print_document, table, when
 from prerender_cli.options import Url
 from prerender_core.errors import OperatorError
@@ -50,6 +51,10 @@ def explain(
         table(
             ["On", f"{plain(answer.crawler)} would get"],
             ((it.device, it.detail) for it in answer.prospects),
+        ),
+        table(
+            ["Last asked by", "When", "Got"],
+            ((it.crawler, when(it.fetched_at), f"{it.status} {it.got}") for it in answer.fetches),
         ),
         *map(_page, answer.pages),
         table(["Fields", "Noise", "Shared", "The probe repeats"], watched),
@@ -164,6 +169,7 @@ def search(
     invalidation: Annotated[str, Option(metavar="SCOPE", help="Only those that it covers.")] = "",
     sitemap: Annotated[str, Option(metavar="URL", help="Only those that it lists.")] = "",
     limit: Limit = 50,
+    as_csv: AsCsv = False,
 ) -> None:
     """Find known URLs."""
     request = operations_pb2.SearchUrlsRequest(
@@ -176,6 +182,9 @@ def search(
         invalidation=invalidation,
         sitemap=sitemap,
     )
+    if as_csv:
+        print_csv(admin, pb.ExportCsvRequest(urls=request))
+        return
     answer = admin.call_all(admin.stub.SearchUrls, request, limit)
     rows = (
         (

@@ -1,6 +1,7 @@
 """Who counts as a crawler."""
 
 import difflib
+from collections.abc import Iterable
 from typing import Annotated, Self, get_args
 
 from pydantic import AfterValidator, StringConstraints, model_validator
@@ -17,6 +18,16 @@ def _range_or_url(value: str) -> str:
 
 Name = Annotated[str, StringConstraints(to_lower=True, pattern=r"^[\w.-]{1,64}$")]
 Token = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True, min_length=3)]
+
+MAIN_CRAWLERS = (
+    "googlebot",
+    "bingbot",
+    "applebot",
+    "gptbot",
+    "oai-searchbot",
+    "claudebot",
+    "perplexitybot",
+)
 
 
 class ExtraCrawler(Section):
@@ -41,6 +52,8 @@ class CrawlerSettings(Section):
     """Crawlers to treat as people, by name or by kind (search, shopping, preview, ai, seo)."""
     verify: bool = False
     """Treat as a person whoever claims a crawler's name from an address that is not its own."""
+    tracked: Many[Name] = MAIN_CRAWLERS
+    """Crawlers whose last request for each URL is recorded. Every crawler's are counted."""
 
     @property
     def names(self) -> list[str]:
@@ -48,11 +61,15 @@ class CrawlerSettings(Section):
         return [*built_in, UNLISTED, *(extra.name for extra in self.extra)]
 
     @model_validator(mode="after")
-    def _ignores_what_exists(self) -> Self:
-        known = [*self.names, *get_args(Kind)]
-        for name in self.ignore:
-            if name not in known:
-                close = difflib.get_close_matches(name, known, n=1)
-                hint = f"did you mean {close[0]}?" if close else "docs/crawlers.md lists them"
-                raise ValueError(f"ignore: no crawler or kind is called {name!r}; {hint}")
+    def _names_what_exists(self) -> Self:
+        _refuse_unknown("ignore", "crawler or kind", self.ignore, [*self.names, *get_args(Kind)])
+        _refuse_unknown("tracked", "crawler", self.tracked, self.names)
         return self
+
+
+def _refuse_unknown(setting: str, what: str, names: Iterable[str], known: list[str]) -> None:
+    for name in names:
+        if name not in known:
+            close = difflib.get_close_matches(name, known, n=1)
+            hint = f"did you mean {close[0]}?" if close else "docs/crawlers.md lists them"
+            raise ValueError(f"{setting}: no {what} is called {name!r}; {hint}")

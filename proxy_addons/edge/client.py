@@ -18,6 +18,7 @@ from prerender_core.settings.values import HOUR
 from prerender_core.tasks import Tasks
 from protos.edge_pb2 import AwaitRenderRequest, AwaitRenderResponse, ReportVisitsRequest, Visit
 from protos.edge_pb2_grpc import EdgeStub
+from proxy_addons.edge.fetches import FetchBuffer
 
 MAX_WAITING = 10_000
 MAX_RECENT = 200_000
@@ -44,6 +45,7 @@ class VisitBuffer:
         # A hit only holds off retirement, so one an hour is plenty.
         self._recent: set[int] = set()
         self._recent_until = clock.now() + HOUR
+        self.fetches = FetchBuffer(clock, self.count)
 
     def add(self, key: str, kind: Visit.Kind.ValueType) -> None:
         if kind == Visit.KIND_SEEN:
@@ -61,17 +63,21 @@ class VisitBuffer:
     def take(self) -> ReportVisitsRequest | None:
         if (now := self._clock.now()) >= self._recent_until or len(self._recent) >= MAX_RECENT:
             self._recent, self._recent_until = set(), now + HOUR
-        if not (self._misses or self._hits or self._counts):
+        self.fetches.forget_old(now)
+        if not (self._misses or self._hits or self._counts or self.fetches):
             return None
         report = ReportVisitsRequest(counts=self._counts)
         self._counts = Counter()
         for waiting in (self._misses, self._hits):
             for key in list(islice(waiting, BATCH - len(report.visits))):
                 report.visits.add(key=key, kind=waiting.pop(key))
+        # A fetch of a new URL must not arrive before the miss that gives that URL a row.
+        self.fetches.move_into(report, 0 if self._misses else BATCH)
         return report
 
     def put_back(self, report: ReportVisitsRequest) -> None:
         self._counts.update(dict(report.counts))
+        self.fetches.put_back(report)
         for visit in report.visits:
             waiting = self._hits if visit.kind == Visit.KIND_SEEN else self._misses
             self._keep(waiting, visit.key, waiting.get(visit.key, visit.kind))
@@ -163,7 +169,7 @@ class EdgeClient:
             if self._is_failing:
                 log.info("control_reachable", address=str(self._control.target))
             self._is_failing = False
-            if len(report.visits) < BATCH:
+            if max(len(report.visits), len(report.fetches)) < BATCH:
                 return
 
     async def _keep_checking_health(self) -> None:

@@ -4,7 +4,8 @@ import asyncio
 
 from prerender_core import serving
 from prerender_core.crawlers.classify import Crawler
-from prerender_core.freshness import Reading
+from prerender_core.crawlers.fetches import FetchResult, fetch_result
+from prerender_core.freshness import Reading, Standing
 from prerender_core.markup import is_empty_shell
 from prerender_core.serving import AnswerSource, MissAnswer, OriginOutcome, ServingReason
 from prerender_core.sites import Location
@@ -111,6 +112,8 @@ class PageExchange(CrawlerExchange):
     def finish(self, status: int, error: str | None = None) -> None:
         if not self._is_reported:
             self._report(Visit.KIND_SEEN)
+        if not self._is_finished:
+            self._note_fetch(status)
         super().finish(status, error)
 
     async def await_render(self, seconds: float) -> AwaitRenderResponse:
@@ -247,6 +250,19 @@ class PageExchange(CrawlerExchange):
         """A 404 for `/a/../b`, or for `/b?utm_source=x`, says nothing about `/b`."""
         path = fold_escapes(self.request.target.decode().partition("?")[0])
         return path == self.location.path and not (query and self.location.dropped_parameters)
+
+    def _note_fetch(self, status: int) -> None:
+        reading, was_rendered = self._reading, self.reason is ServingReason.RENDERED
+        got = fetch_result(status, is_hit=self.decision == "hit", was_rendered=was_rendered)
+        is_content = got in (FetchResult.PAGE, FetchResult.RENDERED, FetchResult.ORIGIN)
+        is_not_a_page = self.location.dropped_parameters or reading.standing is Standing.SUPPRESSED
+        may_have_a_row = reading.standing or (
+            is_content and serving.reports_visit(self._decided, self.crawler.name)
+        )
+        key = self.location.key if may_have_a_row else None
+        digest = reading.page.digest if reading.page and got is FetchResult.PAGE else ""
+        is_junk = is_content and is_not_a_page
+        self._edge.visits.fetches.note(self.crawler.name, key, status, got, is_junk, digest)
 
     def _report(self, kind: Visit.Kind.ValueType) -> None:
         self._is_reported = True

@@ -10,6 +10,7 @@ from typing import cast
 from prerender_core import serving
 from prerender_core.clock import Clock
 from prerender_core.crawlers.classify import Classifier, Crawler
+from prerender_core.crawlers.fetches import FetchResult
 from prerender_core.freshness import Reading
 from prerender_core.settings.live import LiveSettings
 from prerender_core.settings.schema import Settings
@@ -175,8 +176,10 @@ class RequestRouter:
         if decided.source is not serving.AnswerSource.PAGE or page is None:
             return None
         status, lines, body = answers.encoded_snapshot(page, request, now)
+        visits, is_junk = self._edge.visits, location.dropped_parameters
+        visits.fetches.note(crawler.name, key, status, FetchResult.PAGE, is_junk, page.digest)
         if serving.reports_visit(decided, crawler.name):
-            self._edge.visits.saw(key)
+            visits.saw(key)
         log.page_served(now - page.rendered_at)
         route, reason, seconds = location.route.name, decided.reason, perf_counter() - began
         log.write((request, key, status, crawler, route, "hit", reason, seconds, None))
@@ -205,6 +208,7 @@ class RequestRouter:
         self._sites = settings.served
         self._loop_marks = {it.url.text: loop_mark(it, self._token) for it in self._sites.all}
         self._max_url = settings.proxy.limits.url
+        self._edge.visits.fetches.tracked = frozenset(settings.crawlers.tracked)
         self._verifies = settings.crawlers.verify
         self._key_file = settings.indexnow.key_file
         self._proxies = TrustedProxies(settings.proxy.trusted_proxies)

@@ -1,0 +1,100 @@
+"""What the site report and a crawl need to know of a page: its links, description and faults."""
+
+import re
+from collections.abc import Iterable
+from itertools import islice
+
+from lxml.html import HtmlElement
+
+from prerender_core.link_lists import pack_links
+from prerender_core.markup import parse_html
+from prerender_core.redaction import redact_text
+from prerender_core.sites import Sites
+from prerender_core.urls import InvalidUrlError
+from prerender_core.wording import one_line
+from protos.details_pb2 import PageDetails
+from protos.render_pb2 import Facts
+from renderer.facts import count_words, remove_unseen
+from renderer.links import made_public, resolve
+from renderer.products import price_mismatch, product_gaps, read_structured_data
+
+MAX_LINKS = 10_000
+MAX_FAILED_REQUESTS = 5
+MAX_DESCRIPTION = 320
+MAX_FAULT = 250
+
+_NOFOLLOW = re.compile(r"(?:^|,)\s*(?:googlebot\s*:\s*)?(?:\w+\s+)*(?:nofollow|none)\b", re.I)
+_NOT_ENDORSED = frozenset({"nofollow", "sponsored", "ugc"})
+_AROUND_CONTENT = (
+    "//*[self::nav or self::header or self::footer or self::aside or @role='navigation'"
+    " or @role='banner' or @role='contentinfo']"
+    "[not(ancestor::main or ancestor::article or ancestor::*[@role='main'])]"
+)
+_STRUCK_OUT = "//del|//s|//strike"
+
+
+def read_details(
+    html: bytes,
+    key: str,
+    facts: Facts,
+    sites: Sites,
+    script_error: str = "",
+    failed_requests: Iterable[str] = (),
+) -> PageDetails:
+    page = parse_html(html)
+    data = read_structured_data(page)
+    details = PageDetails(
+        description=_description(page),
+        has_h1=any(text.strip() for text in page.xpath("//h1//text()|//h1//img/@alt")),
+        links=_links(page, key, facts, sites),
+        script_error=_presentable(script_error),
+        failed_requests=list(map(_presentable, islice(failed_requests, MAX_FAILED_REQUESTS))),
+        json_ld_errors=data.errors,
+        product_gaps=product_gaps(data),
+    )
+    remove_unseen(page)
+    # An offer that still has the struck-out price is the commonest mismatch of all.
+    for element in page.xpath(f"{_AROUND_CONTENT}|{_STRUCK_OUT}"):
+        element.clear(keep_tail=True)
+    text = " ".join(
+        word for body in page.iter("body") for t in body.itertext() for word in t.split()
+    )
+    details.main_words = count_words(text)
+    if mismatch := price_mismatch(data, text):
+        details.price_mismatch.CopyFrom(mismatch)
+    return details
+
+
+def _description(page: HtmlElement) -> str:
+    tags = (tag for tag in page.iter("meta") if tag.get("name", "").lower() == "description")
+    texts = (" ".join(tag.get("content", "").split()) for tag in tags)
+    return next(filter(None, texts), "")[:MAX_DESCRIPTION]
+
+
+def _links(page: HtmlElement, key: str, facts: Facts, sites: Sites) -> bytes:
+    base = next((resolve(key, href) for href in page.xpath("//base/@href")), None) or key
+    # In a trial we are not told the site's public address, but its canonicals have it.
+    public = "/".join(facts.canonical.split("/")[:3]) + "/" if sites.trial else None
+    may_follow = not _NOFOLLOW.search(facts.robots)
+    is_followed: dict[str, bool] = {}
+    for anchor in page.xpath("//a[@href]|//area[@href]"):
+        if len(is_followed) >= MAX_LINKS:
+            break
+        if not (url := resolve(base, anchor.get("href"))):
+            continue
+        locate = sites.locate_claimed if public and url.startswith(public) else sites.locate
+        try:
+            link = locate(made_public(sites, url)).key
+        except InvalidUrlError:
+            continue
+        is_endorsed = _NOT_ENDORSED.isdisjoint(anchor.get("rel", "").lower().split())
+        is_followed[link] = is_followed.get(link) or (may_follow and is_endorsed)
+    is_followed.pop(key, None)
+    return pack_links(
+        (link for link, followed in is_followed.items() if followed),
+        (link for link, followed in is_followed.items() if not followed),
+    )
+
+
+def _presentable(fault: str) -> str:
+    return one_line(redact_text(fault), MAX_FAULT)
