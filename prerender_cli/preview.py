@@ -5,6 +5,7 @@ import gzip
 import json
 import logging
 import time
+from dataclasses import asdict
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -25,6 +26,8 @@ from prerender_core.settings.schema import Settings
 from prerender_core.urls import InvalidUrlError, parse_url
 
 if TYPE_CHECKING:
+    from protos.render_pb2 import DeviceResult
+    from renderer.comparison.score import Comparison
     from renderer.engine import Rendering
 
 MAX_SHELL_BYTES = 15_000_000
@@ -46,6 +49,9 @@ def preview(
     origin: Origin = None,
     config: Config = None,
     as_json: AsJson = False,
+    compare: Annotated[
+        bool, Option("--compare", help="Compare the snapshot with what a visitor sees.")
+    ] = False,
 ) -> None:
     """Show what a crawler gets for a page, with and without prerendering."""
     structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.ERROR))
@@ -63,16 +69,25 @@ def preview(
         "failed_requests": [str(fault) for fault in rendering.faults],
         "warnings": list(result.snapshot.warnings),
     }
+    comparison = asyncio.run(_compare(settings, key, device, result)) if compare and page else None
+    if comparison:
+        verdicts = {
+            "keeps_content": comparison.keeps_content,
+            "keeps_looks": comparison.keeps_looks,
+        }
+        report["comparison"] = verdicts | asdict(comparison)
     if as_json:
         print(json.dumps(report, indent=2))
     else:
-        _show(report)
+        _show(report, comparison)
     _save(screenshot, rendering.screenshot)
     _save(html, page)
     if result.HasField("failure"):
         raise OperatorError(
             f"the render was refused ({report['outcome']}): {result.failure.detail}"
         )
+    if comparison and not comparison.keeps_content:
+        raise OperatorError("the snapshot lacks words, links or head tags that a visitor gets")
 
 
 def _settings_for(url: str, origin: str | None, config: Path | None) -> tuple[Settings, str]:
@@ -93,26 +108,42 @@ def _settings_for(url: str, origin: str | None, config: Path | None) -> tuple[Se
 async def _fetch_both(
     settings: Settings, key: str, device: str, screenshot: bool
 ) -> tuple[Column, "Rendering"]:
-    from prerender_core.origin_client import FETCH_ERRORS, OriginClient
+    from prerender_core.origin_client import FETCH_ERRORS, OriginClient, read_bounded
     from renderer.browser.pool import BrowserLostError
     from renderer.engine import Engine
 
     live, began = LiveSettings(settings), time.monotonic()
     try:
         async with OriginClient(live) as client, client.request(key) as answer:
-            shell = bytearray()
-            while len(shell) < MAX_SHELL_BYTES and (chunk := await answer.content.readany()):
-                shell += chunk
+            shell = await read_bounded(answer.content, MAX_SHELL_BYTES)
     except FETCH_ERRORS as error:
         cause = str(error) or "no answer in time"
         raise OperatorError(f"cannot fetch {key}: {cause}; check the URL, or --origin") from None
-    without = _column(answer.status, bytes(shell), key, time.monotonic() - began)
+    without = _column(answer.status, shell, key, time.monotonic() - began)
     without["location"] = answer.headers.get("Location", "")
     try:
         async with Engine(live, screenshots=screenshot) as engine:
             return without, await engine.render(key, device)
     except BrowserLostError as error:
         raise OperatorError(f"{error}; check that the machine has memory to spare") from None
+
+
+async def _compare(
+    settings: Settings, key: str, device: str, result: "DeviceResult"
+) -> "Comparison":
+    from playwright.async_api import Error
+
+    from renderer.comparison.browser import ReferenceBrowser
+
+    html = gzip.decompress(result.snapshot.gzip)
+    markdown = gzip.decompress(result.snapshot.markdown.gzip).decode()
+    try:
+        async with ReferenceBrowser(LiveSettings(settings)) as browser:
+            live = await browser.visit(key, device)
+            return await browser.compare(live, key, device, html, markdown)
+    except Error as error:
+        cause = error.message.partition("\n")[0]
+        raise OperatorError(f"cannot compare {key} in an ordinary browser: {cause}") from None
 
 
 def _rendered_column(rendering: "Rendering", page: bytes, key: str) -> Column:
@@ -143,7 +174,7 @@ def _column(status: int | None, html: bytes, url: str, seconds: float) -> Column
     }
 
 
-def _show(report: dict[str, Any]) -> None:
+def _show(report: dict[str, Any], comparison: "Comparison | None") -> None:
     console = Console(highlight=False, markup=False, emoji=False)
     table = Table("", "Without prerendering", "With prerendering", box=None)
     for column in table.columns:
@@ -159,6 +190,12 @@ def _show(report: dict[str, Any]) -> None:
     for warning in report["warnings"]:
         if warning not in report["failed_requests"]:
             console.print(plain(f"warning: {warning}"), soft_wrap=True)
+    if comparison:
+        content = "kept" if comparison.keeps_content else "not kept"
+        looks = "kept" if comparison.keeps_looks else "not kept"
+        console.print(f"compared with a visitor's page: content {content}, looks {looks}")
+        for difference in comparison.differences():
+            console.print(plain(f"  {difference}"), soft_wrap=True)
 
 
 def _save(file: Path | None, content: bytes | None) -> None:

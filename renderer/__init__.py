@@ -17,6 +17,7 @@ products      what is wrong with a page's JSON-LD and its offers
 observations  the data requests that the change probe repeats
 links         where a link or a redirect leads
 screenshots   pictures for the service listener
+comparison/   a snapshot beside what a visitor sees, for `preview --compare`
 markdown/     a snapshot's main content as Markdown
 browser/      Chromium, its tabs, and their recycling
 egress/       the proxy that is the browser's only way out

@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import tempfile
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Self
@@ -83,7 +84,9 @@ class Chromium:
         driver = None
         try:
             driver = await async_playwright().start()
-            browser = await launch(driver.chromium, settings, pictures=pictures)
+            window = thumbnail_window(find_executable(settings.browser))
+            flags = _FRUGAL if pictures else (*_FRUGAL, *_WITHOUT_PICTURES, window)
+            browser = await launch(driver.chromium, settings, flags)
             return cls(driver, browser, await _process_of(browser))
         except BaseException as error:
             if driver:
@@ -132,15 +135,17 @@ class Chromium:
             await asyncio.to_thread(shutil.rmtree, profile, ignore_errors=True)
 
 
-async def launch(chromium: BrowserType, settings: RendererSettings, *, pictures: bool) -> Browser:
+async def launch(
+    chromium: BrowserType, settings: RendererSettings, flags: Sequence[str]
+) -> Browser:
+    """Start a browser that can reach the network only through a gateway."""
     executable = find_executable(settings.browser)
     try:
         return await chromium.launch(
             executable_path=executable,
             args=[
                 *_CONFINED,
-                *_FRUGAL,
-                *(() if pictures else (*_WITHOUT_PICTURES, thumbnail_window(executable))),
+                *flags,
                 f"--ignore-certificate-errors-spki-list={gateway_identity().fingerprint}",
             ],
             chromium_sandbox=settings.sandbox and os.geteuid() != 0,
