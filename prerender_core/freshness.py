@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 # Machines' clocks may differ by this much. A stored time further ahead came from a wrong clock.
 CLOCK_SLACK = 60.0
+# Statuses that crawlers get when a page declares them, although its snapshots are kept.
+DECLARED_ERRORS = (400, 401, 403, 451, 503)
 
 
 class Standing(StrEnum):
@@ -43,7 +45,7 @@ class Verdict(NamedTuple):
     """What only the page's script declared, and so the origin's shell would not say."""
 
     status: int
-    """A redirect, 404 or 410 to answer with; or 200, to add `headers` to the origin's answer."""
+    """A redirect or an error to answer with; or 200, to add `headers` to the origin's answer."""
     headers: str
     generation: int
     verified_at: float

@@ -190,9 +190,13 @@ def choose_source(
 ) -> ServingDecision:
     """Decide from what is stored, whoever is asking."""
     page, verdict = reading.page, reading.verdict
+    state = freshness(page, reading, serve.stale_for, now) if page else None
 
     # What the page's own script declared comes first, because the shell would contradict it.
     if verdict and not doubt(verdict, reading):
+        # A page that says "try later" has not changed, and an old page is better than an error.
+        if verdict.status == 503 and page and not doubt(page, reading):
+            return _FRESH if state is Freshness.FRESH else _STALE
         if verdict.status == 200:
             reason = ServingReason.SUPPRESSED
             return ServingDecision(AnswerSource.ORIGIN, reason, adds_verdict_headers=True)
@@ -201,7 +205,6 @@ def choose_source(
         reason = ServingReason.REDIRECT if verdict.status < 400 else ServingReason.DECLARED
         return ServingDecision(AnswerSource.VERDICT, reason)
 
-    state = freshness(page, reading, serve.stale_for, now) if page else None
     if state is Freshness.FRESH:
         return _FRESH
     if state is Freshness.STALE:

@@ -11,6 +11,8 @@ settling      the rule for when it is done
 verdict       the rule for what came of it
 guard         which failed requests make a render unusable
 declarations  the status and headers that a page declares in meta tags
+headers       which headers are served with a snapshot
+soft_404      a page whose subject has gone from its API
 facts         title, canonical, robots, offers and the like, read from HTML
 details       what the site report needs besides: links, description and faults
 products      what is wrong with a page's JSON-LD and its offers

@@ -82,7 +82,7 @@ class Engine:
             outcome = failure("page_error", str(error).partition("\n")[0])
         result, traffic = device_result(device, outcome), visit.traffic
         result.seconds = time.monotonic() - began
-        if traffic.document and not isinstance(outcome, Failure):
+        if traffic.document and (not isinstance(outcome, Failure) or outcome.HasField("page")):
             result.observations.CopyFrom(observe(traffic.document, traffic.calls, settings.served))
         return Rendering(result, faults(traffic.calls), self._pushback(traffic), screenshot)
 

@@ -1,4 +1,4 @@
-"""Which failed requests spoil a render."""
+"""Which of a page's requests failed, and which of those it may have needed."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -25,6 +25,16 @@ class Fault(NamedTuple):
     cause: str
     status: int = 0
 
+    @property
+    def is_lasting(self) -> bool:
+        """Whether the server said that there is no such thing, which a retry will not change."""
+        return self.status in (404, 405, 410)
+
+    @property
+    def request(self) -> str:
+        """The method and the URL, without a query that may hold a timestamp or a secret."""
+        return f"{self.call.method} {self.call.url.partition('?')[0][:300]}"
+
     def __str__(self) -> str:
         return f"{self.call.method} {self.call.url[:300]}: {self.cause}"
 
@@ -40,9 +50,10 @@ def faults(calls: Sequence[Call]) -> list[Fault]:
 def blocking_faults(
     found: Sequence[Fault], *, withdrawn: bool, looks_broken: bool
 ) -> Iterator[Fault]:
-    """`withdrawn`: the page declares 404, noindex or a redirect. `looks_broken`: it looks unwell.
+    """Yield the failed requests that the page may have needed.
 
-    A page's own requests always count. Those that it may do without count only if it shows harm.
+    Its own requests always count. Any other counts only if the page `looks_broken`, or is
+    `withdrawn`, which means that it declares 404, noindex or a redirect.
     """
     for fault in found:
         call = fault.call

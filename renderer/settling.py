@@ -11,6 +11,8 @@ REQUEST_PATIENCE = 4.0
 RESTLESS_SECONDS = 4.0
 # The same, for each round of lazy content.
 RESTLESS_AGAIN_SECONDS = 1.5
+# An animation that a script draws may hold it this long.
+ANIMATION_SECONDS = 7.0
 # An empty page with nothing pending gets this long, for work that we cannot see.
 EMPTY_GRACE = 1.5
 # What Prerender allows after `prerenderReady` turns true.
@@ -47,6 +49,18 @@ class PageState:
     declared: Tags = ()
     """The name and content of each status and header meta tag."""
     declared_on_leaving: Tags = ()
+    only_boilerplate: bool = False
+    """The page shows nothing but the site's header, navigation or footer."""
+    short: bool = False
+    """It has no more than 50 words besides those."""
+    says_not_found: bool = False
+    """Its heading, or the text of a short page, says that something was not found."""
+    animating: bool = False
+    frame_loading: bool = False
+
+    @property
+    def lacks_content(self) -> bool:
+        return self.empty or self.only_boilerplate
 
 
 def is_done(
@@ -71,13 +85,18 @@ def is_done(
         return True
     if any(holds(call, state, now) for call in awaited):
         return False
+    if state.lacks_content and (state.frame_loading or idle_for < EMPTY_GRACE):
+        return False
     if state.empty:
-        return not state.expecting and idle_for >= EMPTY_GRACE
-    is_waiting = not state.quiet or (state.loading and state.expecting and not state.ready)
+        return not state.expecting
+    if state.animating and not state.quiet and idle_for < ANIMATION_SECONDS:
+        return False
+    expects_more = state.loading or state.only_boilerplate
+    is_waiting = not state.quiet or (expects_more and state.expecting and not state.ready)
     return not is_waiting or idle_for >= restless
 
 
 def holds(call: Call, state: PageState, now: float) -> bool:
     """Whether a request in flight is still worth waiting for."""
     is_needed = call.importance is Importance.OWN and (state.loading or call.kind == "script")
-    return state.empty or is_needed or now - call.started < REQUEST_PATIENCE
+    return state.lacks_content or is_needed or now - call.started < REQUEST_PATIENCE

@@ -6,20 +6,24 @@ import re
 from collections.abc import Sequence
 from typing import Any, Literal
 
+from prerender_core.freshness import DECLARED_ERRORS
 from prerender_core.urls import fold_escapes
 from protos.render_pb2 import Failure, Gone, Header, Markdown, Redirect, Snapshot
 from renderer.calls import Call, Importance
-from renderer.declarations import read_declaration, safe_headers
+from renderer.declarations import read_declaration
 from renderer.egress.relay import Exchange
 from renderer.facts import read_facts
-from renderer.guard import blocking_faults, faults
+from renderer.guard import Fault, blocking_faults, faults
+from renderer.headers import safe_headers, security_headers
 from renderer.links import REDIRECT_STATUSES, resolve
 from renderer.markdown.document import as_markdown
 from renderer.settling import PageState
+from renderer.soft_404 import soft_404_status
 
 MAX_HTML_BYTES = 15_000_000
 GOOGLEBOT_BYTES = 2_000_000
 MAX_WARNINGS = 10
+MAX_FAILED_REQUESTS = 50
 
 type Outcome = Snapshot | Redirect | Gone | Failure
 type Reason = Literal[
@@ -71,18 +75,27 @@ def judge_document(document: Exchange | None, browser_error: str) -> Outcome | N
 
 
 def judge_page(
-    document: Exchange, state: PageState, calls: Sequence[Call], html: bytes, *, in_time: bool
+    document: Exchange,
+    state: PageState,
+    calls: Sequence[Call],
+    html: bytes,
+    *,
+    in_time: bool,
+    laid_out: bytes | None = None,
 ) -> Outcome:
-    """A failed request comes first, because it voids whatever the page went on to declare."""
+    """Return the outcome of a page that has run. `laid_out` is `html` with its layout hints."""
     if len(html) > MAX_HTML_BYTES:
         return failure("too_large", f"the page is {len(html):,} bytes; the limit is 15 MB")
-    outcome = declared_outcome(str(document.url), state) or _snapshot(document, state, html)
+    url, found = str(document.url), faults(calls)
+    outcome = declared_outcome(url, state) or _snapshot(document, state, html, laid_out or html)
+    if isinstance(outcome, Snapshot) and (
+        status := soft_404_status(url, state, calls, found, outcome)
+    ):
+        outcome = Gone(status=status, by_script=True, inferred=True)
     is_page = isinstance(outcome, Snapshot)
     withdrawn = outcome.facts.noindex_by_script if isinstance(outcome, Snapshot) else True
-    looks_broken = state.empty or state.loading or state.shows_error or not in_time
-    found = faults(calls)
-    if fault := next(blocking_faults(found, withdrawn=withdrawn, looks_broken=looks_broken), None):
-        return failure("request_failed", str(fault), fault.status)
+    looks_broken = state.lacks_content or state.loading or state.shows_error or not in_time
+    needed = list(blocking_faults(found, withdrawn=withdrawn, looks_broken=looks_broken))
     unanswered = [call for call in calls if call.is_awaited and not call.ended]
     # A page may give up on a slow API, and then say what it would of a product that has gone.
     gave_up = (
@@ -90,19 +103,56 @@ def judge_page(
         and any(call.importance is Importance.OWN for call in unanswered)
         and not any(fault.status in (404, 410) for fault in found)
     )
-    # A page that has redirected owes us no flag and no content.
-    if not isinstance(outcome, Redirect) and (
-        refusal := _unfinished(state, unanswered, is_page=is_page, in_time=in_time and not gave_up)
-    ):
-        refusal.detail += f"; its script threw {state.error}" if state.error else ""
-        return refusal
+    refusal = _unfinished(state, unanswered, is_page=is_page, in_time=in_time and not gave_up)
     if isinstance(outcome, Snapshot):
         notes = [f"captured while {call.url[:300]} was unanswered" for call in unanswered]
-        notes += [
-            str(fault) for fault in found if fault.call.importance is not Importance.INCIDENTAL
-        ]
+        notes += [str(f) for f in found if f.call.importance is not Importance.INCIDENTAL]
         outcome.warnings.extend(map(_encodable, notes[:MAX_WARNINGS]))
+        is_sound = not (refusal or withdrawn)
+        if needed and is_sound and _looks_complete(outcome, state, needed, document):
+            return _despite(needed, outcome)
+    # A failed request comes first, because it voids whatever else the page went on to declare.
+    if voiding := [fault for fault in needed if not _explains(fault, outcome)]:
+        return failure("request_failed", str(voiding[0]), voiding[0].status)
+    # A page that has redirected owes us no flag and no content.
+    if refusal and not isinstance(outcome, Redirect):
+        refusal.detail += f"; its script threw {state.error}" if state.error else ""
+        return refusal
     return outcome
+
+
+def _looks_complete(
+    page: Snapshot, state: PageState, failed: Sequence[Fault], document: Exchange
+) -> bool:
+    """Return whether a page shows no sign of the requests that failed behind it."""
+    shows_harm = state.loading or state.shows_error or state.says_not_found
+    # A long page may have the word "error" or a spinner of its own, and a 404 is there to stay.
+    may_be_harmless = not state.short and all(fault.is_lasting for fault in failed)
+    if state.lacks_content or (shows_harm and not may_be_harmless):
+        return False
+    if not state.short or all(fault.call.kind != "script" for fault in failed):
+        return True
+    # If the script was the app itself, then the page is still its shell.
+    return page.facts.words != read_facts(bytes(document.body), str(document.url)).words
+
+
+def _despite(failed: Sequence[Fault], page: Snapshot) -> Snapshot | Failure:
+    """Report a complete page with its failed requests, as a failure if a retry may do better."""
+    requests = sorted({_encodable(fault.request) for fault in failed})
+    page.facts.failed_requests.extend(requests[:MAX_FAILED_REQUESTS])
+    passing = next((fault for fault in failed if not fault.is_lasting), None)
+    if passing is None:
+        return page
+    refusal = failure("request_failed", str(passing), passing.status)
+    refusal.page.CopyFrom(page)
+    return refusal
+
+
+def _explains(fault: Fault, outcome: Outcome) -> bool:
+    """Return whether the status that the page declares is its honest report of this fault."""
+    if not isinstance(outcome, Failure) or outcome.status not in DECLARED_ERRORS:
+        return False
+    return outcome.status == 503 or fault.status in (400, 401, 403, 451)
 
 
 def declared_outcome(url: str, state: PageState) -> Redirect | Gone | Failure | None:
@@ -138,16 +188,18 @@ def _unfinished(
         return failure("timeout", "the document never finished loading")
     if is_page and state.missing:
         return failure("missing_selector", f"nothing matches {', '.join(state.missing)}")
+    if is_page and state.only_boilerplate and state.frame_loading and not in_time:
+        return failure("empty_shell", "the page shows no content, and a frame is still loading")
     if is_page and state.empty:
         shown = "only a loading placeholder" if state.loading else "no content"
         return failure("empty_shell", f"the page shows {shown}")
     return None
 
 
-def _snapshot(document: Exchange, state: PageState, html: bytes) -> Snapshot:
-    # The shell's Link header also preloads scripts, which a snapshot has no use for.
-    sent = [h for h in safe_headers(document.headers.items()) if "preload" not in h[1]]
+def _snapshot(document: Exchange, state: PageState, html: bytes, laid_out: bytes) -> Snapshot:
+    sent = safe_headers(document.headers.items())
     headers = safe_headers([*sent, *read_declaration(state.declared).headers])
+    headers += security_headers(document.headers.items(), html)
     url = str(document.url)
     facts = read_facts(html, url, headers)
     if facts.noindex or facts.canonical:
@@ -156,7 +208,7 @@ def _snapshot(document: Exchange, state: PageState, html: bytes) -> Snapshot:
         facts.canonical_by_script = facts.canonical not in ("", unrendered.canonical)
     snapshot = Snapshot(
         **_packed(html),
-        markdown=Markdown(**_packed(as_markdown(html, url, facts).encode())),
+        markdown=Markdown(**_packed(as_markdown(laid_out, url, facts).encode())),
         headers=[Header(name=name, value=value) for name, value in headers],
         facts=facts,
     )

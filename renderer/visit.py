@@ -15,6 +15,7 @@ from renderer.calls import Call
 from renderer.details import read_details
 from renderer.guard import blocking_faults, faults, faults_worth_reporting
 from renderer.links import leads_to, made_public
+from renderer.markdown.layout import split_capture
 from renderer.settling import RESTLESS_AGAIN_SECONDS, RESTLESS_SECONDS, PageState, is_done
 from renderer.traffic import Traffic
 from renderer.verdict import Outcome, declared_outcome, failure, judge_document, judge_page
@@ -60,23 +61,37 @@ class Visit:
             return outcome
         assert document is not None
         state, in_time = await self._settle(RESTLESS_SECONDS)
-        html = ""
         if in_time and not state.empty and not declared_outcome(url, state):
             state = await self._reveal(state)
-        if not declared_outcome(url, state):
-            html = await self._tab.call("capture", remove=self.page.remove, url=self._key)
-        judge = partial(judge_page, document, state, [*self.traffic.calls], in_time=in_time)
-        return judge_document(document, "") or await asyncio.to_thread(judge, html.encode())
+        capture = "" if declared_outcome(url, state) else await self._capture()
+        html, laid_out = split_capture(capture)
+        judge = partial(judge_page, document, state, [*self.traffic.calls], html, in_time=in_time)
+        return judge_document(document, "") or await asyncio.to_thread(judge, laid_out=laid_out)
 
-    async def _reveal(self, state: PageState) -> PageState:
+    async def _capture(self, *, is_arrival: bool = False) -> str:
+        """Return the page as HTML with layout hints, or have the page keep it if `is_arrival`."""
+        request = {"remove": self.page.remove, "url": self._key, "isArrival": is_arrival}
+        capture = await self._tab.call("capture", **request)
+        if capture is None:
+            sheets = await self._tab.stylesheets()
+            capture = await self._tab.call("capture", **request, sheets=sheets)
+        return str(capture)
+
+    async def _reveal(self, arrival: PageState) -> PageState:
+        """Set off lazy content, and go back to the top. Return the page's state after that."""
+        if not arrival.lazy:
+            return arrival
+        await self._capture(is_arrival=True)
+        state = arrival
         for _ in range(REVEAL_ROUNDS):
             is_late = time.monotonic() >= self._deadline
             if is_late or not state.lazy or not await self._tab.call("reveal"):
                 break
-            revealed, _ = await self._settle(RESTLESS_AGAIN_SECONDS)
-            # A feed that changes the URL as it is scrolled has not redirected.
-            state = replace(revealed, url=state.url, destination=None)
-        return state
+            state, _ = await self._settle(RESTLESS_AGAIN_SECONDS)
+        if state is not arrival and await self._tab.call("returnToArrival"):
+            state, _ = await self._settle(RESTLESS_AGAIN_SECONDS)
+        # What the page declares further down is about its next article.
+        return replace(state, declared=arrival.declared)
 
     async def _settle(self, restless: float) -> tuple[PageState, bool]:
         """Wait until the page is done. Return its last state, and whether it met the deadline."""
@@ -114,7 +129,7 @@ class Visit:
         if declared_outcome(self._key, state) and state.ready is not False:
             return True
         found = blocking_faults(faults(self.traffic.calls), withdrawn=False, looks_broken=False)
-        return not state.expecting and any(found)
+        return not state.expecting and any(not fault.is_lasting for fault in found)
 
     def _add_details(self, page: Snapshot, calls: Sequence[Call]) -> None:
         failed = map(str, faults_worth_reporting(faults(calls)))

@@ -200,7 +200,9 @@ def add_verdicts(
 ) -> None:
     """Store what each device's script declared, which the origin's plain 200 would not say."""
     tx.db.run_many(
-        "INSERT INTO verdicts VALUES (?, ?, ?, ?, ?, ?)",
+        "INSERT INTO verdicts VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (target_id, device) DO UPDATE"
+        " SET status = excluded.status, headers = excluded.headers,"
+        " generation = excluded.generation, verified_at = excluded.verified_at",
         [
             (
                 target.id,

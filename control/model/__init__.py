@@ -5,6 +5,7 @@ cadence       when a row is next due, and when it is retired
 transitions   what operators, the probe and renderers do to a row
 admission     what sitemaps, crawlers' visits and new settings do to a row
 findings      what one device's render saw
+failed_requests  whether a page that looks complete can do without the requests that failed
 decision      the one outcome that a result has for its URL
 settling      the row after that outcome
 page          a stored page, and what a render or a rollback puts in its place

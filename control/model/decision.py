@@ -56,6 +56,10 @@ class Decision(NamedTuple):
         """Whether it settles the URL on every device."""
         return self.ends_pages or self.outcome is Outcome.RENDERED
 
+    @property
+    def declared_errors(self) -> dict[str, Finding]:
+        return {device: found for device, found in self.findings.items() if found.is_declared_error}
+
     def of_kind(self, *kinds: FindingKind) -> dict[str, Finding]:
         return {device: found for device, found in self.findings.items() if found.kind in kinds}
 
@@ -72,6 +76,8 @@ def decide(findings: Mapping[str, Finding], good: Mapping[str, Facts], suspicion
         if (news := bad_news(finding, at_stake)) and f"{device}: {news}" not in heard:
             unconfirmed.append(f"{device}: {news}")
             believed[device] = Finding(FindingKind.UNCONFIRMED, f"unconfirmed: {news}")
+        elif news and finding.is_declared_error:  # the page stays, so this would be doubted anew
+            unconfirmed.append(f"{device}: {news}")
 
     order = list(PRECEDENCE)
     decisive = min(believed.values(), key=lambda finding: order.index(finding.kind))

@@ -5,15 +5,18 @@ from typing import NamedTuple
 
 import ada_url
 
+from prerender_core.freshness import DECLARED_ERRORS
 from prerender_core.sites import Sites
 from prerender_core.urls import InvalidUrlError
 from prerender_core.wording import one_line
-from protos.render_pb2 import DeviceResult, Facts, Snapshot
+from protos.render_pb2 import DeviceResult, Facts, Failure, Snapshot
 
 GONE_STATUSES = (404, 410)
 PERMANENT_REDIRECTS = (301, 308)
 TEMPORARY_REDIRECTS = (302, 303, 307)
 AUTH_STATUSES = (401, 403, 407)
+# What a crawler is told with a 503 that a page declared.
+RETRY_AFTER_SECONDS = 300
 
 # Text has collapsed when less than this share of it is left, of a page that had a fair amount.
 COLLAPSED_SHARE = 0.5
@@ -43,6 +46,11 @@ class Finding(NamedTuple):
     is_duplicate: bool = False
     """Its content is new for this URL, and the same as an unrelated URL's."""
 
+    @property
+    def is_declared_error(self) -> bool:
+        """Whether the page declared a status that crawlers get, while its snapshots are kept."""
+        return self.by_script and self.status in DECLARED_ERRORS
+
 
 def examine(seen: DeviceResult | None, key: str, sites: Sites, *, listed: bool) -> Finding:
     if seen is None:
@@ -55,16 +63,15 @@ def examine(seen: DeviceResult | None, key: str, sites: Sites, *, listed: bool) 
         case "gone" if seen.gone.status in GONE_STATUSES:
             gone = seen.gone
             reason = f"gone: {_speaker(gone.by_script)} says {gone.status}"
+            if gone.inferred:
+                reason = f"soft_404: the page's API says {gone.status}, and the page shows nothing"
             return Finding(
                 FindingKind.NOT_INDEXABLE, reason, status=gone.status, by_script=gone.by_script
             )
         case "gone":
             return _failure(f"http_status: {seen.gone.status}", seen.gone.status)
         case "failure":
-            failure = seen.failure
-            return _failure(
-                ": ".join(filter(None, (failure.reason, failure.detail))), failure.status
-            )
+            return _examine_failure(seen.failure)
     return Finding(
         FindingKind.FAILED, "unknown_outcome: the renderer may be newer than the control plane"
     )
@@ -75,6 +82,8 @@ def bad_news(finding: Finding, good: Facts) -> str:
 
     Two renders agree when this is the same for both. The origin's own status needs no second.
     """
+    if finding.status == 503:  # it says nothing against the page, which is served in its place
+        return ""
     if finding.snapshot is None:
         # Without the query, where a login page's address carries a nonce.
         said = f"{finding.status} {finding.destination.partition('?')[0]}".strip()
@@ -133,6 +142,14 @@ def _examine_page(snapshot: Snapshot, key: str, sites: Sites, *, listed: bool) -
     return Finding(
         FindingKind.NOT_INDEXABLE, reason, snapshot, by_script=by_script, headers=(header,)
     )
+
+
+def _examine_failure(failure: Failure) -> Finding:
+    finding = _failure(": ".join(filter(None, (failure.reason, failure.detail))), failure.status)
+    if failure.reason == "declared_status" and failure.status in DECLARED_ERRORS:
+        headers = (("Retry-After", str(RETRY_AFTER_SECONDS)),) if failure.status == 503 else ()
+        return finding._replace(status=failure.status, by_script=True, headers=headers)
+    return finding
 
 
 def _examine_redirect(seen: DeviceResult, key: str, sites: Sites) -> Finding:

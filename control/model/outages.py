@@ -60,7 +60,8 @@ def section_of(key: str) -> str:
 def is_doubtful(finding: Finding, good: Facts | None, *, listed: bool) -> bool:
     """Tell whether an outage could explain a finding, so that witnesses should be fetched."""
     if finding.kind in (FindingKind.FAILED, FindingKind.AUTH_FAILED):
-        return False  # it costs no page
+        # It costs no page, but a declared error other than 503 takes one out of service.
+        return finding.is_declared_error and finding.status != 503 and good is not None
     if finding.kind is not FindingKind.PAGE or finding.snapshot is None:
         return good is not None or listed
     if good is None:

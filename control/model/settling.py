@@ -14,6 +14,7 @@ from control.model.target import Cause, Target
 from control.model.transitions import end_lease, strike
 from prerender_core.freshness import Standing
 from prerender_core.settings.sites import Route
+from prerender_core.settings.values import HOUR
 
 
 def settle(target: Target, decision: Decision, route: Route, now: float) -> Target:
@@ -31,6 +32,9 @@ def settle(target: Target, decision: Decision, route: Route, now: float) -> Targ
     else:
         row = _a_page(row, now) if decision.of_kind(FindingKind.PAGE) else row
         row = strike(row, now)
+        if any(found.status == 503 for found in decision.declared_errors.values()):
+            # Crawlers get the 503 until a render ends it, and drop a URL that answers so for days.
+            row = row._replace(due_at=min(row.due_at or now, now + HOUR))
     return _released(row, target, now)
 
 

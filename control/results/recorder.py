@@ -12,6 +12,7 @@ from control.maintenance.disk import DiskLimit
 from control.model.admission import discover
 from control.model.decision import Decision, Outcome, decide
 from control.model.duplicates import RecentContent, content_of
+from control.model.failed_requests import weigh_failed_requests
 from control.model.findings import PERMANENT_REDIRECTS, Finding, FindingKind, examine, symptom
 from control.model.jobs import Grant
 from control.model.outages import is_doubtful, site_of
@@ -125,7 +126,10 @@ class _Batch:
                 self._edits.append((row, end_lease(row)))
             return Recorded(grant, Outcome.SUPERSEDED, "the URL changed while it was rendered")
 
-        seen = {device.device: device for device in result.devices}
+        seen = {
+            it.device: weigh_failed_requests(it, row, self._pages[row.id].get(it.device))
+            for it in result.devices
+        }
         findings = {
             device: examine(seen.get(device), row.key, tx.settings.served, listed=row.listed)
             for device in grant.devices
@@ -171,6 +175,8 @@ class _Batch:
                 self._adopt(decision.decisive.destination, row)
         else:
             self._store_pages(grant, row, decision, 0 if row.refiled else settled.cadence)
+            if declared := decision.declared_errors:
+                pages.add_verdicts(tx, row, declared, grant.stamp)
         if decision.is_whole:
             self._details.rendered(row.id, decision.findings, before, stored.get(first))
         self._edits.append((row, summarised(settled, stored, tx.settings.devices.default, tx.now)))

@@ -58,7 +58,9 @@ _FRUGAL = (
     # Helper threads shorten a page's wait, but cost CPU that other tabs could use.
     "--js-flags=--single-threaded --no-flush-bytecode --max-old-space-size=1024",
 )
-_WITHOUT_PICTURES = ("--blink-settings=imagesEnabled=false", "--disable-remote-fonts")
+# The flag replaces Playwright's own, which gives the browser a mouse. Touch devices take it away.
+_MOUSE = "primaryHoverType=2,availableHoverTypes=2,primaryPointerType=4,availablePointerTypes=4"
+_WITHOUT_PICTURES = (f"--blink-settings=imagesEnabled=false,{_MOUSE}", "--disable-remote-fonts")
 
 CLOSE_SECONDS = 3.0
 # Playwright leaves an error in a future that nothing reads, and writes to the closed pipe.

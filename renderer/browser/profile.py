@@ -12,12 +12,15 @@ class Screen(NamedTuple):
     platform: str
     product: str
     is_touch: bool
+    pixel_ratio: float = 1
 
 
 SCREENS = {
     "desktop": Screen(1440, 900, "X11; Linux x86_64", "Safari", is_touch=False),
-    "mobile": Screen(412, 915, "Linux; Android 10; K", "Mobile Safari", is_touch=True),
-    "tablet": Screen(820, 1180, "Linux; Android 10; K", "Safari", is_touch=True),
+    "mobile": Screen(
+        412, 915, "Linux; Android 10; K", "Mobile Safari", is_touch=True, pixel_ratio=2.625
+    ),
+    "tablet": Screen(820, 1180, "Linux; Android 10; K", "Safari", is_touch=True, pixel_ratio=2),
 }
 
 
@@ -54,5 +57,10 @@ class Profile(NamedTuple):
             "screenWidth": screen.width,
             "screenHeight": screen.height,
             "mobile": screen.is_touch,
-            "deviceScaleFactor": 1,
+            # A screenshot has one pixel for each that its caller asked for.
+            "deviceScaleFactor": 1 if pictures else screen.pixel_ratio,
+            "screenOrientation": {
+                "type": "portraitPrimary" if screen.is_touch else "landscapePrimary",
+                "angle": 0,
+            },
         } | ({} if pictures else {"scale": 0.05, "dontSetVisibleSize": True})

@@ -3,11 +3,11 @@
 import asyncio
 import base64
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, Self
 
 import orjson
-from playwright.async_api import Browser, CDPSession, Page
+from playwright.async_api import Browser, CDPSession, Error, Page
 
 from renderer.browser.profile import Profile
 from renderer.egress.gateway import SIGN_IN_HOST, USERNAME, Gateway
@@ -51,7 +51,7 @@ class Tab:
         page = await context.new_page()
         cdp = await context.new_cdp_session(page)
         await cdp.send("Emulation.setDeviceMetricsOverride", profile.metrics(pictures=pictures))
-        await _sign_in(cdp, gateway)
+        await sign_in(cdp, gateway)
         return cls(profile, page, cdp, gateway)
 
     @property
@@ -82,6 +82,19 @@ class Tab:
     async def call(self, method: str, **arguments: object) -> Any:
         """Call page/agent.js. Playwright's `evaluate` would first load a script of its own."""
         return await self._evaluate(f"{AGENT}.{method}({orjson.dumps(arguments).decode()})")
+
+    async def stylesheets(self) -> dict[str, str]:
+        """Return the text of each stylesheet by URL, which a page cannot read of other hosts."""
+        await self._cdp.send("Page.enable")
+        tree = (await self._cdp.send("Page.getResourceTree"))["frameTree"]
+        sheets = {}
+        for url in (it["url"] for it in tree["resources"] if it["type"] == "Stylesheet"):
+            with suppress(Error):  # it failed to load
+                request = {"frameId": tree["frame"]["id"], "url": url}
+                answer = await self._cdp.send("Page.getResourceContent", request)
+                sheets[url] = "" if answer["base64Encoded"] else answer["content"]
+        await self._cdp.send("Page.disable")
+        return sheets
 
     async def resize(self, width: int, height: int) -> None:
         """Set the viewport for a screenshot. The size is kept when the tab is wiped."""
@@ -135,7 +148,7 @@ class Tab:
         return answer["result"].get("value")
 
 
-async def _sign_in(cdp: CDPSession, gateway: Gateway) -> None:
+async def sign_in(cdp: CDPSession, gateway: Gateway) -> None:
     """Answer the gateway's challenge once. The context then sends the password unasked.
 
     Playwright's own proxy password would intercept every request, and turn the cache off.

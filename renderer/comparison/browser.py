@@ -10,16 +10,17 @@ from typing import Self
 
 from playwright.async_api import CDPSession, Page, Request, Route, async_playwright
 
+from prerender_core.egress import Upstreams
 from prerender_core.settings.live import LiveSettings
 from prerender_core.settings.pages import PageSettings
 from renderer.browser.chromium import launch
 from renderer.browser.profile import SCREENS, Profile
+from renderer.browser.tab import sign_in
 from renderer.comparison.score import Comparison, compare_views
 from renderer.comparison.view import REMOVED, STYLES, PageView, read_view
 from renderer.egress.blocking import is_blocked
-from renderer.egress.gateway import USERNAME, Gateway
+from renderer.egress.gateway import Gateway
 from renderer.egress.relay import Exchange
-from renderer.egress.upstream import Upstreams
 
 # A page is at rest when it has had no request in flight and no change for this long.
 REST_SECONDS = 2.0
@@ -82,7 +83,7 @@ class _Window:
             await asyncio.sleep(POLL_SECONDS)
 
     async def screenshot(self) -> bytes:
-        return base64.b64decode((await self._cdp.send("Page.captureScreenshot"))["data"])
+        return await self.page.screenshot(scale="css", caret="initial")
 
 
 class ReferenceBrowser:
@@ -156,19 +157,14 @@ class ReferenceBrowser:
         options |= {
             "no_viewport": False,
             "viewport": {"width": screen.width, "height": screen.height},
+            "device_scale_factor": screen.pixel_ratio,
             "is_mobile": screen.is_touch,
             "java_script_enabled": scripts,
             "storage_state": {"origins": [{"origin": site, "localStorage": stored}] * bool(stored)},
-            "proxy": {
-                "server": gateway.url,
-                "bypass": "<-loopback>",
-                "username": USERNAME,
-                "password": gateway.password,
-            },
+            "proxy": {"server": gateway.url, "bypass": "<-loopback>"},
         }
         async with AsyncExitStack() as stack:
             stack.callback(gateway.close)
-            stack.enter_context(gateway.open_to(_PassThrough(page.block)))
             context = await stack.enter_async_context(await self._browser.new_context(**options))
             await context.add_cookies(
                 [
@@ -177,4 +173,6 @@ class ReferenceBrowser:
                 ]
             )
             opened = await context.new_page()
-            yield _Window(opened, await context.new_cdp_session(opened))
+            await sign_in(cdp := await context.new_cdp_session(opened), gateway)
+            with gateway.open_to(_PassThrough(page.block)):
+                yield _Window(opened, cdp)

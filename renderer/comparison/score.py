@@ -68,7 +68,9 @@ class Comparison:
 def compare_views(
     live: PageView, snapshot: PageView, pixel_share: float, markdown: str | None
 ) -> Comparison:
-    lost, added, restyled = [], [], []
+    lost: list[str] = []
+    added: list[str] = []
+    restyled: list[str] = []
     ours, theirs = snapshot.words, live.words
     for kind, start, end, our_start, our_end in _aligned(theirs, ours):
         if kind == "equal":

@@ -33,6 +33,7 @@ _WORD = re.compile(r"\S+")
 _SEPARATORS = frozenset({"br", "img", "svg", "input", "canvas", "iframe", "video"})
 _HEAD_NAMES = re.compile(r"description|robots|og:.*|twitter:.*")
 _NAVIGATION = frozenset({"nav", "navigation", "search", "banner", "contentinfo"})
+_PANELS = frozenset({"details", "option", "region", "tabpanel"})
 _BOILERPLATE = frozenset({"header", "footer", "aside", "complementary"})
 
 
@@ -48,6 +49,8 @@ class Context(NamedTuple):
     in_navigation: bool = False
     in_boilerplate: bool = False
     in_formula: bool = False
+    in_panel: bool = False
+    """Whether it is in a tab or a disclosure, which may be closed."""
     is_decoration: bool = False
     """Whether its text is drawn by CSS or is part of an SVG picture."""
     is_removed: bool = False
@@ -70,7 +73,7 @@ class PageView:
     head: set[tuple[str, str]] = field(default_factory=set)
     """The name and value of the title, the canonical, and the tags that previews read."""
     labels: list[str] = field(default_factory=list)
-    """Text that is not laid out as words, but that Markdown may use: `alt`, options and so on."""
+    """Text that is not laid out as words, but that Markdown may use: `alt`, or a closed tab."""
     formulae: int = 0
     screenshot: bytes = b""
     """A PNG of the first screen."""
@@ -81,14 +84,14 @@ class PageView:
 
 
 class _Node(NamedTuple):
-    index: int
+    number: int
     kind: int
     tag: str
     attributes: dict[str, str]
     parent: int
     value: str
-    layouts: list[tuple[dict[str, str], str, list[float]]]
-    """The style, text and bounds of each box that it is laid out as."""
+    layouts: list[tuple[dict[str, str], str, float]]
+    """The style, text and starting point of each box that it is laid out as."""
 
 
 def read_view(captured: dict[str, Any]) -> PageView:
@@ -97,24 +100,33 @@ def read_view(captured: dict[str, Any]) -> PageView:
     view.head.add(("title", strings[document["title"]] if document["title"] >= 0 else ""))
     contexts = {-1: Context()}
     open_block = None  # the block whose last word the next text may continue
+    run_left: float | None = None
     for node in (nodes := list(_nodes(document, strings))):
         around = contexts[node.parent]
-        context = contexts[node.index] = _context_of(node, around)
+        context = contexts[node.number] = _context_of(node, around)
         if context.is_removed:
             continue
         if node.kind == _ELEMENT:
             _read_element(node, base, view)
             view.formulae += context.in_formula and not around.in_formula and bool(node.layouts)
-            if node.layouts and (node.tag in _SEPARATORS or context.block == node.index):
+            if node.layouts and (node.tag in _SEPARATORS or context.block == node.number):
                 open_block = None
-        elif node.kind == _TEXT and nodes[node.parent].tag == "option":
+        elif context.in_panel and not node.layouts:
             view.labels.append(node.value)
-        for style, drawn, bounds in node.layouts:
+        # Text nodes that a script put side by side are one node once they have been parsed.
+        before = nodes[node.number - 1]
+        continues = node.kind == before.kind == _TEXT and node.parent == before.parent
+        run_left = run_left if continues else None
+        for style, drawn, left in node.layouts:
+            if node.kind != _TEXT or run_left is None:
+                run_left = left
             # The layout's text has been through `text-transform`.
             text = node.value if node.kind == _TEXT else drawn
             if text and style["visibility"] == "visible" and context.opacity > 0:
                 block = (context.block, context.is_decoration)
-                _add_words(view.words, text, style, bounds[0], context, joins=block == open_block)
+                _add_words(
+                    view.words, text, style, run_left or 0, context, joins=block == open_block
+                )
                 open_block = None if text[-1].isspace() else block
     return view
 
@@ -126,10 +138,13 @@ def _nodes(document: dict[str, Any], strings: list[str]) -> Iterator[_Node]:
     nodes, layout = document["nodes"], document["layout"]
     layouts: dict[int, list[Any]] = {}
     columns = (layout[name] for name in ("nodeIndex", "styles", "text", "bounds"))
-    for index, style, drawn, bounds in zip(*columns, strict=True):
+    lines = document["textBoxes"]
+    first_lines = dict(reversed([*zip(lines["layoutIndex"], lines["bounds"], strict=True)]))
+    for box, (index, style, drawn, bounds) in enumerate(zip(*columns, strict=True)):
         if style:
             named = dict(zip(STYLES, map(text, style), strict=True))
-            layouts.setdefault(index, []).append((named, text(drawn), bounds))
+            left = first_lines.get(box, bounds)[0]
+            layouts.setdefault(index, []).append((named, text(drawn), left))
     for index, kind in enumerate(nodes["nodeType"]):
         pairs = [*map(text, nodes["attributes"][index])]
         yield _Node(
@@ -154,6 +169,7 @@ def _context_of(node: _Node, around: Context) -> Context:
         in_navigation=around.in_navigation or bool(names & _NAVIGATION),
         in_boilerplate=around.in_boilerplate
         or (bool(names & _BOILERPLATE) and not around.in_section),
+        in_panel=around.in_panel or bool(names & _PANELS),
         in_formula=around.in_formula or is_formula,
         is_decoration=around.is_decoration or node.tag == "svg" or node.tag.startswith("::"),
         is_removed=around.is_removed or REMOVED in node.attributes,
@@ -163,7 +179,7 @@ def _context_of(node: _Node, around: Context) -> Context:
     style = node.layouts[0][0]
     is_clear = style["background-color"] == "rgba(0, 0, 0, 0)"
     return context._replace(
-        block=around.block if style["display"] == "inline" and node.tag != "text" else node.index,
+        block=around.block if style["display"] == "inline" and node.tag != "text" else node.number,
         opacity=around.opacity * float(style["opacity"]),
         background=around.background if is_clear else style["background-color"],
     )

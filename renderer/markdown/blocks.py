@@ -6,12 +6,24 @@ from textwrap import indent
 
 from lxml.html import HtmlElement
 
-from renderer.markdown.inline import BLOCKS, Inline, escape, fence_for, joined, one_line, paragraph
+from renderer.markdown.inline import (
+    HINT,
+    MARKED_UP,
+    Inline,
+    escape,
+    escape_lines,
+    fence_for,
+    is_laid_out_as_block,
+    joined,
+    one_line,
+    paragraph,
+)
 
 MAX_COLUMNS = 50
 
 _HEADINGS = {f"h{level}": "#" * level for level in range(1, 7)}
 _LANGUAGE = re.compile(r"\blang(?:uage)?-([\w+#-]+)")
+_STRUCTURE = (*_HEADINGS, "li", "pre", "table")
 _ROWS = "tr | thead/tr | tbody/tr | tfoot/tr"
 
 
@@ -21,14 +33,15 @@ class Blocks:
 
     def inside(self, element: HtmlElement) -> list[str]:
         blocks: list[str] = []
-        run = [escape(element.text)]
+        text_of = escape_lines if element.get(HINT) == "lines" else escape
+        run = [text_of(element.text)]
         for child in element:
             if _is_block(child):
                 blocks += paragraph(joined(run)), *self._of(child)
                 run = []
             else:
                 run.append(self._inline.of(child))
-            run.append(escape(child.tail))
+            run.append(text_of(child.tail))
         return [block for block in (*blocks, paragraph(joined(run))) if block]
 
     def _of(self, element: HtmlElement) -> list[str]:
@@ -46,6 +59,8 @@ class Blocks:
             case "table" if not _is_for_layout(element):
                 captions = [paragraph(self._inline.inside(c)) for c in element.findall("caption")]
                 return [*captions, self._table(element)]
+            case str(tag) if tag in MARKED_UP and (tag == "a" or not any(map(_is_block, element))):
+                return [paragraph(self._inline.of(element))]
         return self.inside(element)
 
     def _items(self, items: HtmlElement) -> Iterator[str]:
@@ -58,7 +73,7 @@ class Blocks:
                     yield marker + text
 
     def _table(self, element: HtmlElement) -> str:
-        """A cell that spans rows is repeated in each, so that a row can be read by itself."""
+        """Write a table. A cell that spans rows is repeated, so that each row can be read alone."""
         rows: list[list[str]] = []
         spanning: dict[int, tuple[str, int]] = {}
         has_head = False
@@ -86,7 +101,7 @@ def heading(marks: str, markdown: str) -> str:
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:
-    """The first row is the head."""
+    """Write a table whose first row is its head."""
     width = max(map(len, rows))
     head = [*rows[0], *[""] * (width - len(rows[0]))]
     return "\n".join(
@@ -96,10 +111,17 @@ def table(rows: Sequence[Sequence[str]]) -> str:
 
 
 def _is_block(element: HtmlElement) -> bool:
-    """A custom element or a span counts if it holds blocks. A link stays one, whatever it holds."""
-    return element.tag in BLOCKS or (
-        element.tag != "a" and len(element) > 0 and any(map(_is_block, element))
+    """Return whether an element is laid out as a block, or holds one and is not a link or chip."""
+    is_one_piece = element.tag == "a" or (element.get(HINT) == "spaced" and _is_brief(element))
+    return is_laid_out_as_block(element) or (
+        not is_one_piece and len(element) > 0 and any(map(_is_block, element))
     )
+
+
+def _is_brief(element: HtmlElement) -> bool:
+    """Return whether an element has only one piece of text, and no structure around it."""
+    has_structure = next(element.iter(*_STRUCTURE), None) is not None
+    return not has_structure and len(element.xpath("descendant::text()[normalize-space()]")) < 2
 
 
 def _is_for_layout(element: HtmlElement) -> bool:
@@ -107,11 +129,28 @@ def _is_for_layout(element: HtmlElement) -> bool:
 
 
 def _listing(element: HtmlElement) -> str:
-    pieces = element.xpath("descendant::text() | descendant::br")
-    code = "".join(piece if isinstance(piece, str) else "\n" for piece in pieces).strip("\n")
+    pieces: list[str] = []
+    _read_code(element, pieces)
+    code = "".join(pieces).strip("\n").replace("\xa0", " ")
     language = _LANGUAGE.search(" ".join(element.xpath("@class | code/@class")))
     fence = fence_for(code, 3)
     return f"{fence}{language[1] if language else ''}\n{code}\n{fence}" if code.strip() else ""
+
+
+def _read_code(element: HtmlElement, pieces: list[str]) -> None:
+    """Append an element's text to `pieces`. Each block in it is a line, even if it is empty."""
+    pieces += filter(None, ["\n" if element.tag == "br" else element.text])
+    for child in element:
+        # The cells of a row, such as a line's number and its code, share their line.
+        is_line = is_laid_out_as_block(child) and not {child.tag, child.get(HINT)} & {"td", "cell"}
+        follows_a_line = not pieces or pieces[-1].endswith("\n")
+        pieces += ["\n"] if is_line and not follows_a_line else []
+        before = len(pieces)
+        _read_code(child, pieces)
+        if is_line and (len(pieces) == before or not pieces[-1].endswith("\n")):
+            pieces.append("\n")
+        # Highlighters that make each line a block often keep the newline after it as well.
+        pieces += filter(None, [(child.tail or "").removeprefix("\n" if is_line else "")])
 
 
 def _number(text: str | None, default: int) -> int:

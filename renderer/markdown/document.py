@@ -9,7 +9,9 @@ from prerender_core.markup import MAX_TEXT, parse_html
 from protos.render_pb2 import Facts
 from renderer.links import resolve
 from renderer.markdown.blocks import Blocks, heading, table
-from renderer.markdown.inline import escape, printable
+from renderer.markdown.formulae import replace_formulae
+from renderer.markdown.inline import HINT, escape, printable
+from renderer.markdown.layout import follow_layout
 
 # Anything deeper is read as plain text, which bounds the recursion of those who walk the tree.
 MAX_DEPTH = 120
@@ -17,7 +19,7 @@ MAX_DEPTH = 120
 _UNREAD = frozenset(
     "audio canvas iframe input nav noscript script style svg template textarea video".split()  # noqa: SIM905
 )
-_TELLING_ATTRIBUTES = frozenset({"hidden", "role", "style"})
+_TELLING_ATTRIBUTES = frozenset({"hidden", "role", "style", HINT})
 _UNREAD_ROLES = frozenset({"navigation", "search", "banner", "contentinfo"})
 _UNSEEN_STYLE = re.compile(r"(?:^|;)\s*(?:display\s*:\s*none|visibility\s*:\s*hidden)", re.I)
 _MAIN = "descendant::*[self::main or @role='main']"
@@ -30,7 +32,7 @@ _OFFER_COLUMNS = ("SKU", "Price", "Currency", "Availability")
 
 
 def as_markdown(html: bytes, url: str, facts: Facts) -> str:
-    """Nothing in it tells of the render, so an unchanged page gives the same text."""
+    """Write a page as Markdown. An unchanged page gives the same text on every render."""
     page = parse_html(html)
     base = next((resolve(url, href) for href in page.xpath("//base/@href")), None) or url
     about = {
@@ -46,6 +48,7 @@ def as_markdown(html: bytes, url: str, facts: Facts) -> str:
         if value
     ]
     content = main_content(page)
+    follow_layout(content)
     blocks = Blocks(base).inside(content)
     if content.find(".//h1") is None:
         blocks.insert(0, heading("#", escape(facts.h1 or facts.title)))
@@ -55,9 +58,10 @@ def as_markdown(html: bytes, url: str, facts: Facts) -> str:
 
 
 def main_content(page: HtmlElement) -> HtmlElement:
-    """Takes what a reader would skip out of `page`, and returns the element to read."""
+    """Take what a reader would skip out of `page`, and return the element to read."""
     body = next(page.iter("body"), page)
     _prune(body, 0)
+    replace_formulae(body)
     if mains := [main for main in body.xpath(_MAIN) if main.text_content().strip()]:
         return mains[0]  # type: ignore[no-any-return]
     for boilerplate in body.xpath(_BOILERPLATE):
@@ -78,7 +82,7 @@ def _prune(element: HtmlElement, depth: int) -> None:
 
 
 def _blank(element: HtmlElement) -> None:
-    """Not `drop_tree`, which refuses to move text that has a control character in it."""
+    """Empty an element. `drop_tree` would refuse to move text with a control character in it."""
     element.clear(keep_tail=True)
     element.tag = "span"
 
@@ -91,6 +95,7 @@ def _is_unread(element: HtmlElement) -> bool:
     get = element.get
     return (
         get("hidden") not in (None, "until-found")
+        or get(HINT) == "none"
         or get("role") in _UNREAD_ROLES
         or (element.tag == "dialog" and get("open") is None)
         or _UNSEEN_STYLE.search(get("style", "")) is not None

@@ -3,8 +3,11 @@
 
 const QUIET_MS = 40;
 const PATIENCE_MS = 1000;
+const FAST_TIMER_MS = 200;
 const SHORT_TIMER_MS = 2000;
 const LONG_TIMER_MS = 10_000;
+// A frame may answer its page some time after it has loaded.
+const FRAME_REPLY_MS = 3000;
 
 const now = performance.now.bind(performance);
 const nativeTimeout = setTimeout.bind(window);
@@ -16,16 +19,20 @@ const nextFrame = () => new Promise(nativeFrame);
 const timers = new Map(); // id → {delay, repeats}
 const firedTimers = new Set();
 const callbacks = new Set(); // animation frames, idle callbacks and scheduled tasks
-const animations = new Set();
 const operations = new Set();
 const streams = new Set();
-const shadowRoots = new Map(); // host → root, closed ones too
 let lastChange = 0;
 let lastProgress = 0;
 let largestSize = 0;
 let measuredAt = -1;
 
-const changes = new MutationObserver(() => (lastChange = now()));
+const changes = new MutationObserver((records) => {
+  lastChange = now();
+  if (lastChange - lastFrame > FRAME_WORK_MS) return;
+  for (const { type, target } of records) {
+    noteMotion(type === "characterData" ? (parentOf(target) ?? target) : target, type === "attributes" ? "looks" : "text");
+  }
+});
 const EVERYTHING = { subtree: true, childList: true, characterData: true, attributes: true };
 changes.observe(document, EVERYTHING);
 
@@ -53,6 +60,7 @@ for (const name of ["setTimeout", "setInterval"]) {
     const timer = { delay, repeats: firedTimers.has(signature) };
     const id = schedule(() => {
       firedTimers.add(signature);
+      if (timer.repeats && delay <= FAST_TIMER_MS) lastFrame = now();
       timer.repeats = true;
       if (name === "setTimeout") timers.delete(id);
       run.apply(window, rest);
@@ -67,7 +75,12 @@ for (const name of ["clearTimeout", "clearInterval"]) {
 
 for (const kind of ["AnimationFrame", "IdleCallback"]) {
   wrap(window, `request${kind}`, (request, _, [callback, ...rest]) => {
-    const id = request((...args) => (callbacks.delete(kind + id), callback(...args)), ...rest);
+    const run = (...args) => {
+      callbacks.delete(kind + id);
+      if (kind === "AnimationFrame") lastFrame = now();
+      callback(...args);
+    };
+    const id = request(run, ...rest);
     callbacks.add(kind + id);
     return id;
   });
@@ -101,7 +114,6 @@ function trackUntil(pending, owner, name, endings) {
 }
 trackUntil(operations, IDBFactory.prototype, "open", ["success", "error", "blocked"]);
 trackUntil(operations, IDBDatabase.prototype, "transaction", ["complete", "abort"]);
-trackUntil(animations, Element.prototype, "animate", ["finish", "cancel"]);
 trackUntil(streams, window, "WebSocket", ["close"]);
 trackUntil(streams, window, "EventSource", ["error"]);
 trackUntil(streams, window, "Worker", ["error"]);
@@ -109,32 +121,51 @@ trackUntil(streams, window, "Worker", ["error"]);
 function noteGrowth() {
   if (measuredAt === lastChange) return;
   measuredAt = lastChange;
-  let size = document.getElementsByTagName("*").length + (document.body?.textContent.length ?? 0);
-  for (const [host, root] of shadowRoots) if (host.isConnected) size += root.textContent.length;
+  let size = document.getElementsByTagName("*").length + textOf(theBody() ?? document.documentElement).length;
+  for (const [host, root] of shadowRoots) if (host.isConnected) size += textOf(root).length;
   if (size > largestSize) [largestSize, lastProgress] = [size, Math.max(lastProgress, lastChange)];
 }
 
 const hasTimer = (test) => [...timers.values()].some(test);
 
-/** A page may show its content only when a placeholder has faded out. */
-function endsSoon(animation) {
-  const end = animation.effect?.getComputedTiming().endTime; // not a number if tied to scrolling
-  return animation.playState === "running" && typeof end === "number" && end <= SHORT_TIMER_MS;
-}
+const loadedFrames = new WeakMap(); // iframe → the source that it has loaded
+let lastFrameLoad = -Infinity;
+const noteFrameLoad = ({ target }) => {
+  if (!(target instanceof HTMLIFrameElement) || !target.src.startsWith("http")) return;
+  loadedFrames.set(target, target.src);
+  lastFrameLoad = now();
+};
+listen(document, "load", noteFrameLoad, true);
+
+const isFrameLoading = () =>
+  select(document, 'iframe[src]:not([loading="lazy" i], [srcdoc])').some(
+    (frame) => frame.src.startsWith("http") && loadedFrames.get(frame) !== frame.src,
+  );
+
+/** Whether a frame could still start the app, as one that checks the session does. */
+const awaitsFrame = () =>
+  isFrameLoading() || (lastProgress < lastFrameLoad && now() - lastFrameLoad < FRAME_REPLY_MS);
+
+const goesOn = () => streams.size > 0 || callbacks.size > 0 || hasTimer((t) => t.delay <= PATIENCE_MS);
+
+/** Whether a script is in the middle of an animation that may yet end. */
+const isAnimating = () => goesOn() && now() - lastMotion < PATIENCE_MS;
 
 /** `network` tells when a request that mattered last ended, and whether others go on. */
 function isQuiet(network) {
   if (document.readyState === "loading") return false;
   noteGrowth();
-  const isPatient = now() - Math.max(lastProgress, network.endedAt) < PATIENCE_MS;
+  const isPatient = now() - Math.max(lastProgress, lastMotion, network.endedAt) < PATIENCE_MS;
   if (isPatient && now() - Math.max(lastChange, network.endedAt) < QUIET_MS) return false;
+  if (skipAnimations()) {
+    lastChange = lastProgress = now();
+    return false;
+  }
   if (window.prerenderReady === true) return true;
   if (operations.size || hasTimer((t) => !t.repeats && t.delay <= SHORT_TIMER_MS)) return false;
-  if ([...animations].some(endsSoon)) return false;
-  const goesOn =
-    network.goesOn || streams.size || callbacks.size || hasTimer((t) => t.delay <= PATIENCE_MS);
-  return !(goesOn && isPatient);
+  return !(isPatient && (network.goesOn || goesOn()));
 }
 
 /** Whether anything is left that could yet fill an empty page. */
-const isExpecting = () => streams.size > 0 || hasTimer((timer) => timer.delay <= LONG_TIMER_MS);
+const isExpecting = () =>
+  streams.size > 0 || hasTimer((timer) => timer.delay <= LONG_TIMER_MS) || awaitsFrame();

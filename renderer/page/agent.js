@@ -15,6 +15,19 @@ listen(window, "unhandledrejection", (event) => noteError(event.reason));
 
 const removedBy = (selectors) => new Set(selectors.flatMap(selectAll));
 
+// Scrolling has taken the page's content away if more than this share of its first screen has gone.
+const MAX_LOST_SHARE = 0.25;
+
+let arrival = null; // the snapshot and the first screen's text, from before we scrolled
+
+function keepsFirstScreen(removed) {
+  const size = (texts) => texts.join("").length;
+  const shown = new Set(displayedTexts(removed, { firstScreenOnly: false }));
+  // A placeholder is meant to go, and a changed figure is newer than the one that it replaced.
+  const lost = arrival.texts.filter((text) => !shown.has(text));
+  return arrival.wasLoading || size(lost) <= Math.max(40, MAX_LOST_SHARE * size(arrival.texts));
+}
+
 const agent = {
   /** Returns the page's state as soon as it looks finished, or else after `waitMs`. */
   async settle({ waitMs, idleMs, networkGoesOn, require, remove }) {
@@ -31,11 +44,20 @@ const agent = {
       const ready = typeof window.prerenderReady === "boolean" ? window.prerenderReady : null;
       const missing = require.filter((selector) => !selectAll(selector).length);
       if ((ready === false || missing.length) && !mustAnswer) continue;
+      const content = survey(removedBy(remove));
+      // A page with little to show that listens to its frames may be waiting for one of them.
+      const isHeld = content.short && ready === null && (listensForMessages || window.onmessage) && awaitsFrame();
+      if (isHeld && !mustAnswer) {
+        await sleep(5 * TICK_MS);
+        continue;
+      }
       return {
-        ...survey(removedBy(remove)),
+        ...content,
         url: location.href,
         parsed: document.readyState !== "loading",
-        quiet,
+        quiet: quiet && !isHeld,
+        animating: isAnimating(),
+        frame_loading: isFrameLoading(),
         ready,
         missing,
         expecting: isExpecting(),
@@ -49,8 +71,21 @@ const agent = {
   },
 
   reveal,
+  returnToArrival,
 
-  capture: ({ remove, url }) => serialise(removedBy(remove), url).toWellFormed(),
+  /**
+   * Returns the snapshot, or null if it needs `sheets`, the URL and text of each stylesheet.
+   * With `isArrival`, the snapshot is only kept, in case scrolling then takes content away.
+   */
+  capture({ remove, url, sheets, isArrival }) {
+    const removed = removedBy(remove);
+    if (arrival && !keepsFirstScreen(removed)) return arrival.html;
+    const snapshot = serialise(removed, url, sheets && new Map(Object.entries(sheets)), arrival);
+    if (!snapshot || !isArrival) return snapshot && snapshot.html;
+    const texts = displayedTexts(removed, { firstScreenOnly: true });
+    arrival = { ...snapshot, texts, wasLoading: survey(removed).loading };
+    return "";
+  },
 };
 
 Object.defineProperty(window, setup.agent, { value: Object.freeze(agent) });

@@ -1,9 +1,7 @@
 // The page as plain HTML: what a person sees, a parser with no scripting finds. The live page is
 // only read, because changing it would wake its scripts.
 
-const VOID = new Set(
-  "area base br col embed hr img input link meta source track wbr".split(" "),
-);
+const VOID = wordSet("area base br col embed hr img input link meta param source track wbr");
 const LEFT_OUT = [
   'script:not([type^="application/ld+json" i])',
   "noscript",
@@ -20,26 +18,23 @@ const LEFT_OUT = [
   // A token belongs to the session that rendered the page.
   ':is(meta, input[type="hidden"]):is([name*="csrf" i], [name="authenticity_token"])',
 ].join();
-// Link previews read only the start of a page, so these go ahead of any CSS.
-const HEAD_ORDER = ["base", "title", 'link[rel~="canonical" i]', "meta", "link[hreflang]"];
-// Frameworks that stream their metadata leave it in the body.
-const HEAD_TAGS = [
-  "title:not(svg *)",
-  'link[rel~="canonical" i]',
-  'link[rel~="alternate" i][hreflang]',
-  'meta:is([property^="og:"], [name^="twitter:"], [name="description"], [name="robots"])',
-].join();
 const LAZY_SOURCES = {
   src: ["data-src", "data-lazy-src", "data-original"],
   srcset: ["data-srcset", "data-lazy-srcset"],
 };
 const PLACEHOLDER = /^$|^data:|^about:|placeholder|blank|spacer|pixel|loading|lazy/i;
 
-const ESCAPES = { "&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;" };
-const escapeText = (text) => text.replace(/[&<>]/g, (c) => ESCAPES[c]);
-const escapeValue = (text) => text.replace(/[&<>"]/g, (c) => ESCAPES[c]);
-const escapeCss = (css) => css.replace(/<\/(?=style)/gi, "<\\/");
-const escapeJson = (json) => json.replace(/<(?=\/?script|!--)/gi, "\\u003c");
+// Pictures of canvases may take this many characters of a snapshot in all.
+const CANVAS_BUDGET = 400_000;
+// What the browser gives an open popover or a modal dialog, which only a script can open.
+const TOP_LAYER_LOOKS = ["display", "position", "top", "right", "bottom", "left", "max-width", "max-height"];
+
+// The parser would turn a carriage return into a line feed. NUL delimits the layout hints.
+const ESCAPES = { "&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;", "\r": "&#13;", "\0": "" };
+const escapeText = (text) => text.replace(/[&<>\r\0]/g, (c) => ESCAPES[c]);
+const escapeValue = (text) => text.replace(/[&<>"\r\0]/g, (c) => ESCAPES[c]);
+const escapeCss = (css) => css.replace(/<\/(?=style)/gi, "<\\/").replaceAll("\0", "");
+const escapeJson = (json) => json.replace(/<(?=\/?script|!--)/gi, "\\u003c").replaceAll("\0", "");
 
 function isExecutable(element, name, value) {
   if (name === "nonce" || name === "srcdoc") return true;
@@ -49,12 +44,12 @@ function isExecutable(element, name, value) {
 
 function attributesOf(element) {
   const found = new Map();
-  for (const name of element.getAttributeNames()) {
-    const value = element.getAttribute(name) ?? "";
+  for (const name of attributeNames(element)) {
+    const value = attribute(element, name) ?? "";
     if (!isExecutable(element, name, value)) found.set(name, value);
   }
   const flag = (name, on) => (on ? found.set(name, "") : found.delete(name));
-  switch (element.localName) {
+  switch (tagOf(element)) {
     case "img":
     case "source":
     case "iframe":
@@ -73,80 +68,148 @@ function attributesOf(element) {
       break;
     case "link":
       // The handler that would have switched a preloaded stylesheet on has gone.
-      if (found.get("as") === "style" && element.hasAttribute("onload")) found.set("rel", "stylesheet");
+      if (found.get("as") === "style" && attribute(element, "onload")) found.set("rel", "stylesheet");
   }
-  let text = "";
-  for (const [name, value] of found) text += ` ${name}="${escapeValue(value)}"`;
-  return text;
+  return found;
 }
 
-/** The body's tags that belong in the head, unless the head has its own of that kind. */
-function strayHeadTags(removed) {
-  const kindOf = (tag) =>
-    [tag.localName, ...["rel", "name", "property"].map((n) => tag.getAttribute(n))].join();
-  const taken = new Set([...(document.head?.querySelectorAll(HEAD_TAGS) ?? [])].map(kindOf));
-  const found = document.head && document.body ? document.body.querySelectorAll(HEAD_TAGS) : [];
-  const isRemoved = (tag) => [...removed].some((element) => element.contains(tag));
-  return new Set([...found].filter((tag) => !taken.has(kindOf(tag)) && !isRemoved(tag)));
+/** An element of the snapshot. Its `children` are other such nodes, and strings of HTML. */
+function snapshotNode(element, tag, children = []) {
+  return {
+    element,
+    tag,
+    children,
+    isHtml: !element || isHtml(element),
+    attributes: element ? attributesOf(element) : new Map(),
+    css: "", // declarations to add to its `style`
+    marks: new Set(), // see scoping.js
+    isDisplaced: false, // whether its ancestors in the snapshot differ from those in its own tree
+    isLeftOut: false,
+    layout: "", // see layout.js
+  };
 }
 
-function serialise(removed, requestedUrl) {
+const styleNode = (css) => snapshotNode(null, "style", [escapeCss(css)]);
+
+/** Returns a canvas's picture as a data URL, at the size at which it is shown. */
+function pictureOf(canvas) {
+  const { clientWidth: width, clientHeight: height } = canvas;
+  if (!width || !height || isEndlesslyMoving(canvas)) return "";
+  const copy = Object.assign(document.createElement("canvas"), { width, height });
+  try {
+    copy.getContext("2d").drawImage(canvas, 0, 0, width, height);
+    return copy.toDataURL("image/webp", 0.95);
+  } catch {
+    return ""; // it is empty, or shows another host's image
+  }
+}
+
+/** Copies the displayed tree. Returns its root, and the node for each live element. */
+function copyTree(removed) {
+  const nodes = new Map();
   const strays = strayHeadTags(removed);
-  const shadowCss = new Set();
-  const styleTag = (css) => (css ? `<style>${escapeCss(css)}</style>` : "");
-  const all = (nodes) => [...nodes].map(one).join("");
+  const animated = stylesLeftByAnimations();
+  let canvasRoom = CANVAS_BUDGET;
 
-  function addShadowCss(host, css) {
-    if (css) shadowCss.add(confine(css, host));
-    return "";
+  const copyAll = (children, isDisplaced) =>
+    children.map((child) => copy(child, isDisplaced)).filter(Boolean);
+
+  function copy(source, isDisplaced) {
+    if (isText(source)) return escapeText(source.data);
+    if (!isElement(source) || removed.has(source) || matches(source, LEFT_OUT)) return null;
+    const tag = tagOf(source);
+    const isSheet = tag === "style" || (tag === "link" && source.sheet);
+    // The rules of a shadow tree's sheets are written by scoping.js.
+    if (isSheet && rootOf(source) !== document) return null;
+    if (tag === "link" && isSheet && source.href.startsWith("blob:")) return styleNode(cssOfSheet(source.sheet));
+    const node = Object.assign(snapshotNode(source, tag), { isDisplaced });
+    if (tag === "link" && source.sheet?.disabled) node.attributes.set("disabled", "");
+    nodes.set(source, node);
+    node.children = contentOf(node);
+    node.css = stylesBeyondMarkup(node) + (animated.get(source) ?? "");
+    return node;
   }
 
-  function head(element) {
-    const rank = (tag) => (HEAD_ORDER.findIndex((kind) => tag.matches(kind)) + 1 || Infinity);
-    const tags = [...element.children, ...strays].sort((a, b) => rank(a) - rank(b) || 0);
-    // A router that adds or drops a trailing slash changes what relative links mean.
-    const folder = new URL(".", location.href);
-    const hasMoved = folder.href !== new URL(".", requestedUrl).href;
-    const base = hasMoved && !document.querySelector("base[href]");
-    const baseTag = base ? `<base href="${escapeValue(location.pathname)}">` : "";
-    return `<meta charset="utf-8">${baseTag}${all(tags)}`;
-  }
-
-  function inside(element) {
-    if (element === document.head) return head(element);
-    if (element.localName === "script") return escapeJson(element.textContent);
-    if (element.localName === "textarea") return escapeText(element.value);
-    if (element.localName === "iframe") return "";
-    let html = all([...displayedChildren(element)].filter((child) => !strays.has(child)));
-    for (const sheet of shadowOf(element)?.adoptedStyleSheets ?? []) {
-      addShadowCss(element, cssOfSheet(sheet));
+  function contentOf({ element, tag, isHtml: inHtml, isDisplaced }) {
+    if (tag === "script") return [escapeJson(textOf(element))];
+    if (tag === "style") return [(inHtml ? escapeCss : escapeText)(cssOfElement(element))];
+    if (inHtml && tag === "textarea") return [escapeText(element.value)];
+    if (inHtml && (tag === "iframe" || VOID.has(tag) || element === theHead())) return [];
+    let children = displayedChildren(element).filter((child) => !strays.includes(child));
+    // HTML is not drawn inside a picture, and the parser would end the picture there.
+    if (element instanceof SVGElement && tag !== "foreignObject") {
+      children = children.filter((child) => !isElement(child) || !isHtml(child));
     }
+    return copyAll(children, isDisplaced || Boolean(shadowOf(element)));
+  }
+
+  function stylesBeyondMarkup({ element, tag, attributes }) {
+    const unprintable = attributes.get("style")?.match(UNPRINTABLE);
+    let css = unprintable ? computedCss(element, unprintable) : "";
+    if ((tag === "dialog" || attributes.has("popover")) && matches(element, ":modal, :popover-open")) {
+      css += computedCss(element, TOP_LAYER_LOOKS);
+    }
+    if (tag !== "canvas" || !element.clientWidth) return css;
+    // Without scripts, a canvas is an inline element that shows its fallback content.
+    const { display, width, height } = getComputedStyle(element);
+    css += `display:${display === "inline" ? "inline-block" : display};width:${width};height:${height};`;
+    const picture = textOf(element).trim() || element.firstElementChild ? "" : pictureOf(element);
+    if (!picture || picture.length > canvasRoom) return css;
+    canvasRoom -= picture.length;
+    return `${css}background-image:url(${picture});background-size:100% 100%;`;
+  }
+
+  const root = copy(document.documentElement, false);
+  const { leading, rest } = theHead() ? orderHead(strays) : { leading: [], rest: [] };
+  return { root, nodes, leading: copyAll(leading, false), rest: copyAll(rest, false) };
+}
+
+/** Prints a node. A layout hint stands between two NULs, for the renderer to take out. */
+function toHtml(node) {
+  if (typeof node === "string") return node;
+  if (node.isLeftOut) return "";
+  const { tag, attributes, css, marks, layout } = node;
+  if (css) attributes.set("style", [attributes.get("style")?.replace(/;\s*$/, ""), css].filter(Boolean).join(";"));
+  if (marks.size) attributes.set(MARK, [...marks].join(" "));
+  let html = `<${tag}${layout && `\0${layout}\0`}`;
+  for (const [name, value] of attributes) html += ` ${name}="${escapeValue(value)}"`;
+  if (node.isHtml && VOID.has(tag)) return `${html}>`;
+  const inside = node.children.map(toHtml).join("");
+  // The parser drops the first newline of these.
+  const newline = inside[0] === "\n" && (tag === "pre" || tag === "textarea") ? "\n" : "";
+  return `${html}>${newline}${inside}</${tag}>`;
+}
+
+/**
+ * Returns the snapshot, or null if it needs `files`, the text of each stylesheet by URL.
+ * `arrival` is the page as it was before we scrolled it, whose head tags still count.
+ */
+function serialise(removed, requestedUrl, files, arrival) {
+  const { root, nodes, leading, rest } = copyTree(removed);
+  const [head, body] = [nodes.get(theHead()), nodes.get(theBody())];
+  if (body) keepNesting(body);
+  let scoped = "";
+  if (customTags.length || shadowRoots.size || [...nodes.values()].some((node) => node.isDisplaced)) {
+    if (!files && usesCssFiles()) return null;
+    scoped = scopeStyles(nodes, files ?? new Map());
+  }
+  if (body) {
+    noteLayouts(body);
     // Adopted sheets come last in the cascade, after any in the body.
-    if (element === document.body) {
-      html += [...shadowCss, ...document.adoptedStyleSheets.map(cssOfSheet)].map(styleTag).join("");
-    }
-    // A parser drops the first newline of a <pre>.
-    return element.localName === "pre" && html[0] === "\n" ? `\n${html}` : html;
+    body.children.push(...[...document.adoptedStyleSheets.map(cssOfSheet), scoped].filter(Boolean).map(styleNode));
   }
-
-  function one(node) {
-    if (node.nodeType === Node.TEXT_NODE) return escapeText(node.data);
-    if (node.nodeType !== Node.ELEMENT_NODE || removed.has(node) || matches(node, LEFT_OUT)) return "";
-    const name = node.localName;
-    if (name === "slot" && node.getRootNode() !== document) return inside(node);
-    if (name === "link" && node.sheet && node.href.startsWith("blob:")) {
-      return styleTag(cssOfSheet(node.sheet));
-    }
-    if (name === "style") {
-      const root = node.getRootNode();
-      if (root !== document) return addShadowCss(root.host, forMedia(node.media, cssOfElement(node)));
-      const escape = node instanceof HTMLElement ? escapeCss : escapeText;
-      return `<style${attributesOf(node)}>${escape(cssOfElement(node))}</style>`;
-    }
-    const start = `<${name}${attributesOf(node)}>`;
-    return VOID.has(name) ? start : `${start}${inside(node)}</${name}>`;
+  // A router that adds or drops a trailing slash changes what relative links mean.
+  const hasMoved = new URL(".", location.href).href !== new URL(".", requestedUrl).href;
+  const base = hasMoved && !select(document, "base[href]").length ? `<base href="${escapeValue(location.pathname)}">` : "";
+  const headTags = arrival?.headTags ?? base + leading.map(toHtml).join("");
+  const scripts = [...nodes.values()].filter((node) => node.tag === "script");
+  if (head) head.children = ['<meta charset="utf-8">', headTags, ...(scoped ? [styleNode(LAYER_ORDER)] : []), ...rest];
+  const structuredData = scripts.map(toHtml).join("");
+  // A page that tried to move has since described its next article.
+  if (arrival && triedToMove && head) {
+    for (const node of scripts) node.isLeftOut = true;
+    head.children.push(arrival.structuredData);
   }
-
   const doctype = document.compatMode === "CSS1Compat" ? "<!DOCTYPE html>" : "";
-  return doctype + one(document.documentElement);
+  return { html: (doctype + toHtml(root)).toWellFormed(), headTags, structuredData };
 }

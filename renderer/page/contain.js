@@ -13,6 +13,13 @@ function wrap(owner, name, around) {
   });
 }
 
+/** Does the same for the "get" or "set" half of a property. */
+function wrapAccessor(type, name, half, around) {
+  const property = Object.getOwnPropertyDescriptor(type.prototype, name);
+  wrap(property, half, around);
+  Object.defineProperty(type.prototype, name, property);
+}
+
 window.open = () => null;
 window.close = window.print = window.alert = () => {};
 window.confirm = () => false;

@@ -25,18 +25,19 @@ async def test_both_sides_are_shown_and_the_snapshot_and_a_screenshot_saved(tmp_
         code, out, _ = await preview(
             f"https://shop.test{product.path}",
             *("--origin", shop.url, "--device", "mobile", "--json"),
-            *("--html", html, "--screenshot", png),
+            *("--html", html, "--screenshot", png, "--compare"),
         )
     report = json.loads(out)
     assert (code, report["outcome"], report["failed_requests"]) == (0, "snapshot", [])
     assert (report["without"]["offers"], report["with"]["offers"]) == (0, 1)
     assert report["with"]["words"] > report["without"]["words"]
+    assert report["comparison"]["keeps_content"]
     assert product.name in html.read_text()
     assert struct.unpack(">I", png.read_bytes()[16:20]) == (412,)
 
 
 async def test_a_refused_render_names_the_request_and_fails(origin):
-    origin.serve("/", "<title>[red]\x1b[2J</title>" + app("await fetch('/api'); show('Mug')"))
+    origin.serve("/", "<title>[red]\x1b[2J</title>" + app("await fetch('/api'); show('Error')"))
     code, out, errors = await preview(origin.url)
     assert f"failed request: GET {origin.url}/api: status 404" in out
     assert r"[red]\x1b[2J" in out

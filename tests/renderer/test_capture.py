@@ -44,7 +44,7 @@ async def test_shadow_trees_are_flattened_in_display_order(studio):
     seen = await studio.show(app(script))
     assert seen.text == "Card Mug Buy 12.50 VAT Fallback VAT"
     assert seen.tree.xpath("//a/@href") == ["/buy", "/vat", "/vat"]
-    assert seen.tree.xpath("//style/text()") == ["@scope (x-price) {\n:scope { color: red }\n}"]
+    assert seen.html.count("color: red") == 1
 
 
 async def test_only_structured_data_survives_of_the_scripts(studio):
@@ -113,6 +113,7 @@ async def test_facts_and_safe_headers_are_reported(studio):
         document.head.insertAdjacentHTML('beforeend', '<link rel=canonical href=mug>');
         show('<h1>Blue mug</h1>');"""
     headers = {"Set-Cookie": "session=1", "X-Robots-Tag": "noarchive", "ETag": '"shell"'}
+    headers |= {"X-Frame-Options": "DENY", "Link": "</a.js>; rel=preload, </de>; rel=alternate"}
     studio.origin.serve("/", app(script), headers=headers)
     seen = await studio.render()
     facts = seen.snapshot.facts
@@ -121,7 +122,9 @@ async def test_facts_and_safe_headers_are_reported(studio):
     assert (facts.robots, facts.noindex_by_script) == ("noindex, noarchive", True)
     assert [(header.name, header.value) for header in seen.snapshot.headers] == [
         ("X-Robots-Tag", "noarchive"),
+        ("Link", "</de>; rel=alternate"),
         ("Content-Language", "de"),
+        ("X-Frame-Options", "DENY"),
     ]
     assert "prerender-header" not in seen.html
 
@@ -169,7 +172,7 @@ async def test_a_shadow_tree_from_the_server_is_searched_and_keeps_its_media(stu
         <p>Mug</p><p class=banner>Cookies?</p></template></x-card>"""
     seen = await studio.show(app("", body))
     assert seen.text == "Mug"
-    assert "@media print {\np { color: red }" in seen.html
+    assert re.search(r"@media print\{[^{}]*\{color: red\}", seen.html)
 
 
 async def test_the_data_behind_a_page_is_observed(studio):

@@ -103,14 +103,44 @@ async def test_a_failed_request_spoils_the_render_and_voids_its_verdict(studio):
         limited=calling("/api/429", "meta('robots', 'noindex')"),
         reset=calling("/api/reset", "location.href = '/oops'"),
         query=calling("/graphql"),
-        missing=calling("/api/404"),
-        script=app("show('Our mugs')", head="<script src=/gone.js></script>"),
+        missing=calling("/api/404", "show('Something went wrong')"),
+        script=app("", "Welcome to our shop", "<script src=/gone.js></script>"),
         aborted=app(gives_up),
     )
     assert kinds(seen) == dict.fromkeys(seen, "request_failed")
     assert seen["error"].result.failure.detail == f"GET {SITE}/api/500: status 500"
     assert "pool exhausted" in seen["query"].result.failure.detail
     assert (seen["limited"].rendering.retry_after, seen["error"].rendering.retry_after) == (7, None)
+
+
+async def test_a_complete_page_is_reported_with_the_requests_that_failed(studio):
+    studio.origin.serve("/api/500", {}, status=500)
+    seen = await studio.show_all(
+        data=calling("/learn.json?t=1"),
+        script=app("show('Our two mugs')", head="<script src=/extra.js></script>"),
+        blip=calling("/api/500"),
+        sorry=calling("/api/500", "show('Something went wrong')"),
+    )
+    assert seen["data"].snapshot.facts.failed_requests == [f"GET {SITE}/learn.json"]
+    assert seen["data"].snapshot.warnings == [f"GET {SITE}/learn.json?t=1: status 404"]
+    assert seen["script"].snapshot.facts.failed_requests == [f"GET {SITE}/extra.js"]
+    assert seen["blip"].result.failure.page.facts.failed_requests == [f"GET {SITE}/api/500"]
+    assert (seen["sorry"].kind, seen["sorry"].result.failure.page.size) == ("request_failed", 0)
+
+
+async def test_a_page_without_its_subject_is_gone_and_a_declared_status_may_report_its_api(studio):
+    for status in (403, 500):
+        studio.origin.serve(f"/api/{status}", {}, status=status)
+    seen = await studio.show_all(
+        mug=calling("/api/mug", "show('<h1>Produkt nicht gefunden</h1>')"),
+        cup=calling("/api/cup", "await get('/api/500'); show('Not found')"),
+        private=calling("/api/403", "meta('prerender-status-code', 403)"),
+        down=calling("/api/500", "meta('prerender-status-code', 503)"),
+        mistaken=calling("/api/500", "meta('prerender-status-code', 403)"),
+    )
+    assert (seen["mug"].result.gone.status, seen["mug"].result.gone.by_script) == (404, True)
+    assert [seen[name].kind for name in ("cup", "mistaken")] == ["request_failed"] * 2
+    assert [seen[name].kind for name in ("private", "down")] == ["declared_status"] * 2
 
 
 async def test_failures_that_the_page_does_not_depend_on_do_not_count(studio, other):

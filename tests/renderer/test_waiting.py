@@ -119,7 +119,8 @@ async def test_an_empty_shell_is_refused_but_a_short_page_is_not(studio):
         "framed": "<nav>Home Mugs Plates</nav><main></main><footer>© The shop</footer>",
         "noscript": "<noscript>You need to enable JavaScript to run this app.</noscript>",
     }
-    pages = {"short": "Hi", "ramps": "Loading ramps", "photo": "<img src=/a.jpg>"}
+    todo = "<section><header><h1>todos</h1><input></header><main></main></section>"
+    pages = {"todo": todo, "short": "Hi", "ramps": "Loading ramps", "photo": "<img src=/a.jpg>"}
     seen = await studio.show_all(**{k: app("", body) for k, body in (shells | pages).items()})
     assert {name: it.kind for name, it in seen.items()} == (
         dict.fromkeys(shells, "empty_shell") | dict.fromkeys(pages, "snapshot")
@@ -152,7 +153,7 @@ async def test_a_page_that_listens_for_scrolling_is_scrolled(studio):
 
 async def test_an_image_is_never_fetched_but_the_page_sees_it_load(studio):
     script = """const image = new Image();
-        image.onload = () => app.append(image);
+        image.onload = () => image.complete && image.naturalWidth && app.append(image);
         image.onerror = () => show('No picture');
         image.src = '/mug.jpg';"""
     head = "<style>@font-face { font-family: F; src: url(/f.woff2) } * { font-family: F }</style>"

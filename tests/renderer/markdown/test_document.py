@@ -67,6 +67,28 @@ def test_a_product_page():
             "<table><tr><th rowspan=2 colspan=2>S<th>a<tr><td>b</table>",
             "| S |  | a |\n| --- | --- | --- |\n| S |  | b |",
         ),
+        ("<pre><code><div>a</div><div></div><div>  b<br></div></code></pre>", "```\na\n\n  b\n```"),
+        ("<div role=heading aria-level=3>A</div><p role=list><i role=listitem>b", "### A\n\n- b"),
+        (
+            """<span class=katex><math><semantics><mn>103</mn>
+            <annotation encoding=application/x-tex>10^3 &lt;b % c</annotation></semantics></math>
+            <span>103</span></span> ml""",
+            "$10^3 < b$ ml",
+        ),
+        (
+            "Half<math display=block><mfrac><msup><mi>x</mi><mn>2</mn></msup><mn>2</mn></math>",
+            "Half\n\n$$\\frac{x^{2}}{2}$$",
+        ),
+        (
+            """<div role=grid><div role=row aria-rowindex=3><i role=gridcell>L</i></div>
+            <div role=row aria-rowindex=1><b role=columnheader>Size</b></div>
+            <div role=row aria-rowindex=3><i role=gridcell>400</i></div>Page 1</div>""",
+            "| Size |  |\n| --- | --- |\n| L | 400 |\n\nPage 1",
+        ),
+        (
+            "<p role=row><i role=gridcell>a</i><p role=row><i role=gridcell>b</i>",
+            "|  |\n| --- |\n| a |\n| b |",
+        ),
         ("<table role=presentation><tr><td><h2>A</h2><td>b</table>", "## A\n\nb"),
         (
             "<table><tr><th rowspan=2>S<td>a<td>b<tr><td>c<td>d<tr><td colspan=2>e<td>f</table>",
