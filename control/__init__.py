@@ -3,6 +3,8 @@
 plane          builds the parts below and runs them
 console/       the admin API in a browser, and the hook through which a site reports changes
 rpc/           the gRPC server and its thin servicers
+alerts/        tells a webhook when something needs a person
+comparison/    compares our answers with those of the service that a site is moving from
 reports/       read only: status, explain, search, traffic and health
 
 The jobs:

@@ -7,6 +7,8 @@ from contextlib import AsyncExitStack
 from functools import partial
 from typing import Self
 
+from control.alerts.alerter import Alerter
+from control.comparison.comparer import Comparer
 from control.console.hook import changed_hook
 from control.console.server import console_app, serving_console
 from control.console.sessions import Sessions
@@ -92,6 +94,7 @@ class ControlPlane:
         self.screenshots = ScreenshotQueue(store, clock, fleet)
         probing = partial(probe_status, store, self._prober)
         self.health = HealthMonitor(store, settings, clock, fleet, probing, meters)
+        self._alerter = Alerter(store, settings, clock, self.health)
 
     async def __aenter__(self) -> Self:
         settings = self._settings.current
@@ -127,6 +130,7 @@ class ControlPlane:
         for job, work in {
             "housekeeping": Maintenance(store, settings, clock, self._disk).run,
             "probe": self._prober.run,
+            "alerts": self._alerter.run,
             "clearing": self._purger.run,
             "outages": self.outages.run,
             "crawls": self._link_crawler.run,
@@ -158,6 +162,8 @@ class ControlPlane:
             self._prober,
             self._analyst,
             self._link_crawler,
+            self._alerter,
+            Comparer(store, live, self._clock, self._demand, self._client),
         )
         admin = Audited(servicer, store)
         self.address = await stack.enter_async_context(
@@ -175,4 +181,4 @@ class ControlPlane:
         app.router.add_post("/hooks/changed", changed_hook(store, self._token, admin))
         app.add_routes(monitoring_routes(self.health.unready, self.health.cluster_metrics))
         self.console = await stack.enter_async_context(serving_console(app, settings.console))
-        self.console_url = settings.console.url_at(self.console)
+        self.console_url = self._alerter.console_url = settings.console.url_at(self.console)

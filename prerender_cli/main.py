@@ -34,6 +34,8 @@ PANELS = {
         "snapshot": "admin.urls:snapshot",
         "diff": "admin.urls:diff",
         "history": "admin.urls:history",
+        "alerts": "admin.alerts:alerts",
+        "compare": "admin.compare:compare",
         "audit": "admin.urls:audit",
     },
     "Act": {

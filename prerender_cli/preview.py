@@ -153,8 +153,8 @@ def _rendered_column(rendering: "Rendering", page: bytes, key: str) -> Column:
 
 
 def _column(status: int | None, html: bytes, url: str, seconds: float) -> Column:
+    from prerender_core.facts import read_facts
     from prerender_core.markup import parse_html
-    from renderer.facts import read_facts
 
     facts, tree = read_facts(html, url), parse_html(html)
     social = "//meta[starts-with(@property, 'og:') or starts-with(@name, 'twitter:')]"

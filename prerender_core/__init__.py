@@ -11,9 +11,12 @@ store/          connections, migrations and the page reader
 negative/       the stores of remembered 404s
 markup          HTML, and the offers in its JSON-LD
 link_lists      a page's links, as they are sent and stored
+facts           title, canonical, robots, offers and the like, read from HTML
+links           where a link or a redirect leads
 url_lists       a list of URLs, as people save one
 origin_client   requests of our own to a site
 folder_origin   a folder of built files, served as an origin
+old_service     requests to the rendering service that a site is moving from
 egress          which addresses a render or a check may reach
 inputs/         a page's inputs as fields and checksums, read alike by renders and checks
 redaction       URLs and messages without their keys and tokens

@@ -9,6 +9,9 @@ listener and `prerender explain` gather the facts, call these functions and add 
     after_origin_failure  the origin has failed
     wait_for_render       the origin has answered with a shell
     after_wait            the wait for a render has ended without a page
+
+While a site moves from another rendering service, `uses_old_service` and `old_service_takes_miss`
+say when that service is asked in place of the origin.
 """
 
 from collections.abc import Mapping
@@ -19,6 +22,7 @@ from prerender_core.crawlers.known import UNLISTED
 from prerender_core.freshness import Freshness, Reading, Standing, doubt, freshness
 from prerender_core.negative.expiry import Age, age
 from prerender_core.settings.negative import NegativeSettings
+from prerender_core.settings.old_service import OldServiceSettings
 from prerender_core.settings.serving import ServeSettings
 from prerender_core.settings.values import HOUR
 from prerender_core.sites import Location
@@ -299,3 +303,18 @@ def after_wait(
     # A render that finished without giving a page has failed, and will be tried again.
     is_owed = wait.finished or wait.reason in _RENDER_IS_OWED
     return MissAnswer.RETRY_LATER if is_owed else MissAnswer.SHELL
+
+
+def uses_old_service(mode: str, old_service: OldServiceSettings) -> bool:
+    """Say whether the old service may answer a request, given what `on_request` returned for it."""
+    if old_service.url is None:
+        return False
+    return mode in ("shadow", BypassReason.OFF) or (mode == "on" and old_service.misses)
+
+
+def old_service_takes_miss(decision: ServingDecision, reading: Reading) -> bool:
+    """Say whether it may answer a miss. Where our copy is in doubt, so is the one that it keeps."""
+    if decision.reason is ServingReason.NEW:  # which is also what a deleted page looks like
+        was_doubted = reading.generation or reading.purged_at or reading.invalidated_at
+        return decision.expects_render and not was_doubted
+    return decision.expects_render and decision.reason is ServingReason.EXPIRED

@@ -23,16 +23,20 @@ _sym_db = _symbol_database.Default()
 
 
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
+from protos import alerts_pb2 as protos_dot_alerts__pb2
+from protos import compare_pb2 as protos_dot_compare__pb2
 from protos import operations_pb2 as protos_dot_operations__pb2
 from protos import probe_pb2 as protos_dot_probe__pb2
 from protos import render_pb2 as protos_dot_render__pb2
 from protos import site_pb2 as protos_dot_site__pb2
 
+from protos.alerts_pb2 import *
+from protos.compare_pb2 import *
 from protos.operations_pb2 import *
 from protos.probe_pb2 import *
 from protos.site_pb2 import *
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x12protos/admin.proto\x12\x0cprerender.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17protos/operations.proto\x1a\x12protos/probe.proto\x1a\x13protos/render.proto\x1a\x11protos/site.proto\"\x12\n\x10GetStatusRequest\"\x8d\x06\n\x06Status\x12\r\n\x05total\x18\x01 \x01(\r\x12\x30\n\x06states\x18\x02 \x03(\x0b\x32 .prerender.v1.Status.StatesEntry\x12\x10\n\x08unserved\x18\x03 \x01(\r\x12\x36\n\x12oldest_unserved_at\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x13\n\x0b\x64ue_changed\x18\x05 \x01(\r\x12\x35\n\x11oldest_changed_at\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x1b\n\x13retiring_unrendered\x18\x07 \x01(\r\x12\x37\n\x13\x66irst_retirement_at\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x36\n\x12last_retirement_at\x18\t \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x32\n\x07retired\x18\n \x03(\x0b\x32!.prerender.v1.Status.RetiredEntry\x12\x34\n\x08\x63ounters\x18\x0b \x03(\x0b\x32\".prerender.v1.Status.CountersEntry\x12\x0e\n\x06paused\x18\x0c \x01(\x08\x12/\n\trenderers\x18\r \x03(\x0b\x32\x1c.prerender.v1.RendererStatus\x12!\n\x05holds\x18\x0e \x03(\x0b\x32\x12.prerender.v1.Hold\x12\x18\n\x10renderer_killers\x18\x0f \x03(\t\x12\x13\n\x0bstore_bytes\x18\x10 \x01(\x01\x12\x11\n\tdisk_full\x18\x11 \x01(\x08\x1a-\n\x0bStatesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\r:\x02\x38\x01\x1a.\n\x0cRetiredEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\r:\x02\x38\x01\x1a/\n\rCountersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\";\n\x0eRendererStatus\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05slots\x18\x02 \x01(\r\x12\x0c\n\x04jobs\x18\x03 \x01(\r\"e\n\x04Hold\x12\r\n\x05route\x18\x01 \x01(\t\x12)\n\x05since\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12\x13\n\x0bgood_trials\x18\x04 \x01(\r\".\n\x0e\x45xplainRequest\x12\x0b\n\x03url\x18\x01 \x01(\t\x12\x0f\n\x07\x63rawler\x18\x02 \x01(\t\"\xc1\x05\n\x0b\x45xplanation\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05state\x18\x02 \x01(\t\x12\x0f\n\x07\x63hanged\x18\x03 \x01(\x08\x12*\n\x06\x64ue_at\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12(\n\x05pages\x18\x05 \x03(\x0b\x32\x19.prerender.v1.PageSummary\x12\x0e\n\x06reason\x18\x06 \x01(\t\x12\r\n\x05route\x18\x07 \x01(\t\x12\x0e\n\x06listed\x18\x08 \x01(\x08\x12\x17\n\x0f\x63\x61\x64\x65nce_seconds\x18\t \x01(\x01\x12\x0f\n\x07strikes\x18\n \x01(\r\x12\x12\n\ngeneration\x18\x0b \x01(\r\x12\x0f\n\x07outcome\x18\x0c \x01(\t\x12.\n\nchanged_at\x18\r \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x31\n\rfirst_seen_at\x18\x0e \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x31\n\rlast_visit_at\x18\x0f \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12+\n\x07lastmod\x18\x10 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\x08verdicts\x18\x11 \x03(\x0b\x32\x1c.prerender.v1.VerdictSummary\x12.\n\nretires_at\x18\x12 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12)\n\tprospects\x18\x13 \x03(\x0b\x32\x16.prerender.v1.Prospect\x12\x0f\n\x07\x63rawler\x18\x14 \x01(\t\x12(\n\x08watching\x18\x15 \x01(\x0b\x32\x16.prerender.v1.Watching\x12(\n\x07\x66\x65tches\x18\x1e \x03(\x0b\x32\x17.prerender.v1.LastFetch\"\x9b\x02\n\x0bPageSummary\x12\x0e\n\x06\x64\x65vice\x18\x01 \x01(\t\x12\x11\n\tfreshness\x18\x02 \x01(\t\x12\x0e\n\x06\x64igest\x18\x03 \x01(\t\x12\x0c\n\x04size\x18\x04 \x01(\r\x12/\n\x0brendered_at\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0bmodified_at\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0b\x66resh_until\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\"\n\x05\x66\x61\x63ts\x18\x08 \x01(\x0b\x32\x13.prerender.v1.Facts\x12\x14\n\x0chas_previous\x18\t \x01(\x08\"W\n\x0eVerdictSummary\x12\x0e\n\x06\x64\x65vice\x18\x01 \x01(\t\x12\x0e\n\x06status\x18\x02 \x01(\r\x12%\n\x07headers\x18\x03 \x03(\x0b\x32\x14.prerender.v1.Header\"/\n\x10RenderNowRequest\x12\x0b\n\x03url\x18\x01 \x01(\t\x12\x0e\n\x06\x64\x65vice\x18\x02 \x01(\t\"A\n\x11RenderNowResponse\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x0f\n\x07outcome\x18\x02 \x01(\t\x12\x0e\n\x06reason\x18\x03 \x01(\t\" \n\x11RevalidateRequest\x12\x0b\n\x03url\x18\x01 \x01(\t\"0\n\x12RevalidateResponse\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05pages\x18\x02 \x01(\r\"+\n\x0cPurgeRequest\x12\x0b\n\x03url\x18\x01 \x01(\t\x12\x0e\n\x06prefix\x18\x02 \x01(\x08\"9\n\rPurgeResponse\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05pages\x18\x02 \x01(\r\x12\x0c\n\x04urls\x18\x03 \x01(\r\"&\n\x0cPauseRequest\x12\x16\n\x0e\x65xpect_running\x18\x01 \x01(\x08\"&\n\rResumeRequest\x12\x15\n\rexpect_paused\x18\x01 \x01(\x08\"\x1f\n\rPauseResponse\x12\x0e\n\x06paused\x18\x01 \x01(\x08\"1\n\x11\x41\x64\x64SitemapRequest\x12\x0b\n\x03url\x18\x01 \x01(\t\x12\x0f\n\x07\x64ry_run\x18\x02 \x01(\x08\"6\n\x16RefreshSitemapsRequest\x12\x0b\n\x03url\x18\x01 \x01(\t\x12\x0f\n\x07\x63onfirm\x18\x02 \x01(\x08\"\x8e\x03\n\x0fSitemapProgress\x12\x0b\n\x03url\x18\x01 \x01(\t\x12\x0c\n\x04\x64one\x18\x02 \x01(\x08\x12\x13\n\x0b\x66iles_found\x18\x03 \x01(\r\x12\x12\n\nfiles_read\x18\x04 \x01(\r\x12\x0e\n\x06\x66\x61iled\x18\x05 \x01(\r\x12\x0e\n\x06\x65rrors\x18\x06 \x03(\t\x12\x0e\n\x06listed\x18\x07 \x01(\r\x12\r\n\x05\x61\x64\x64\x65\x64\x18\x08 \x01(\r\x12\x0f\n\x07updated\x18\t \x01(\r\x12\x14\n\x0c\x62orn_too_old\x18\n \x01(\r\x12\x10\n\x08\x64\x65\x66\x65rred\x18\x0b \x01(\r\x12\x10\n\x08\x64\x65parted\x18\x0c \x01(\r\x12\x17\n\x0f\x64\x65partures_held\x18\r \x01(\r\x12;\n\x07skipped\x18\x0e \x03(\x0b\x32*.prerender.v1.SitemapProgress.SkippedEntry\x12\'\n\x04\x63ost\x18\x0f \x01(\x0b\x32\x19.prerender.v1.SitemapCost\x1a.\n\x0cSkippedEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\r:\x02\x38\x01\"C\n\x0bSitemapCost\x12\x0f\n\x07renders\x18\x01 \x01(\r\x12\x0f\n\x07seconds\x18\x02 \x01(\x01\x12\x12\n\ndisk_bytes\x18\x03 \x01(\x01\"<\n\x13ListSitemapsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\r\x12\x12\n\npage_token\x18\x02 \x01(\t\"_\n\x14ListSitemapsResponse\x12.\n\x08sitemaps\x18\x01 \x03(\x0b\x32\x1c.prerender.v1.SitemapSummary\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\xc4\x01\n\x0eSitemapSummary\x12\x0b\n\x03url\x18\x01 \x01(\t\x12\x30\n\x0crefreshed_at\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x33\n\x0fnext_refresh_at\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x30\n\tlast_walk\x18\x04 \x01(\x0b\x32\x1d.prerender.v1.SitemapProgress\x12\x0c\n\x04urls\x18\x05 \x01(\r\"4\n\x14RemoveSitemapRequest\x12\x0b\n\x03url\x18\x01 \x01(\t\x12\x0f\n\x07preview\x18\x02 \x01(\x08\"X\n\x15RemoveSitemapResponse\x12\x10\n\x08\x64\x65parted\x18\x01 \x01(\r\x12-\n\tretire_at\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"@\n\x0f\x42\x61\x63kfillRequest\x12\r\n\x05route\x18\x01 \x01(\t\x12\r\n\x05limit\x18\x02 \x01(\r\x12\x0f\n\x07retired\x18\x03 \x01(\x08\"!\n\x10\x42\x61\x63kfillResponse\x12\r\n\x05\x66iled\x18\x01 \x01(\r\"X\n\x13ReleaseRouteRequest\x12\r\n\x05route\x18\x01 \x01(\t\x12\x32\n\x0e\x65xpected_since\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"(\n\x14ReleaseRouteResponse\x12\x10\n\x08released\x18\x01 \x01(\x08\"\x90\x01\n\x0fRollbackRequest\x12\r\n\x03url\x18\x01 \x01(\tH\x00\x12\x0f\n\x05route\x18\x02 \x01(\tH\x00\x12)\n\x05since\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07preview\x18\x04 \x01(\x08\x12\x18\n\x10\x65xpected_version\x18\x05 \x01(\tB\x07\n\x05scope\"\x82\x01\n\x10RollbackResponse\x12\r\n\x05pages\x18\x01 \x01(\r\x12\x0f\n\x07skipped\x18\x02 \x01(\r\x12\x10\n\x08unserved\x18\x03 \x01(\r\x12+\n\x08restored\x18\x04 \x03(\x0b\x32\x19.prerender.v1.PageSummary\x12\x0f\n\x07version\x18\x05 \x01(\t\"1\n\x12GetSnapshotRequest\x12\x0b\n\x03url\x18\x01 \x01(\t\x12\x0e\n\x06\x64\x65vice\x18\x02 \x01(\t\"W\n\x13GetSnapshotResponse\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x0e\n\x06\x64\x65vice\x18\x02 \x01(\t\x12\x0c\n\x04html\x18\x03 \x01(\t\x12\x15\n\rprevious_html\x18\x04 \x01(\t2\xc5\x19\n\x05\x41\x64min\x12\x41\n\tGetStatus\x12\x1e.prerender.v1.GetStatusRequest\x1a\x14.prerender.v1.Status\x12\x42\n\x07\x45xplain\x12\x1c.prerender.v1.ExplainRequest\x1a\x19.prerender.v1.Explanation\x12L\n\tRenderNow\x12\x1e.prerender.v1.RenderNowRequest\x1a\x1f.prerender.v1.RenderNowResponse\x12O\n\nRevalidate\x12\x1f.prerender.v1.RevalidateRequest\x1a .prerender.v1.RevalidateResponse\x12@\n\x05Purge\x12\x1a.prerender.v1.PurgeRequest\x1a\x1b.prerender.v1.PurgeResponse\x12@\n\x05Pause\x12\x1a.prerender.v1.PauseRequest\x1a\x1b.prerender.v1.PauseResponse\x12\x42\n\x06Resume\x12\x1b.prerender.v1.ResumeRequest\x1a\x1b.prerender.v1.PauseResponse\x12N\n\nAddSitemap\x12\x1f.prerender.v1.AddSitemapRequest\x1a\x1d.prerender.v1.SitemapProgress0\x01\x12X\n\x0fRefreshSitemaps\x12$.prerender.v1.RefreshSitemapsRequest\x1a\x1d.prerender.v1.SitemapProgress0\x01\x12U\n\x0cListSitemaps\x12!.prerender.v1.ListSitemapsRequest\x1a\".prerender.v1.ListSitemapsResponse\x12X\n\rRemoveSitemap\x12\".prerender.v1.RemoveSitemapRequest\x1a#.prerender.v1.RemoveSitemapResponse\x12I\n\x08\x42\x61\x63kfill\x12\x1d.prerender.v1.BackfillRequest\x1a\x1e.prerender.v1.BackfillResponse\x12U\n\x0cReleaseRoute\x12!.prerender.v1.ReleaseRouteRequest\x1a\".prerender.v1.ReleaseRouteResponse\x12I\n\x08Rollback\x12\x1d.prerender.v1.RollbackRequest\x1a\x1e.prerender.v1.RollbackResponse\x12R\n\x0bGetSnapshot\x12 .prerender.v1.GetSnapshotRequest\x1a!.prerender.v1.GetSnapshotResponse\x12\x44\n\x08RunProbe\x12\x1d.prerender.v1.RunProbeRequest\x1a\x17.prerender.v1.ProbePass0\x01\x12H\n\x0b\x43\x61ncelProbe\x12 .prerender.v1.CancelProbeRequest\x1a\x17.prerender.v1.ProbePass\x12L\n\tRunCanary\x12\x1e.prerender.v1.RunCanaryRequest\x1a\x1f.prerender.v1.RunCanaryResponse\x12P\n\x0eGetProbeStatus\x12#.prerender.v1.GetProbeStatusRequest\x1a\x19.prerender.v1.ProbeStatus\x12X\n\rReportChanged\x12\".prerender.v1.ReportChangedRequest\x1a#.prerender.v1.ReportChangedResponse\x12O\n\nInvalidate\x12\x1f.prerender.v1.InvalidateRequest\x1a .prerender.v1.InvalidateResponse\x12\x64\n\x11ListInvalidations\x12&.prerender.v1.ListInvalidationsRequest\x1a\'.prerender.v1.ListInvalidationsResponse\x12\x41\n\tGetHealth\x12\x1e.prerender.v1.GetHealthRequest\x1a\x14.prerender.v1.Health\x12\x44\n\nGetTraffic\x12\x1f.prerender.v1.GetTrafficRequest\x1a\x15.prerender.v1.Traffic\x12>\n\x08GetQueue\x12\x1d.prerender.v1.GetQueueRequest\x1a\x13.prerender.v1.Queue\x12L\n\tListNodes\x12\x1e.prerender.v1.ListNodesRequest\x1a\x1f.prerender.v1.ListNodesResponse\x12\\\n\x10GetNegativeCache\x12%.prerender.v1.GetNegativeCacheRequest\x1a!.prerender.v1.NegativeCacheStatus\x12O\n\nSearchUrls\x12\x1f.prerender.v1.SearchUrlsRequest\x1a .prerender.v1.SearchUrlsResponse\x12M\n\rGetUrlHistory\x12\".prerender.v1.GetUrlHistoryRequest\x1a\x18.prerender.v1.UrlHistory\x12M\n\rGetSiteReport\x12\".prerender.v1.GetSiteReportRequest\x1a\x18.prerender.v1.SiteReport\x12U\n\x0cListFindings\x12!.prerender.v1.ListFindingsRequest\x1a\".prerender.v1.ListFindingsResponse\x12U\n\x0cListCrawlers\x12!.prerender.v1.ListCrawlersRequest\x1a\".prerender.v1.ListCrawlersResponse\x12R\n\x0bListFetches\x12 .prerender.v1.ListFetchesRequest\x1a!.prerender.v1.ListFetchesResponse\x12\x42\n\x05\x43rawl\x12\x1a.prerender.v1.CrawlRequest\x1a\x1b.prerender.v1.CrawlProgress0\x01\x12O\n\nListCrawls\x12\x1f.prerender.v1.ListCrawlsRequest\x1a .prerender.v1.ListCrawlsResponse\x12R\n\x0bRemoveCrawl\x12 .prerender.v1.RemoveCrawlRequest\x1a!.prerender.v1.RemoveCrawlResponse\x12H\n\tExportCsv\x12\x1e.prerender.v1.ExportCsvRequest\x1a\x19.prerender.v1.ExportChunk0\x01\x12P\n\rExportSitemap\x12\".prerender.v1.ExportSitemapRequest\x1a\x19.prerender.v1.ExportChunk0\x01\x12U\n\x0cListSettings\x12!.prerender.v1.ListSettingsRequest\x1a\".prerender.v1.ListSettingsResponse\x12[\n\x0eUpdateSettings\x12#.prerender.v1.UpdateSettingsRequest\x1a$.prerender.v1.UpdateSettingsResponse\x12R\n\x0bListChanges\x12 .prerender.v1.ListChangesRequest\x1a!.prerender.v1.ListChangesResponseP\x01P\x02P\x04\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x12protos/admin.proto\x12\x0cprerender.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x13protos/alerts.proto\x1a\x14protos/compare.proto\x1a\x17protos/operations.proto\x1a\x12protos/probe.proto\x1a\x13protos/render.proto\x1a\x11protos/site.proto\"\x12\n\x10GetStatusRequest\"\x8d\x06\n\x06Status\x12\r\n\x05total\x18\x01 \x01(\r\x12\x30\n\x06states\x18\x02 \x03(\x0b\x32 .prerender.v1.Status.StatesEntry\x12\x10\n\x08unserved\x18\x03 \x01(\r\x12\x36\n\x12oldest_unserved_at\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x13\n\x0b\x64ue_changed\x18\x05 \x01(\r\x12\x35\n\x11oldest_changed_at\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x1b\n\x13retiring_unrendered\x18\x07 \x01(\r\x12\x37\n\x13\x66irst_retirement_at\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x36\n\x12last_retirement_at\x18\t \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x32\n\x07retired\x18\n \x03(\x0b\x32!.prerender.v1.Status.RetiredEntry\x12\x34\n\x08\x63ounters\x18\x0b \x03(\x0b\x32\".prerender.v1.Status.CountersEntry\x12\x0e\n\x06paused\x18\x0c \x01(\x08\x12/\n\trenderers\x18\r \x03(\x0b\x32\x1c.prerender.v1.RendererStatus\x12!\n\x05holds\x18\x0e \x03(\x0b\x32\x12.prerender.v1.Hold\x12\x18\n\x10renderer_killers\x18\x0f \x03(\t\x12\x13\n\x0bstore_bytes\x18\x10 \x01(\x01\x12\x11\n\tdisk_full\x18\x11 \x01(\x08\x1a-\n\x0bStatesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\r:\x02\x38\x01\x1a.\n\x0cRetiredEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\r:\x02\x38\x01\x1a/\n\rCountersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\";\n\x0eRendererStatus\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05slots\x18\x02 \x01(\r\x12\x0c\n\x04jobs\x18\x03 \x01(\r\"e\n\x04Hold\x12\r\n\x05route\x18\x01 \x01(\t\x12)\n\x05since\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12\x13\n\x0bgood_trials\x18\x04 \x01(\r\".\n\x0e\x45xplainRequest\x12\x0b\n\x03url\x18\x01 \x01(\t\x12\x0f\n\x07\x63rawler\x18\x02 \x01(\t\"\xc1\x05\n\x0b\x45xplanation\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05state\x18\x02 \x01(\t\x12\x0f\n\x07\x63hanged\x18\x03 \x01(\x08\x12*\n\x06\x64ue_at\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12(\n\x05pages\x18\x05 \x03(\x0b\x32\x19.prerender.v1.PageSummary\x12\x0e\n\x06reason\x18\x06 \x01(\t\x12\r\n\x05route\x18\x07 \x01(\t\x12\x0e\n\x06listed\x18\x08 \x01(\x08\x12\x17\n\x0f\x63\x61\x64\x65nce_seconds\x18\t \x01(\x01\x12\x0f\n\x07strikes\x18\n \x01(\r\x12\x12\n\ngeneration\x18\x0b \x01(\r\x12\x0f\n\x07outcome\x18\x0c \x01(\t\x12.\n\nchanged_at\x18\r \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x31\n\rfirst_seen_at\x18\x0e \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x31\n\rlast_visit_at\x18\x0f \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12+\n\x07lastmod\x18\x10 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\x08verdicts\x18\x11 \x03(\x0b\x32\x1c.prerender.v1.VerdictSummary\x12.\n\nretires_at\x18\x12 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12)\n\tprospects\x18\x13 \x03(\x0b\x32\x16.prerender.v1.Prospect\x12\x0f\n\x07\x63rawler\x18\x14 \x01(\t\x12(\n\x08watching\x18\x15 \x01(\x0b\x32\x16.prerender.v1.Watching\x12(\n\x07\x66\x65tches\x18\x1e \x03(\x0b\x32\x17.prerender.v1.LastFetch\"\x9b\x02\n\x0bPageSummary\x12\x0e\n\x06\x64\x65vice\x18\x01 \x01(\t\x12\x11\n\tfreshness\x18\x02 \x01(\t\x12\x0e\n\x06\x64igest\x18\x03 \x01(\t\x12\x0c\n\x04size\x18\x04 \x01(\r\x12/\n\x0brendered_at\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0bmodified_at\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0b\x66resh_until\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\"\n\x05\x66\x61\x63ts\x18\x08 \x01(\x0b\x32\x13.prerender.v1.Facts\x12\x14\n\x0chas_previous\x18\t \x01(\x08\"W\n\x0eVerdictSummary\x12\x0e\n\x06\x64\x65vice\x18\x01 \x01(\t\x12\x0e\n\x06status\x18\x02 \x01(\r\x12%\n\x07headers\x18\x03 \x03(\x0b\x32\x14.prerender.v1.Header\"/\n\x10RenderNowRequest\x12\x0b\n\x03url\x18\x01 \x01(\t\x12\x0e\n\x06\x64\x65vice\x18\x02 \x01(\t\"A\n\x11RenderNowResponse\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x0f\n\x07outcome\x18\x02 \x01(\t\x12\x0e\n\x06reason\x18\x03 \x01(\t\" \n\x11RevalidateRequest\x12\x0b\n\x03url\x18\x01 \x01(\t\"0\n\x12RevalidateResponse\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05pages\x18\x02 \x01(\r\"+\n\x0cPurgeRequest\x12\x0b\n\x03url\x18\x01 \x01(\t\x12\x0e\n\x06prefix\x18\x02 \x01(\x08\"9\n\rPurgeResponse\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05pages\x18\x02 \x01(\r\x12\x0c\n\x04urls\x18\x03 \x01(\r\"&\n\x0cPauseRequest\x12\x16\n\x0e\x65xpect_running\x18\x01 \x01(\x08\"&\n\rResumeRequest\x12\x15\n\rexpect_paused\x18\x01 \x01(\x08\"\x1f\n\rPauseResponse\x12\x0e\n\x06paused\x18\x01 \x01(\x08\"1\n\x11\x41\x64\x64SitemapRequest\x12\x0b\n\x03url\x18\x01 \x01(\t\x12\x0f\n\x07\x64ry_run\x18\x02 \x01(\x08\"6\n\x16RefreshSitemapsRequest\x12\x0b\n\x03url\x18\x01 \x01(\t\x12\x0f\n\x07\x63onfirm\x18\x02 \x01(\x08\"\x8e\x03\n\x0fSitemapProgress\x12\x0b\n\x03url\x18\x01 \x01(\t\x12\x0c\n\x04\x64one\x18\x02 \x01(\x08\x12\x13\n\x0b\x66iles_found\x18\x03 \x01(\r\x12\x12\n\nfiles_read\x18\x04 \x01(\r\x12\x0e\n\x06\x66\x61iled\x18\x05 \x01(\r\x12\x0e\n\x06\x65rrors\x18\x06 \x03(\t\x12\x0e\n\x06listed\x18\x07 \x01(\r\x12\r\n\x05\x61\x64\x64\x65\x64\x18\x08 \x01(\r\x12\x0f\n\x07updated\x18\t \x01(\r\x12\x14\n\x0c\x62orn_too_old\x18\n \x01(\r\x12\x10\n\x08\x64\x65\x66\x65rred\x18\x0b \x01(\r\x12\x10\n\x08\x64\x65parted\x18\x0c \x01(\r\x12\x17\n\x0f\x64\x65partures_held\x18\r \x01(\r\x12;\n\x07skipped\x18\x0e \x03(\x0b\x32*.prerender.v1.SitemapProgress.SkippedEntry\x12\'\n\x04\x63ost\x18\x0f \x01(\x0b\x32\x19.prerender.v1.SitemapCost\x1a.\n\x0cSkippedEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\r:\x02\x38\x01\"C\n\x0bSitemapCost\x12\x0f\n\x07renders\x18\x01 \x01(\r\x12\x0f\n\x07seconds\x18\x02 \x01(\x01\x12\x12\n\ndisk_bytes\x18\x03 \x01(\x01\"<\n\x13ListSitemapsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\r\x12\x12\n\npage_token\x18\x02 \x01(\t\"_\n\x14ListSitemapsResponse\x12.\n\x08sitemaps\x18\x01 \x03(\x0b\x32\x1c.prerender.v1.SitemapSummary\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\xc4\x01\n\x0eSitemapSummary\x12\x0b\n\x03url\x18\x01 \x01(\t\x12\x30\n\x0crefreshed_at\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x33\n\x0fnext_refresh_at\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x30\n\tlast_walk\x18\x04 \x01(\x0b\x32\x1d.prerender.v1.SitemapProgress\x12\x0c\n\x04urls\x18\x05 \x01(\r\"4\n\x14RemoveSitemapRequest\x12\x0b\n\x03url\x18\x01 \x01(\t\x12\x0f\n\x07preview\x18\x02 \x01(\x08\"X\n\x15RemoveSitemapResponse\x12\x10\n\x08\x64\x65parted\x18\x01 \x01(\r\x12-\n\tretire_at\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"@\n\x0f\x42\x61\x63kfillRequest\x12\r\n\x05route\x18\x01 \x01(\t\x12\r\n\x05limit\x18\x02 \x01(\r\x12\x0f\n\x07retired\x18\x03 \x01(\x08\"!\n\x10\x42\x61\x63kfillResponse\x12\r\n\x05\x66iled\x18\x01 \x01(\r\"X\n\x13ReleaseRouteRequest\x12\r\n\x05route\x18\x01 \x01(\t\x12\x32\n\x0e\x65xpected_since\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"(\n\x14ReleaseRouteResponse\x12\x10\n\x08released\x18\x01 \x01(\x08\"\x90\x01\n\x0fRollbackRequest\x12\r\n\x03url\x18\x01 \x01(\tH\x00\x12\x0f\n\x05route\x18\x02 \x01(\tH\x00\x12)\n\x05since\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07preview\x18\x04 \x01(\x08\x12\x18\n\x10\x65xpected_version\x18\x05 \x01(\tB\x07\n\x05scope\"\x82\x01\n\x10RollbackResponse\x12\r\n\x05pages\x18\x01 \x01(\r\x12\x0f\n\x07skipped\x18\x02 \x01(\r\x12\x10\n\x08unserved\x18\x03 \x01(\r\x12+\n\x08restored\x18\x04 \x03(\x0b\x32\x19.prerender.v1.PageSummary\x12\x0f\n\x07version\x18\x05 \x01(\t\"1\n\x12GetSnapshotRequest\x12\x0b\n\x03url\x18\x01 \x01(\t\x12\x0e\n\x06\x64\x65vice\x18\x02 \x01(\t\"W\n\x13GetSnapshotResponse\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x0e\n\x06\x64\x65vice\x18\x02 \x01(\t\x12\x0c\n\x04html\x18\x03 \x01(\t\x12\x15\n\rprevious_html\x18\x04 \x01(\t2\x9b\x1b\n\x05\x41\x64min\x12\x41\n\tGetStatus\x12\x1e.prerender.v1.GetStatusRequest\x1a\x14.prerender.v1.Status\x12\x42\n\x07\x45xplain\x12\x1c.prerender.v1.ExplainRequest\x1a\x19.prerender.v1.Explanation\x12L\n\tRenderNow\x12\x1e.prerender.v1.RenderNowRequest\x1a\x1f.prerender.v1.RenderNowResponse\x12O\n\nRevalidate\x12\x1f.prerender.v1.RevalidateRequest\x1a .prerender.v1.RevalidateResponse\x12@\n\x05Purge\x12\x1a.prerender.v1.PurgeRequest\x1a\x1b.prerender.v1.PurgeResponse\x12@\n\x05Pause\x12\x1a.prerender.v1.PauseRequest\x1a\x1b.prerender.v1.PauseResponse\x12\x42\n\x06Resume\x12\x1b.prerender.v1.ResumeRequest\x1a\x1b.prerender.v1.PauseResponse\x12N\n\nAddSitemap\x12\x1f.prerender.v1.AddSitemapRequest\x1a\x1d.prerender.v1.SitemapProgress0\x01\x12X\n\x0fRefreshSitemaps\x12$.prerender.v1.RefreshSitemapsRequest\x1a\x1d.prerender.v1.SitemapProgress0\x01\x12U\n\x0cListSitemaps\x12!.prerender.v1.ListSitemapsRequest\x1a\".prerender.v1.ListSitemapsResponse\x12X\n\rRemoveSitemap\x12\".prerender.v1.RemoveSitemapRequest\x1a#.prerender.v1.RemoveSitemapResponse\x12I\n\x08\x42\x61\x63kfill\x12\x1d.prerender.v1.BackfillRequest\x1a\x1e.prerender.v1.BackfillResponse\x12U\n\x0cReleaseRoute\x12!.prerender.v1.ReleaseRouteRequest\x1a\".prerender.v1.ReleaseRouteResponse\x12I\n\x08Rollback\x12\x1d.prerender.v1.RollbackRequest\x1a\x1e.prerender.v1.RollbackResponse\x12R\n\x0bGetSnapshot\x12 .prerender.v1.GetSnapshotRequest\x1a!.prerender.v1.GetSnapshotResponse\x12\x44\n\x08RunProbe\x12\x1d.prerender.v1.RunProbeRequest\x1a\x17.prerender.v1.ProbePass0\x01\x12H\n\x0b\x43\x61ncelProbe\x12 .prerender.v1.CancelProbeRequest\x1a\x17.prerender.v1.ProbePass\x12L\n\tRunCanary\x12\x1e.prerender.v1.RunCanaryRequest\x1a\x1f.prerender.v1.RunCanaryResponse\x12P\n\x0eGetProbeStatus\x12#.prerender.v1.GetProbeStatusRequest\x1a\x19.prerender.v1.ProbeStatus\x12X\n\rReportChanged\x12\".prerender.v1.ReportChangedRequest\x1a#.prerender.v1.ReportChangedResponse\x12O\n\nInvalidate\x12\x1f.prerender.v1.InvalidateRequest\x1a .prerender.v1.InvalidateResponse\x12\x64\n\x11ListInvalidations\x12&.prerender.v1.ListInvalidationsRequest\x1a\'.prerender.v1.ListInvalidationsResponse\x12\x41\n\tGetHealth\x12\x1e.prerender.v1.GetHealthRequest\x1a\x14.prerender.v1.Health\x12\x44\n\nGetTraffic\x12\x1f.prerender.v1.GetTrafficRequest\x1a\x15.prerender.v1.Traffic\x12>\n\x08GetQueue\x12\x1d.prerender.v1.GetQueueRequest\x1a\x13.prerender.v1.Queue\x12L\n\tListNodes\x12\x1e.prerender.v1.ListNodesRequest\x1a\x1f.prerender.v1.ListNodesResponse\x12\\\n\x10GetNegativeCache\x12%.prerender.v1.GetNegativeCacheRequest\x1a!.prerender.v1.NegativeCacheStatus\x12O\n\nSearchUrls\x12\x1f.prerender.v1.SearchUrlsRequest\x1a .prerender.v1.SearchUrlsResponse\x12M\n\rGetUrlHistory\x12\".prerender.v1.GetUrlHistoryRequest\x1a\x18.prerender.v1.UrlHistory\x12M\n\rGetSiteReport\x12\".prerender.v1.GetSiteReportRequest\x1a\x18.prerender.v1.SiteReport\x12U\n\x0cListFindings\x12!.prerender.v1.ListFindingsRequest\x1a\".prerender.v1.ListFindingsResponse\x12U\n\x0cListCrawlers\x12!.prerender.v1.ListCrawlersRequest\x1a\".prerender.v1.ListCrawlersResponse\x12R\n\x0bListFetches\x12 .prerender.v1.ListFetchesRequest\x1a!.prerender.v1.ListFetchesResponse\x12\x42\n\x05\x43rawl\x12\x1a.prerender.v1.CrawlRequest\x1a\x1b.prerender.v1.CrawlProgress0\x01\x12O\n\nListCrawls\x12\x1f.prerender.v1.ListCrawlsRequest\x1a .prerender.v1.ListCrawlsResponse\x12R\n\x0bRemoveCrawl\x12 .prerender.v1.RemoveCrawlRequest\x1a!.prerender.v1.RemoveCrawlResponse\x12H\n\tExportCsv\x12\x1e.prerender.v1.ExportCsvRequest\x1a\x19.prerender.v1.ExportChunk0\x01\x12P\n\rExportSitemap\x12\".prerender.v1.ExportSitemapRequest\x1a\x19.prerender.v1.ExportChunk0\x01\x12\x41\n\tGetAlerts\x12\x1e.prerender.v1.GetAlertsRequest\x1a\x14.prerender.v1.Alerts\x12H\n\rSendTestAlert\x12\".prerender.v1.SendTestAlertRequest\x1a\x13.prerender.v1.Alert\x12G\n\x07\x43ompare\x12\x1c.prerender.v1.CompareRequest\x1a\x1c.prerender.v1.PageComparison0\x01\x12U\n\x0cListSettings\x12!.prerender.v1.ListSettingsRequest\x1a\".prerender.v1.ListSettingsResponse\x12[\n\x0eUpdateSettings\x12#.prerender.v1.UpdateSettingsRequest\x1a$.prerender.v1.UpdateSettingsResponse\x12R\n\x0bListChanges\x12 .prerender.v1.ListChangesRequest\x1a!.prerender.v1.ListChangesResponseP\x01P\x02P\x03P\x04P\x06\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -47,82 +51,82 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_STATUS_COUNTERSENTRY']._serialized_options = b'8\001'
   _globals['_SITEMAPPROGRESS_SKIPPEDENTRY']._loaded_options = None
   _globals['_SITEMAPPROGRESS_SKIPPEDENTRY']._serialized_options = b'8\001'
-  _globals['_GETSTATUSREQUEST']._serialized_start=154
-  _globals['_GETSTATUSREQUEST']._serialized_end=172
-  _globals['_STATUS']._serialized_start=175
-  _globals['_STATUS']._serialized_end=956
-  _globals['_STATUS_STATESENTRY']._serialized_start=814
-  _globals['_STATUS_STATESENTRY']._serialized_end=859
-  _globals['_STATUS_RETIREDENTRY']._serialized_start=861
-  _globals['_STATUS_RETIREDENTRY']._serialized_end=907
-  _globals['_STATUS_COUNTERSENTRY']._serialized_start=909
-  _globals['_STATUS_COUNTERSENTRY']._serialized_end=956
-  _globals['_RENDERERSTATUS']._serialized_start=958
-  _globals['_RENDERERSTATUS']._serialized_end=1017
-  _globals['_HOLD']._serialized_start=1019
-  _globals['_HOLD']._serialized_end=1120
-  _globals['_EXPLAINREQUEST']._serialized_start=1122
-  _globals['_EXPLAINREQUEST']._serialized_end=1168
-  _globals['_EXPLANATION']._serialized_start=1171
-  _globals['_EXPLANATION']._serialized_end=1876
-  _globals['_PAGESUMMARY']._serialized_start=1879
-  _globals['_PAGESUMMARY']._serialized_end=2162
-  _globals['_VERDICTSUMMARY']._serialized_start=2164
-  _globals['_VERDICTSUMMARY']._serialized_end=2251
-  _globals['_RENDERNOWREQUEST']._serialized_start=2253
-  _globals['_RENDERNOWREQUEST']._serialized_end=2300
-  _globals['_RENDERNOWRESPONSE']._serialized_start=2302
-  _globals['_RENDERNOWRESPONSE']._serialized_end=2367
-  _globals['_REVALIDATEREQUEST']._serialized_start=2369
-  _globals['_REVALIDATEREQUEST']._serialized_end=2401
-  _globals['_REVALIDATERESPONSE']._serialized_start=2403
-  _globals['_REVALIDATERESPONSE']._serialized_end=2451
-  _globals['_PURGEREQUEST']._serialized_start=2453
-  _globals['_PURGEREQUEST']._serialized_end=2496
-  _globals['_PURGERESPONSE']._serialized_start=2498
-  _globals['_PURGERESPONSE']._serialized_end=2555
-  _globals['_PAUSEREQUEST']._serialized_start=2557
-  _globals['_PAUSEREQUEST']._serialized_end=2595
-  _globals['_RESUMEREQUEST']._serialized_start=2597
-  _globals['_RESUMEREQUEST']._serialized_end=2635
-  _globals['_PAUSERESPONSE']._serialized_start=2637
-  _globals['_PAUSERESPONSE']._serialized_end=2668
-  _globals['_ADDSITEMAPREQUEST']._serialized_start=2670
-  _globals['_ADDSITEMAPREQUEST']._serialized_end=2719
-  _globals['_REFRESHSITEMAPSREQUEST']._serialized_start=2721
-  _globals['_REFRESHSITEMAPSREQUEST']._serialized_end=2775
-  _globals['_SITEMAPPROGRESS']._serialized_start=2778
-  _globals['_SITEMAPPROGRESS']._serialized_end=3176
-  _globals['_SITEMAPPROGRESS_SKIPPEDENTRY']._serialized_start=3130
-  _globals['_SITEMAPPROGRESS_SKIPPEDENTRY']._serialized_end=3176
-  _globals['_SITEMAPCOST']._serialized_start=3178
-  _globals['_SITEMAPCOST']._serialized_end=3245
-  _globals['_LISTSITEMAPSREQUEST']._serialized_start=3247
-  _globals['_LISTSITEMAPSREQUEST']._serialized_end=3307
-  _globals['_LISTSITEMAPSRESPONSE']._serialized_start=3309
-  _globals['_LISTSITEMAPSRESPONSE']._serialized_end=3404
-  _globals['_SITEMAPSUMMARY']._serialized_start=3407
-  _globals['_SITEMAPSUMMARY']._serialized_end=3603
-  _globals['_REMOVESITEMAPREQUEST']._serialized_start=3605
-  _globals['_REMOVESITEMAPREQUEST']._serialized_end=3657
-  _globals['_REMOVESITEMAPRESPONSE']._serialized_start=3659
-  _globals['_REMOVESITEMAPRESPONSE']._serialized_end=3747
-  _globals['_BACKFILLREQUEST']._serialized_start=3749
-  _globals['_BACKFILLREQUEST']._serialized_end=3813
-  _globals['_BACKFILLRESPONSE']._serialized_start=3815
-  _globals['_BACKFILLRESPONSE']._serialized_end=3848
-  _globals['_RELEASEROUTEREQUEST']._serialized_start=3850
-  _globals['_RELEASEROUTEREQUEST']._serialized_end=3938
-  _globals['_RELEASEROUTERESPONSE']._serialized_start=3940
-  _globals['_RELEASEROUTERESPONSE']._serialized_end=3980
-  _globals['_ROLLBACKREQUEST']._serialized_start=3983
-  _globals['_ROLLBACKREQUEST']._serialized_end=4127
-  _globals['_ROLLBACKRESPONSE']._serialized_start=4130
-  _globals['_ROLLBACKRESPONSE']._serialized_end=4260
-  _globals['_GETSNAPSHOTREQUEST']._serialized_start=4262
-  _globals['_GETSNAPSHOTREQUEST']._serialized_end=4311
-  _globals['_GETSNAPSHOTRESPONSE']._serialized_start=4313
-  _globals['_GETSNAPSHOTRESPONSE']._serialized_end=4400
-  _globals['_ADMIN']._serialized_start=4403
-  _globals['_ADMIN']._serialized_end=7672
+  _globals['_GETSTATUSREQUEST']._serialized_start=197
+  _globals['_GETSTATUSREQUEST']._serialized_end=215
+  _globals['_STATUS']._serialized_start=218
+  _globals['_STATUS']._serialized_end=999
+  _globals['_STATUS_STATESENTRY']._serialized_start=857
+  _globals['_STATUS_STATESENTRY']._serialized_end=902
+  _globals['_STATUS_RETIREDENTRY']._serialized_start=904
+  _globals['_STATUS_RETIREDENTRY']._serialized_end=950
+  _globals['_STATUS_COUNTERSENTRY']._serialized_start=952
+  _globals['_STATUS_COUNTERSENTRY']._serialized_end=999
+  _globals['_RENDERERSTATUS']._serialized_start=1001
+  _globals['_RENDERERSTATUS']._serialized_end=1060
+  _globals['_HOLD']._serialized_start=1062
+  _globals['_HOLD']._serialized_end=1163
+  _globals['_EXPLAINREQUEST']._serialized_start=1165
+  _globals['_EXPLAINREQUEST']._serialized_end=1211
+  _globals['_EXPLANATION']._serialized_start=1214
+  _globals['_EXPLANATION']._serialized_end=1919
+  _globals['_PAGESUMMARY']._serialized_start=1922
+  _globals['_PAGESUMMARY']._serialized_end=2205
+  _globals['_VERDICTSUMMARY']._serialized_start=2207
+  _globals['_VERDICTSUMMARY']._serialized_end=2294
+  _globals['_RENDERNOWREQUEST']._serialized_start=2296
+  _globals['_RENDERNOWREQUEST']._serialized_end=2343
+  _globals['_RENDERNOWRESPONSE']._serialized_start=2345
+  _globals['_RENDERNOWRESPONSE']._serialized_end=2410
+  _globals['_REVALIDATEREQUEST']._serialized_start=2412
+  _globals['_REVALIDATEREQUEST']._serialized_end=2444
+  _globals['_REVALIDATERESPONSE']._serialized_start=2446
+  _globals['_REVALIDATERESPONSE']._serialized_end=2494
+  _globals['_PURGEREQUEST']._serialized_start=2496
+  _globals['_PURGEREQUEST']._serialized_end=2539
+  _globals['_PURGERESPONSE']._serialized_start=2541
+  _globals['_PURGERESPONSE']._serialized_end=2598
+  _globals['_PAUSEREQUEST']._serialized_start=2600
+  _globals['_PAUSEREQUEST']._serialized_end=2638
+  _globals['_RESUMEREQUEST']._serialized_start=2640
+  _globals['_RESUMEREQUEST']._serialized_end=2678
+  _globals['_PAUSERESPONSE']._serialized_start=2680
+  _globals['_PAUSERESPONSE']._serialized_end=2711
+  _globals['_ADDSITEMAPREQUEST']._serialized_start=2713
+  _globals['_ADDSITEMAPREQUEST']._serialized_end=2762
+  _globals['_REFRESHSITEMAPSREQUEST']._serialized_start=2764
+  _globals['_REFRESHSITEMAPSREQUEST']._serialized_end=2818
+  _globals['_SITEMAPPROGRESS']._serialized_start=2821
+  _globals['_SITEMAPPROGRESS']._serialized_end=3219
+  _globals['_SITEMAPPROGRESS_SKIPPEDENTRY']._serialized_start=3173
+  _globals['_SITEMAPPROGRESS_SKIPPEDENTRY']._serialized_end=3219
+  _globals['_SITEMAPCOST']._serialized_start=3221
+  _globals['_SITEMAPCOST']._serialized_end=3288
+  _globals['_LISTSITEMAPSREQUEST']._serialized_start=3290
+  _globals['_LISTSITEMAPSREQUEST']._serialized_end=3350
+  _globals['_LISTSITEMAPSRESPONSE']._serialized_start=3352
+  _globals['_LISTSITEMAPSRESPONSE']._serialized_end=3447
+  _globals['_SITEMAPSUMMARY']._serialized_start=3450
+  _globals['_SITEMAPSUMMARY']._serialized_end=3646
+  _globals['_REMOVESITEMAPREQUEST']._serialized_start=3648
+  _globals['_REMOVESITEMAPREQUEST']._serialized_end=3700
+  _globals['_REMOVESITEMAPRESPONSE']._serialized_start=3702
+  _globals['_REMOVESITEMAPRESPONSE']._serialized_end=3790
+  _globals['_BACKFILLREQUEST']._serialized_start=3792
+  _globals['_BACKFILLREQUEST']._serialized_end=3856
+  _globals['_BACKFILLRESPONSE']._serialized_start=3858
+  _globals['_BACKFILLRESPONSE']._serialized_end=3891
+  _globals['_RELEASEROUTEREQUEST']._serialized_start=3893
+  _globals['_RELEASEROUTEREQUEST']._serialized_end=3981
+  _globals['_RELEASEROUTERESPONSE']._serialized_start=3983
+  _globals['_RELEASEROUTERESPONSE']._serialized_end=4023
+  _globals['_ROLLBACKREQUEST']._serialized_start=4026
+  _globals['_ROLLBACKREQUEST']._serialized_end=4170
+  _globals['_ROLLBACKRESPONSE']._serialized_start=4173
+  _globals['_ROLLBACKRESPONSE']._serialized_end=4303
+  _globals['_GETSNAPSHOTREQUEST']._serialized_start=4305
+  _globals['_GETSNAPSHOTREQUEST']._serialized_end=4354
+  _globals['_GETSNAPSHOTRESPONSE']._serialized_start=4356
+  _globals['_GETSNAPSHOTRESPONSE']._serialized_end=4443
+  _globals['_ADMIN']._serialized_start=4446
+  _globals['_ADMIN']._serialized_end=7929
 # @@protoc_insertion_point(module_scope)

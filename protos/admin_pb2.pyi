@@ -12,6 +12,13 @@ from protos import operations_pb2 as _operations_pb2
 from protos import probe_pb2 as _probe_pb2
 from protos import render_pb2 as _render_pb2
 from protos import site_pb2 as _site_pb2
+from protos.alerts_pb2 import Alert as Alert
+from protos.alerts_pb2 import Alerts as Alerts
+from protos.alerts_pb2 import GetAlertsRequest as GetAlertsRequest
+from protos.alerts_pb2 import SendTestAlertRequest as SendTestAlertRequest
+from protos.compare_pb2 import CompareRequest as CompareRequest
+from protos.compare_pb2 import PageComparison as PageComparison
+from protos.compare_pb2 import PageDifference as PageDifference
 from protos.operations_pb2 import Change as Change
 from protos.operations_pb2 import Check as Check
 from protos.operations_pb2 import GetHealthRequest as GetHealthRequest

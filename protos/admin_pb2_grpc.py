@@ -4,6 +4,8 @@ import grpc
 import warnings
 
 from protos import admin_pb2 as protos_dot_admin__pb2
+from protos import alerts_pb2 as protos_dot_alerts__pb2
+from protos import compare_pb2 as protos_dot_compare__pb2
 from protos import operations_pb2 as protos_dot_operations__pb2
 from protos import probe_pb2 as protos_dot_probe__pb2
 from protos import site_pb2 as protos_dot_site__pb2
@@ -227,6 +229,21 @@ class AdminStub:
                 '/prerender.v1.Admin/ExportSitemap',
                 request_serializer=protos_dot_site__pb2.ExportSitemapRequest.SerializeToString,
                 response_deserializer=protos_dot_site__pb2.ExportChunk.FromString,
+                _registered_method=True)
+        self.GetAlerts = channel.unary_unary(
+                '/prerender.v1.Admin/GetAlerts',
+                request_serializer=protos_dot_alerts__pb2.GetAlertsRequest.SerializeToString,
+                response_deserializer=protos_dot_alerts__pb2.Alerts.FromString,
+                _registered_method=True)
+        self.SendTestAlert = channel.unary_unary(
+                '/prerender.v1.Admin/SendTestAlert',
+                request_serializer=protos_dot_alerts__pb2.SendTestAlertRequest.SerializeToString,
+                response_deserializer=protos_dot_alerts__pb2.Alert.FromString,
+                _registered_method=True)
+        self.Compare = channel.unary_stream(
+                '/prerender.v1.Admin/Compare',
+                request_serializer=protos_dot_compare__pb2.CompareRequest.SerializeToString,
+                response_deserializer=protos_dot_compare__pb2.PageComparison.FromString,
                 _registered_method=True)
         self.ListSettings = channel.unary_unary(
                 '/prerender.v1.Admin/ListSettings',
@@ -518,6 +535,28 @@ class AdminServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetAlerts(self, request, context):
+        """The latest messages to the webhook, and whether each was delivered.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def SendTestAlert(self, request, context):
+        """Posts a test message to the webhook, and fails unless it is accepted.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Compare(self, request, context):
+        """Sets our answers beside the old service's, a URL to a message. A URL without a page is
+        rendered first.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ListSettings(self, request, context):
         """Every setting, with its value and where that came from.
         """
@@ -731,6 +770,21 @@ def add_AdminServicer_to_server(servicer, server):
                     servicer.ExportSitemap,
                     request_deserializer=protos_dot_site__pb2.ExportSitemapRequest.FromString,
                     response_serializer=protos_dot_site__pb2.ExportChunk.SerializeToString,
+            ),
+            'GetAlerts': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetAlerts,
+                    request_deserializer=protos_dot_alerts__pb2.GetAlertsRequest.FromString,
+                    response_serializer=protos_dot_alerts__pb2.Alerts.SerializeToString,
+            ),
+            'SendTestAlert': grpc.unary_unary_rpc_method_handler(
+                    servicer.SendTestAlert,
+                    request_deserializer=protos_dot_alerts__pb2.SendTestAlertRequest.FromString,
+                    response_serializer=protos_dot_alerts__pb2.Alert.SerializeToString,
+            ),
+            'Compare': grpc.unary_stream_rpc_method_handler(
+                    servicer.Compare,
+                    request_deserializer=protos_dot_compare__pb2.CompareRequest.FromString,
+                    response_serializer=protos_dot_compare__pb2.PageComparison.SerializeToString,
             ),
             'ListSettings': grpc.unary_unary_rpc_method_handler(
                     servicer.ListSettings,
@@ -1775,6 +1829,87 @@ class Admin:
             '/prerender.v1.Admin/ExportSitemap',
             protos_dot_site__pb2.ExportSitemapRequest.SerializeToString,
             protos_dot_site__pb2.ExportChunk.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetAlerts(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/prerender.v1.Admin/GetAlerts',
+            protos_dot_alerts__pb2.GetAlertsRequest.SerializeToString,
+            protos_dot_alerts__pb2.Alerts.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SendTestAlert(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/prerender.v1.Admin/SendTestAlert',
+            protos_dot_alerts__pb2.SendTestAlertRequest.SerializeToString,
+            protos_dot_alerts__pb2.Alert.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Compare(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/prerender.v1.Admin/Compare',
+            protos_dot_compare__pb2.CompareRequest.SerializeToString,
+            protos_dot_compare__pb2.PageComparison.FromString,
             options,
             channel_credentials,
             insecure,

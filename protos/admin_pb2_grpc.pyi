@@ -6,9 +6,18 @@ isort:skip_file
 from collections import abc as _abc
 from grpc import aio as _aio
 from protos import admin_pb2 as _admin_pb2
+from protos import alerts_pb2 as _alerts_pb2
+from protos import compare_pb2 as _compare_pb2
 from protos import operations_pb2 as _operations_pb2
 from protos import probe_pb2 as _probe_pb2
 from protos import site_pb2 as _site_pb2
+from protos.alerts_pb2 import Alert as Alert
+from protos.alerts_pb2 import Alerts as Alerts
+from protos.alerts_pb2 import GetAlertsRequest as GetAlertsRequest
+from protos.alerts_pb2 import SendTestAlertRequest as SendTestAlertRequest
+from protos.compare_pb2 import CompareRequest as CompareRequest
+from protos.compare_pb2 import PageComparison as PageComparison
+from protos.compare_pb2 import PageDifference as PageDifference
 from protos.operations_pb2 import Change as Change
 from protos.operations_pb2 import Check as Check
 from protos.operations_pb2 import GetHealthRequest as GetHealthRequest
@@ -191,6 +200,14 @@ class AdminStub:
     """A whole list as CSV, in which no text can run as a spreadsheet formula."""
     ExportSitemap: _grpc.UnaryStreamMultiCallable[_site_pb2.ExportSitemapRequest, _site_pb2.ExportChunk]
     """A site's indexable pages as sitemap files."""
+    GetAlerts: _grpc.UnaryUnaryMultiCallable[_alerts_pb2.GetAlertsRequest, _alerts_pb2.Alerts]
+    """The latest messages to the webhook, and whether each was delivered."""
+    SendTestAlert: _grpc.UnaryUnaryMultiCallable[_alerts_pb2.SendTestAlertRequest, _alerts_pb2.Alert]
+    """Posts a test message to the webhook, and fails unless it is accepted."""
+    Compare: _grpc.UnaryStreamMultiCallable[_compare_pb2.CompareRequest, _compare_pb2.PageComparison]
+    """Sets our answers beside the old service's, a URL to a message. A URL without a page is
+    rendered first.
+    """
     ListSettings: _grpc.UnaryUnaryMultiCallable[_operations_pb2.ListSettingsRequest, _operations_pb2.ListSettingsResponse]
     """Every setting, with its value and where that came from."""
     UpdateSettings: _grpc.UnaryUnaryMultiCallable[_operations_pb2.UpdateSettingsRequest, _operations_pb2.UpdateSettingsResponse]
@@ -285,6 +302,14 @@ class AdminAsyncStub(AdminStub):
     """A whole list as CSV, in which no text can run as a spreadsheet formula."""
     ExportSitemap: _aio.UnaryStreamMultiCallable[_site_pb2.ExportSitemapRequest, _site_pb2.ExportChunk]  # type: ignore[assignment]
     """A site's indexable pages as sitemap files."""
+    GetAlerts: _aio.UnaryUnaryMultiCallable[_alerts_pb2.GetAlertsRequest, _alerts_pb2.Alerts]  # type: ignore[assignment]
+    """The latest messages to the webhook, and whether each was delivered."""
+    SendTestAlert: _aio.UnaryUnaryMultiCallable[_alerts_pb2.SendTestAlertRequest, _alerts_pb2.Alert]  # type: ignore[assignment]
+    """Posts a test message to the webhook, and fails unless it is accepted."""
+    Compare: _aio.UnaryStreamMultiCallable[_compare_pb2.CompareRequest, _compare_pb2.PageComparison]  # type: ignore[assignment]
+    """Sets our answers beside the old service's, a URL to a message. A URL without a page is
+    rendered first.
+    """
     ListSettings: _aio.UnaryUnaryMultiCallable[_operations_pb2.ListSettingsRequest, _operations_pb2.ListSettingsResponse]  # type: ignore[assignment]
     """Every setting, with its value and where that came from."""
     UpdateSettings: _aio.UnaryUnaryMultiCallable[_operations_pb2.UpdateSettingsRequest, _operations_pb2.UpdateSettingsResponse]  # type: ignore[assignment]
@@ -604,6 +629,32 @@ class AdminServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_site_pb2.ExportChunk], _abc.AsyncIterator[_site_pb2.ExportChunk]]:
         """A site's indexable pages as sitemap files."""
+
+    @_abc_1.abstractmethod
+    def GetAlerts(
+        self,
+        request: _alerts_pb2.GetAlertsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_alerts_pb2.Alerts, _abc.Awaitable[_alerts_pb2.Alerts]]:
+        """The latest messages to the webhook, and whether each was delivered."""
+
+    @_abc_1.abstractmethod
+    def SendTestAlert(
+        self,
+        request: _alerts_pb2.SendTestAlertRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_alerts_pb2.Alert, _abc.Awaitable[_alerts_pb2.Alert]]:
+        """Posts a test message to the webhook, and fails unless it is accepted."""
+
+    @_abc_1.abstractmethod
+    def Compare(
+        self,
+        request: _compare_pb2.CompareRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_compare_pb2.PageComparison], _abc.AsyncIterator[_compare_pb2.PageComparison]]:
+        """Sets our answers beside the old service's, a URL to a message. A URL without a page is
+        rendered first.
+        """
 
     @_abc_1.abstractmethod
     def ListSettings(

@@ -13,11 +13,9 @@ guard         which failed requests make a render unusable
 declarations  the status and headers that a page declares in meta tags
 headers       which headers are served with a snapshot
 soft_404      a page whose subject has gone from its API
-facts         title, canonical, robots, offers and the like, read from HTML
 details       what the site report needs besides: links, description and faults
 products      what is wrong with a page's JSON-LD and its offers
 observations  the data requests that the change probe repeats
-links         where a link or a redirect leads
 screenshots   pictures for the service listener
 comparison/   a snapshot beside what a visitor sees, for `preview --compare`
 markdown/     a snapshot's main content as Markdown

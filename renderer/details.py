@@ -6,7 +6,9 @@ from itertools import islice
 
 from lxml.html import HtmlElement
 
+from prerender_core.facts import count_words, remove_unseen
 from prerender_core.link_lists import pack_links
+from prerender_core.links import made_public, resolve
 from prerender_core.markup import parse_html
 from prerender_core.redaction import redact_text
 from prerender_core.sites import Sites
@@ -14,8 +16,6 @@ from prerender_core.urls import InvalidUrlError
 from prerender_core.wording import one_line
 from protos.details_pb2 import PageDetails
 from protos.render_pb2 import Facts
-from renderer.facts import count_words, remove_unseen
-from renderer.links import made_public, resolve
 from renderer.products import price_mismatch, product_gaps, read_structured_data
 
 MAX_LINKS = 10_000

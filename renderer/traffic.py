@@ -11,12 +11,12 @@ from contextlib import suppress
 from playwright.async_api import Error, Request, Response
 from yarl import URL
 
+from prerender_core.links import leads_to
 from prerender_core.settings.pages import PageSettings
 from prerender_core.settings.schema import Settings
 from renderer.calls import Call, Importance, PollingDetector, importance_of
 from renderer.egress.blocking import is_blocked
 from renderer.egress.relay import Exchange
-from renderer.links import leads_to
 
 MAX_REQUESTS = 2000
 # An answer that was sent this long ago, and has not ended, is one that nobody is reading.

@@ -6,16 +6,16 @@ import re
 from collections.abc import Sequence
 from typing import Any, Literal
 
+from prerender_core.facts import read_facts
 from prerender_core.freshness import DECLARED_ERRORS
+from prerender_core.links import REDIRECT_STATUSES, resolve
 from prerender_core.urls import fold_escapes
 from protos.render_pb2 import Failure, Gone, Header, Markdown, Redirect, Snapshot
 from renderer.calls import Call, Importance
 from renderer.declarations import read_declaration
 from renderer.egress.relay import Exchange
-from renderer.facts import read_facts
 from renderer.guard import Fault, blocking_faults, faults
 from renderer.headers import safe_headers, security_headers
-from renderer.links import REDIRECT_STATUSES, resolve
 from renderer.markdown.document import as_markdown
 from renderer.settling import PageState
 from renderer.soft_404 import soft_404_status

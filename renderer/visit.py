@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
+from prerender_core.links import leads_to, made_public
 from prerender_core.settings.schema import Settings
 from prerender_core.sites import Location
 from protos.render_pb2 import Redirect, Snapshot
@@ -14,7 +15,6 @@ from renderer.browser.tab import Tab
 from renderer.calls import Call
 from renderer.details import read_details
 from renderer.guard import blocking_faults, faults, faults_worth_reporting
-from renderer.links import leads_to, made_public
 from renderer.markdown.layout import split_capture
 from renderer.settling import RESTLESS_AGAIN_SECONDS, RESTLESS_SECONDS, PageState, is_done
 from renderer.traffic import Traffic

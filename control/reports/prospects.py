@@ -28,6 +28,7 @@ _WORDS = {
     "route": "the origin's answer, because its route's mode is pass",
     "asset": "the origin's answer, because it is not a page",
     "off": "the origin's answer, because serve.mode is off for it",
+    "off_to_old_service": "the old service's answer, because serve.mode is off for it",
 }
 
 
@@ -40,9 +41,10 @@ def read_prospects(
     """Describe each device's answer. `remembered` lacks a device whose 404s cannot be seen."""
     settings, negative, prospects = tx.settings, tx.settings.negative, []
     mode = serving.on_request("GET", {}, location, crawler, settings.serve)
+    old_service = serving.uses_old_service(mode, settings.old_service)
     for device in settings.devices.default:
         if isinstance(mode, BypassReason):
-            detail = _WORDS[mode]
+            detail = _WORDS["off_to_old_service" if old_service else mode]
             prospects.append(Prospect(device=device, decision="bypass", reason=mode, detail=detail))
             continue
         reading, entry = pages.reading(tx, location, device), remembered.get(device)
@@ -59,9 +61,12 @@ def read_prospects(
         if decided.reason is serving.ServingReason.PRIVATE_LINK:
             decision = "bypass"
         elif mode == "shadow":
-            decision, detail = "shadow", f"the origin's answer; out of shadow mode, {detail}"
+            whose = "the old service's" if old_service else "the origin's"
+            decision, detail = "shadow", f"{whose} answer; out of shadow mode, {detail}"
         elif decided.source is AnswerSource.ORIGIN:
             detail += _on_a_miss(decided, reading, crawler, settings)
+            if old_service and serving.old_service_takes_miss(decided, reading):
+                detail += " and the old service does not answer either"
             if would_answer and device not in remembered:
                 detail += ", unless a proxy remembers a 404 for it"
         prospects.append(

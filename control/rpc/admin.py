@@ -1,9 +1,12 @@
 """The Admin service: its calls for URLs, sitemaps and rendering."""
 
 from collections.abc import AsyncIterator
+from contextlib import aclosing
 from dataclasses import dataclass
 from typing import get_args
 
+from control.alerts.alerter import Alerter
+from control.comparison.comparer import Comparer
 from control.db import sitemaps
 from control.db.store import Store
 from control.db.transaction import Transaction
@@ -23,6 +26,7 @@ from control.reports.prospects import read_prospects
 from control.reports.status import read_status
 from control.results import rollback
 from control.rpc import expectations
+from control.rpc.alerts import AlertCalls
 from control.rpc.interceptor import Context
 from control.rpc.operations import OperationsCalls
 from control.rpc.paging import Pager
@@ -46,7 +50,9 @@ from protos import admin_pb2_grpc
 
 
 @dataclass(eq=False)
-class AdminServicer(OperationsCalls, ProbeCalls, SiteCalls, admin_pb2_grpc.AdminServicer):
+class AdminServicer(
+    AlertCalls, OperationsCalls, ProbeCalls, SiteCalls, admin_pb2_grpc.AdminServicer
+):
     _store: Store
     _settings: LiveSettings
     _clock: Clock
@@ -60,6 +66,8 @@ class AdminServicer(OperationsCalls, ProbeCalls, SiteCalls, admin_pb2_grpc.Admin
     _prober: Prober
     _analyst: SiteAnalyst
     _link_crawler: LinkCrawler
+    _alerter: Alerter
+    _comparer: Comparer
 
     async def GetStatus(self, request: pb.GetStatusRequest, context: Context) -> pb.Status:
         await admissions.apply_gates(self._store)
@@ -86,6 +94,14 @@ class AdminServicer(OperationsCalls, ProbeCalls, SiteCalls, admin_pb2_grpc.Admin
         location = self._page(request.url)
         ended = await self._demand.render_now(location, self._device(request.device))
         return pb.RenderNowResponse(key=location.key, outcome=ended.outcome, reason=ended.reason)
+
+    async def Compare(
+        self, request: pb.CompareRequest, context: Context
+    ) -> AsyncIterator[pb.PageComparison]:
+        pages, device = list(map(self._page, request.urls)), self._device(request.device)
+        async with aclosing(self._comparer.compare(pages, request.sample, device)) as comparisons:
+            async for comparison in comparisons:
+                yield comparison
 
     async def Revalidate(
         self, request: pb.RevalidateRequest, context: Context

@@ -6,6 +6,7 @@ urls        the commands that look up URLs
 actions     the commands that change what is served or rendered
 site        the commands for the site report, crawlers' fetches and crawls
 exports     saving CSV and sitemaps
-probe, settings, sitemaps
+compare     the command that sets our answers beside the old service's
+alerts, probe, settings, sitemaps
             the command groups of those names
 """

@@ -6,10 +6,12 @@ from typing import Self
 
 from pydantic import model_validator
 
+from prerender_core.settings.alerts import AlertSettings
 from prerender_core.settings.crawlers import CrawlerSettings
 from prerender_core.settings.indexnow import IndexNowSettings
 from prerender_core.settings.loop_lag import LoopLagSettings
 from prerender_core.settings.negative import NegativeSettings, RedisSettings
+from prerender_core.settings.old_service import OldServiceSettings
 from prerender_core.settings.probe import ProbeSettings
 from prerender_core.settings.proxy import ProxySettings
 from prerender_core.settings.rendering import RendererSettings
@@ -71,8 +73,10 @@ class Settings(Section):
     redis: RedisSettings = RedisSettings()
     console: ConsoleSettings = ConsoleSettings()
     service: ServiceSettings = ServiceSettings()
+    old_service: OldServiceSettings = OldServiceSettings()
     indexnow: IndexNowSettings = IndexNowSettings()
     monitoring: MonitoringSettings = MonitoringSettings()
+    alerts: AlertSettings = AlertSettings()
     log: LogSettings = LogSettings()
     loop_lag: LoopLagSettings = LoopLagSettings()
 

@@ -4,10 +4,18 @@ import re
 import unicodedata
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, FilePath, SecretStr, model_validator
+from pydantic import AfterValidator, FilePath, model_validator
 
 from prerender_core.settings.pages import PageSettings
-from prerender_core.settings.values import BaseUrl, Many, OriginSetting, Period, Section, UrlSetting
+from prerender_core.settings.values import (
+    BaseUrl,
+    HeaderSecret,
+    Many,
+    OriginSetting,
+    Period,
+    Section,
+    UrlSetting,
+)
 from prerender_core.urls import fold_escapes
 
 ALL_ROUTES = "all"
@@ -17,13 +25,6 @@ def _header_name(name: str) -> str:
     if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII):
         raise ValueError("is not a valid header name")
     return name
-
-
-def _header_value(value: SecretStr) -> SecretStr:
-    text = value.get_secret_value().strip()
-    if not (text.isascii() and text.isprintable()):
-        raise ValueError("a header's value must be one line of ASCII")
-    return SecretStr(text)
 
 
 def _host_name(name: str) -> str:
@@ -49,7 +50,7 @@ def _path_prefix(prefix: str) -> str:
 
 SecretHeaders = dict[
     Annotated[str, AfterValidator(_header_name)],
-    Annotated[SecretStr, AfterValidator(_header_value)],
+    HeaderSecret,
 ]
 PathPrefix = Annotated[str, AfterValidator(_path_prefix)]
 ParameterName = Annotated[str, AfterValidator(fold_escapes)]

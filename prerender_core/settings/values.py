@@ -18,6 +18,7 @@ from pydantic import (
     ConfigDict,
     PlainSerializer,
     PlainValidator,
+    SecretStr,
     ValidationInfo,
     model_validator,
 )
@@ -214,6 +215,23 @@ def _read_origin(value: object, info: ValidationInfo) -> BaseUrl:
     return Folder("http", f"127.0.0.1:{ports.get(path, 0)}", path)
 
 
+def _secret_url(value: SecretStr) -> SecretStr:
+    try:
+        url = ada_url.normalize_url(value.get_secret_value())
+    except ValueError:
+        url = ""
+    if not url.startswith(("http://", "https://")):
+        raise ValueError("must be an http:// or https:// URL")
+    return SecretStr(url)
+
+
+def _header_secret(value: SecretStr) -> SecretStr:
+    text = value.get_secret_value().strip()
+    if not (text.isascii() and text.isprintable()):
+        raise ValueError("a header's value must be one line of ASCII")
+    return SecretStr(text)
+
+
 Duration = Annotated[float, BeforeValidator(_read_duration), PlainSerializer(format_duration)]
 Period = Annotated[Duration, AfterValidator(_above_zero)]
 Size = ByteSize
@@ -221,4 +239,6 @@ AddressSetting = Annotated[Address, PlainValidator(Address.parse), PlainSerializ
 AddressesSetting = Annotated[Addresses, PlainValidator(Addresses.parse), PlainSerializer(str)]
 UrlSetting = Annotated[BaseUrl, PlainValidator(BaseUrl.parse), PlainSerializer(str)]
 OriginSetting = Annotated[BaseUrl, PlainValidator(_read_origin), PlainSerializer(str)]
+SecretUrl = Annotated[SecretStr, AfterValidator(_secret_url)]
+HeaderSecret = Annotated[SecretStr, AfterValidator(_header_secret)]
 type Many[T] = Annotated[tuple[T, ...], BeforeValidator(_one_or_many)]

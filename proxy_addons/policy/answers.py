@@ -8,6 +8,7 @@ from isal import isal_zlib
 
 from prerender_core.freshness import Page, Verdict, header_lines
 from prerender_core.negative.store import NegativeEntry
+from prerender_core.old_service import OldServiceReply
 from proxy_addons.policy.messages import Answer, EncodedAnswer, Headers, Request
 
 _HTML = b"text/html; charset=utf-8"
@@ -17,6 +18,7 @@ _PRIVATE = b"Cache-Control: private, no-cache\r\nVary: User-Agent, Accept, Accep
 # The ETag is weak, because the gzip and plain forms share it.
 _VALIDATORS = b'Date: %b\r\nETag: W/"%b"\r\nLast-Modified: %b\r\n' + _PRIVATE
 _FOREIGN_HOST = b"421 Misdirected Request: no site here has the name in the Host header\n"
+_FROM_OLD_SERVICE = ("content-language", "content-type", "link", "location", "x-robots-tag")
 _OURS_ALONE = frozenset(
     """
     cache-control cache-status connection content-encoding content-length date etag keep-alive
@@ -54,6 +56,19 @@ def verdict(stored: Verdict, now: float) -> Answer:
     """Answer with the status that a page's script declared."""
     headers = [*_parsed(_PRIVATE), *declared(stored.headers, besides=b"content-type")]
     return _plain(stored.status, headers, now)
+
+
+def from_old_service(reply: OldServiceReply, now: float) -> Answer:
+    """Answer with the old service's reply, but none of its cookies, validators or account names."""
+    headers = [
+        (name.encode(), value.encode(errors="surrogateescape"))
+        for name, value in reply.headers.items()
+        if name.lower() in _FROM_OLD_SERVICE
+    ]
+    headers += [(b"Date", _date_now(int(now))), (b"Content-Length", b"%d" % len(reply.body))]
+    if reply.is_gzip:
+        headers.append((b"Content-Encoding", b"gzip"))
+    return Answer(reply.status, headers + _parsed(_PRIVATE), reply.body)
 
 
 def error(status: int, now: float, *, retry_after: float | None = None) -> Answer:

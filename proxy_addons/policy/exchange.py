@@ -19,6 +19,7 @@ from urllib.parse import quote_from_bytes
 
 from prerender_core.clock import Clock
 from prerender_core.crawlers.classify import Crawler
+from prerender_core.old_service import OldServiceClient
 from prerender_core.private_links import without_credentials
 from prerender_core.settings.sites import Site
 from proxy_addons.negative.cache import NegativeCache
@@ -39,6 +40,7 @@ class ExchangeParts(NamedTuple):
     clock: Clock
     log: AccessLog
     negative: NegativeCache
+    old_service: OldServiceClient
 
 
 class Exchange:
@@ -53,7 +55,7 @@ class Exchange:
     _is_finished = False
 
     def __init__(self, parts: ExchangeParts, request: Request, site: Site, reason: str) -> None:
-        self._clock, self._log, self._negative = parts
+        self._clock, self._log, self._negative, self._old_service = parts
         self._began = perf_counter()
         self.request = request
         self.site = site

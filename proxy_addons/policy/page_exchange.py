@@ -185,6 +185,9 @@ class PageExchange(CrawlerExchange):
                     return
             except Exception as error:
                 self._store_failed(error)
+        await self._answer_miss(wait)
+
+    async def _answer_miss(self, wait: AwaitRenderResponse) -> None:
         answer = serving.after_wait(self._decided, self.crawler.name, wait, self._serve)
         self.wants_body = answer is MissAnswer.RETRY_IF_EMPTY and self.request.method == "GET"
         if answer is not MissAnswer.ORIGIN and not self.wants_body:

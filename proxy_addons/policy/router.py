@@ -12,6 +12,7 @@ from prerender_core.clock import Clock
 from prerender_core.crawlers.classify import Classifier, Crawler
 from prerender_core.crawlers.fetches import FetchResult
 from prerender_core.freshness import Reading
+from prerender_core.old_service import OldServiceClient
 from prerender_core.settings.live import LiveSettings
 from prerender_core.settings.schema import Settings
 from prerender_core.settings.sites import Site
@@ -40,6 +41,11 @@ from proxy_addons.policy.messages import (
     Sender,
     accepts_gzip,
     prefers_markdown,
+)
+from proxy_addons.policy.old_service import (
+    MissesToOldService,
+    OffWithOldService,
+    ShadowWithOldService,
 )
 from proxy_addons.policy.page_exchange import HIT_STATUS, PageExchange, ShadowExchange
 from proxy_addons.policy.verification import Verifier
@@ -150,6 +156,8 @@ class RequestRouter:
             request.method, request.fields, location, crawler.name, settings.serve
         )
         if mode not in ("on", "shadow") or location is None:
+            if serving.uses_old_service(mode, settings.old_service):
+                return OffWithOldService(self._parts, request, site, crawler, self._edge)
             return CrawlerExchange(self._parts, request, site, mode, crawler)
         if may_answer and mode == "on":
             try:
@@ -163,12 +171,14 @@ class RequestRouter:
             except Exception:  # the exchange will meet it too, and knows what to do
                 reading = None
         kind = PageExchange if mode == "on" else ShadowExchange
+        if serving.uses_old_service(mode, settings.old_service):
+            kind = MissesToOldService if mode == "on" else ShadowWithOldService
         return kind(self._parts, request, location, crawler, self._pages, self._edge, reading)
 
     def _hit(
         self, crawler: Crawler, request: Request, location: Location, reading: Reading, began: float
     ) -> EncodedAnswer | None:
-        clock, log, _ = self._parts
+        clock, log, _, _ = self._parts
         now, page, key = clock.now(), reading.page, location.key
         decided = serving.after_store(
             location, crawler.name, reading, False, self._settings.serve, now
@@ -227,7 +237,10 @@ async def open_router(
         stack.push_async_callback(verifier.close)
         edge = await stack.enter_async_context(EdgeClient(settings.current.control, token, clock))
         negative = NegativeCache(settings, count=edge.visits.count, clock=clock)
-        parts = ExchangeParts(clock, access_log, await stack.enter_async_context(negative))
+        old_service = await stack.enter_async_context(OldServiceClient(settings, clock))
+        parts = ExchangeParts(
+            clock, access_log, await stack.enter_async_context(negative), old_service
+        )
         router = RequestRouter(parts, pages, edge, verifier, token)
         router.follow(settings.current)
         settings.on_change(router.follow)

@@ -12,6 +12,7 @@ import orjson
 import structlog
 from aiohttp import web
 
+from prerender_core.old_service import SENDER_HEADER
 from prerender_core.origin_client import LOOP_HEADER, OWN_NAME, read_bounded
 from prerender_core.settings.live import LiveSettings
 from prerender_core.sites import ForeignUrlError
@@ -107,6 +108,8 @@ class ServiceHandler:
             return web.Response(text="OK")
         if LOOP_HEADER in http.headers or OWN_NAME in http.headers.get("User-Agent", ""):
             raise RejectedError(508, "loop", f"let requests with {LOOP_HEADER} reach the site")
+        if http.headers.get(SENDER_HEADER) == OWN_NAME:
+            raise RejectedError(508, "loop", "old_service.url leads back to this listener")
         if call := management.CALLS.get(path):
             fields = await self._fields_of(http)
             self._access.check(http.headers, fields.get("prerenderToken"))

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from renderer.links import resolve
+from prerender_core.links import resolve
 
 # The computed styles that are asked for. `display` has to come first.
 STYLES = (

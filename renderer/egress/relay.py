@@ -10,6 +10,7 @@ from multidict import CIMultiDict, MultiMapping
 from yarl import URL
 
 from prerender_core.egress import Dial, Upstreams
+from prerender_core.links import REDIRECT_STATUSES, resolve
 from renderer.egress.blocking import is_media
 from renderer.egress.headers import (
     is_for_data,
@@ -17,7 +18,6 @@ from renderer.egress.headers import (
     request_headers,
     response_headers,
 )
-from renderer.links import REDIRECT_STATUSES, resolve
 
 MAX_KEPT_BYTES = 2 << 20
 MAX_RESPONSE_BYTES = 64 << 20

@@ -5,9 +5,9 @@ import re
 
 from lxml.html import HtmlElement
 
+from prerender_core.links import resolve
 from prerender_core.markup import MAX_TEXT, parse_html
 from protos.render_pb2 import Facts
-from renderer.links import resolve
 from renderer.markdown.blocks import Blocks, heading, table
 from renderer.markdown.formulae import replace_formulae
 from renderer.markdown.inline import HINT, escape, printable

@@ -4,7 +4,7 @@ import re
 
 from lxml.html import HtmlElement
 
-from renderer.links import resolve
+from prerender_core.links import resolve
 
 LINE_BREAK = "\n"
 # The attribute that says how an element is laid out. See page/layout.js for its values.

@@ -3,9 +3,9 @@
 import json
 from html import escape
 
+from prerender_core.facts import read_facts
 from prerender_core.settings.loading import check_settings
 from renderer.details import read_details
-from renderer.facts import read_facts
 from tests.kit.control import SITE
 from tests.kit.renderer import gone, page
 

@@ -16,6 +16,7 @@ CHECKS: dict[str, tuple[str, Callable[[Survey], CheckResult]]] = {
     "render_failures": ("Render failures", rendering.render_failures),
     "holds": ("Guard holds", rendering.holds),
     "serve_mode": ("Mode", serving.mode),
+    "old_service": ("Old service", serving.old_service),
     "cache_share": ("Cache share", serving.cache_share),
     "shells": ("Shells served", serving.shells),
     "crawler_traffic": ("Crawler traffic", serving.crawler_traffic),

@@ -47,6 +47,7 @@ class HealthMonitor:
         self._clock = clock
         self._logged_at = clock.now()
         self._alarm = Alarm(clock, rung_by=settings)
+        self._round_ended = asyncio.Event()
 
     async def run(self) -> None:
         await repeat("health", self._alarm, self._round)
@@ -60,6 +61,12 @@ class HealthMonitor:
 
     async def health(self) -> Health:
         return (await self._examine())[0]
+
+    async def next_round(self) -> tuple[Health, Survey | None]:
+        """Wait for the timer's next verdict. It has no survey if the store could not be read."""
+        self._round_ended.clear()
+        await self._round_ended.wait()
+        return self._latest
 
     async def unready(self) -> str:
         try:
@@ -88,7 +95,8 @@ class HealthMonitor:
         return await asyncio.to_thread(exposition, by_node)
 
     async def _round(self) -> float:
-        health, survey = await self._examine()
+        health, survey = self._latest = await self._examine()
+        self._round_ended.set()
         now = survey.now if survey else self._clock.now()
         period = self._settings.current.monitoring.health_line
         if abs(now - self._logged_at) >= period:

@@ -12,20 +12,36 @@ REGULAR_PER_HOUR = 20
 _NO_PAGES = "No crawler was served a page in the last hour."
 _MODES = {
     "on": "Crawlers get snapshots",
-    "shadow": "Pages are rendered and decided, but crawlers get the origin",
-    "off": "Crawlers get the origin",
+    "shadow": "Pages are rendered and decided, but crawlers get {}",
+    "off": "Crawlers get {}",
 }
 
 
 def mode(survey: Survey) -> CheckResult:
     """Warn of a plain `off`, which was probably forgotten. Anything else is a roll-out."""
     serve = survey.settings.serve
+    fallback = "the old service" if survey.settings.old_service.url else "the origin"
     but = f", except under {count(len(serve.rollout), 'roll-out rule')}" if serve.rollout else ""
     return CheckResult(
         Level.WATCH if serve.mode == "off" and not serve.rollout else Level.OK,
         serve.mode,
-        f"{_MODES[serve.mode]}{but}.",
+        f"{_MODES[serve.mode].format(fallback)}{but}.",
         "Set serve.mode to on when you can.",
+    )
+
+
+def old_service(survey: Survey) -> CheckResult:
+    if survey.settings.old_service.url is None:
+        return CheckResult(Level.OK, "none", "No old service is named.")
+    events = survey.quarter_hour[EVENTS]
+    failed = events["old_service_failures"]
+    if not (asked := failed + events["old_service_answers"]):
+        return unknown("It was not asked in the last 15 minutes.")
+    return CheckResult(
+        _tempered(grade(failed / asked, watch=0.02, bad=0.2), asked),
+        percent(failed / asked),
+        f"It failed {failed:,} of {count(asked, 'request')} in the last 15 minutes.",
+        "Those crawlers got the origin's page; see old_service_failed in a proxy's log.",
     )
 
 

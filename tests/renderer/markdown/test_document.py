@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from ruamel.yaml import YAML
 
+from prerender_core.facts import read_facts
 from prerender_core.markup import parse_html
-from renderer.facts import read_facts
 from renderer.markdown.document import as_markdown
 
 URL = "https://shop.example/kitchen/mug"

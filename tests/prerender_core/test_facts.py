@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from renderer.facts import read_facts
+from prerender_core.facts import read_facts
 
 URL = "https://shop.test/mugs/blue"
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from lxml.html import HtmlElement
 
+from prerender_core.links import resolve
 from prerender_core.markup import MAX_ITEMS, MAX_TEXT, parse_html, read_offers
 from protos.render_pb2 import Facts
-from renderer.links import resolve
 
 # A word, or a character of a script that is written without spaces.
 _WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\s\u3040-\u30ff\u3400-\u9fff]+")
@@ -36,7 +36,7 @@ def read_facts(html: bytes, url: str, headers: Sequence[tuple[str, str]] = ()) -
         if (language := link.get("hreflang")) and (target := resolve(base, link.get("href", "")))
     }
     offers = read_offers(page)
-    remove_unseen(page)
+    words = visible_words(page)
     return Facts(
         title=_text_of(page, "//title[not(ancestor::svg)]"),
         canonical=next(filter(None, canonicals), ""),
@@ -46,8 +46,14 @@ def read_facts(html: bytes, url: str, headers: Sequence[tuple[str, str]] = ()) -
         hreflang=alternates,
         h1=_text_of(page, "//h1"),
         offers=offers,
-        words=sum(count_words(" ".join(body.itertext())) for body in page.iter("body")),
+        words=len(words),
     )
+
+
+def visible_words(page: HtmlElement) -> list[str]:
+    """Empty the elements of a page that nobody sees, and return the words that are left."""
+    remove_unseen(page)
+    return _WORD.findall(" ".join(text for body in page.iter("body") for text in body.itertext()))
 
 
 def remove_unseen(page: HtmlElement) -> None:
