@@ -164,6 +164,7 @@ class ControlPlane:
             self._link_crawler,
             self._alerter,
             Comparer(store, live, self._clock, self._demand, self._client),
+            self.screenshots,
         )
         admin = Audited(servicer, store)
         self.address = await stack.enter_async_context(

@@ -92,6 +92,12 @@ from protos.site_pb2 import RemoveCrawlResponse as RemoveCrawlResponse
 from protos.site_pb2 import SiteFinding as SiteFinding
 from protos.site_pb2 import SiteReport as SiteReport
 from protos.site_pb2 import UrlFinding as UrlFinding
+from protos.snapshots_pb2 import ChangedFact as ChangedFact
+from protos.snapshots_pb2 import Difference as Difference
+from protos.snapshots_pb2 import GetSnapshotChangesRequest as GetSnapshotChangesRequest
+from protos.snapshots_pb2 import GetSnapshotPictureRequest as GetSnapshotPictureRequest
+from protos.snapshots_pb2 import SnapshotChanges as SnapshotChanges
+from protos.snapshots_pb2 import SnapshotPicture as SnapshotPicture
 import builtins as _builtins
 import sys
 import typing as _typing

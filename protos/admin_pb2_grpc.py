@@ -9,6 +9,7 @@ from protos import compare_pb2 as protos_dot_compare__pb2
 from protos import operations_pb2 as protos_dot_operations__pb2
 from protos import probe_pb2 as protos_dot_probe__pb2
 from protos import site_pb2 as protos_dot_site__pb2
+from protos import snapshots_pb2 as protos_dot_snapshots__pb2
 
 GRPC_GENERATED_VERSION = '1.86.0'
 GRPC_VERSION = grpc.__version__
@@ -114,6 +115,16 @@ class AdminStub:
                 '/prerender.v1.Admin/GetSnapshot',
                 request_serializer=protos_dot_admin__pb2.GetSnapshotRequest.SerializeToString,
                 response_deserializer=protos_dot_admin__pb2.GetSnapshotResponse.FromString,
+                _registered_method=True)
+        self.GetSnapshotChanges = channel.unary_unary(
+                '/prerender.v1.Admin/GetSnapshotChanges',
+                request_serializer=protos_dot_snapshots__pb2.GetSnapshotChangesRequest.SerializeToString,
+                response_deserializer=protos_dot_snapshots__pb2.SnapshotChanges.FromString,
+                _registered_method=True)
+        self.GetSnapshotPicture = channel.unary_unary(
+                '/prerender.v1.Admin/GetSnapshotPicture',
+                request_serializer=protos_dot_snapshots__pb2.GetSnapshotPictureRequest.SerializeToString,
+                response_deserializer=protos_dot_snapshots__pb2.SnapshotPicture.FromString,
                 _registered_method=True)
         self.RunProbe = channel.unary_stream(
                 '/prerender.v1.Admin/RunProbe',
@@ -367,6 +378,20 @@ class AdminServicer:
 
     def GetSnapshot(self, request, context):
         """A URL's current and previous HTML.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetSnapshotChanges(self, request, context):
+        """How a URL's page differs from its previous snapshot: in its facts, its text and its markup.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetSnapshotPicture(self, request, context):
+        """The first screen of a stored page, which a renderer shows without running its scripts.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -655,6 +680,16 @@ def add_AdminServicer_to_server(servicer, server):
                     servicer.GetSnapshot,
                     request_deserializer=protos_dot_admin__pb2.GetSnapshotRequest.FromString,
                     response_serializer=protos_dot_admin__pb2.GetSnapshotResponse.SerializeToString,
+            ),
+            'GetSnapshotChanges': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetSnapshotChanges,
+                    request_deserializer=protos_dot_snapshots__pb2.GetSnapshotChangesRequest.FromString,
+                    response_serializer=protos_dot_snapshots__pb2.SnapshotChanges.SerializeToString,
+            ),
+            'GetSnapshotPicture': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetSnapshotPicture,
+                    request_deserializer=protos_dot_snapshots__pb2.GetSnapshotPictureRequest.FromString,
+                    response_serializer=protos_dot_snapshots__pb2.SnapshotPicture.SerializeToString,
             ),
             'RunProbe': grpc.unary_stream_rpc_method_handler(
                     servicer.RunProbe,
@@ -1208,6 +1243,60 @@ class Admin:
             '/prerender.v1.Admin/GetSnapshot',
             protos_dot_admin__pb2.GetSnapshotRequest.SerializeToString,
             protos_dot_admin__pb2.GetSnapshotResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetSnapshotChanges(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/prerender.v1.Admin/GetSnapshotChanges',
+            protos_dot_snapshots__pb2.GetSnapshotChangesRequest.SerializeToString,
+            protos_dot_snapshots__pb2.SnapshotChanges.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetSnapshotPicture(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/prerender.v1.Admin/GetSnapshotPicture',
+            protos_dot_snapshots__pb2.GetSnapshotPictureRequest.SerializeToString,
+            protos_dot_snapshots__pb2.SnapshotPicture.FromString,
             options,
             channel_credentials,
             insecure,

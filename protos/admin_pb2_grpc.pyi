@@ -11,6 +11,7 @@ from protos import compare_pb2 as _compare_pb2
 from protos import operations_pb2 as _operations_pb2
 from protos import probe_pb2 as _probe_pb2
 from protos import site_pb2 as _site_pb2
+from protos import snapshots_pb2 as _snapshots_pb2
 from protos.alerts_pb2 import Alert as Alert
 from protos.alerts_pb2 import Alerts as Alerts
 from protos.alerts_pb2 import GetAlertsRequest as GetAlertsRequest
@@ -91,6 +92,12 @@ from protos.site_pb2 import RemoveCrawlResponse as RemoveCrawlResponse
 from protos.site_pb2 import SiteFinding as SiteFinding
 from protos.site_pb2 import SiteReport as SiteReport
 from protos.site_pb2 import UrlFinding as UrlFinding
+from protos.snapshots_pb2 import ChangedFact as ChangedFact
+from protos.snapshots_pb2 import Difference as Difference
+from protos.snapshots_pb2 import GetSnapshotChangesRequest as GetSnapshotChangesRequest
+from protos.snapshots_pb2 import GetSnapshotPictureRequest as GetSnapshotPictureRequest
+from protos.snapshots_pb2 import SnapshotChanges as SnapshotChanges
+from protos.snapshots_pb2 import SnapshotPicture as SnapshotPicture
 import abc as _abc_1
 import grpc as _grpc
 import sys
@@ -150,6 +157,10 @@ class AdminStub:
     """Puts previous snapshots back. A page that is known to be wrong stays wrong."""
     GetSnapshot: _grpc.UnaryUnaryMultiCallable[_admin_pb2.GetSnapshotRequest, _admin_pb2.GetSnapshotResponse]
     """A URL's current and previous HTML."""
+    GetSnapshotChanges: _grpc.UnaryUnaryMultiCallable[_snapshots_pb2.GetSnapshotChangesRequest, _snapshots_pb2.SnapshotChanges]
+    """How a URL's page differs from its previous snapshot: in its facts, its text and its markup."""
+    GetSnapshotPicture: _grpc.UnaryUnaryMultiCallable[_snapshots_pb2.GetSnapshotPictureRequest, _snapshots_pb2.SnapshotPicture]
+    """The first screen of a stored page, which a renderer shows without running its scripts."""
     RunProbe: _grpc.UnaryStreamMultiCallable[_probe_pb2.RunProbeRequest, _probe_pb2.ProbePass]
     """Starts a probe pass, and reports on it until it is finished or suspended. The pass goes on if
     the caller leaves.
@@ -252,6 +263,10 @@ class AdminAsyncStub(AdminStub):
     """Puts previous snapshots back. A page that is known to be wrong stays wrong."""
     GetSnapshot: _aio.UnaryUnaryMultiCallable[_admin_pb2.GetSnapshotRequest, _admin_pb2.GetSnapshotResponse]  # type: ignore[assignment]
     """A URL's current and previous HTML."""
+    GetSnapshotChanges: _aio.UnaryUnaryMultiCallable[_snapshots_pb2.GetSnapshotChangesRequest, _snapshots_pb2.SnapshotChanges]  # type: ignore[assignment]
+    """How a URL's page differs from its previous snapshot: in its facts, its text and its markup."""
+    GetSnapshotPicture: _aio.UnaryUnaryMultiCallable[_snapshots_pb2.GetSnapshotPictureRequest, _snapshots_pb2.SnapshotPicture]  # type: ignore[assignment]
+    """The first screen of a stored page, which a renderer shows without running its scripts."""
     RunProbe: _aio.UnaryStreamMultiCallable[_probe_pb2.RunProbeRequest, _probe_pb2.ProbePass]  # type: ignore[assignment]
     """Starts a probe pass, and reports on it until it is finished or suspended. The pass goes on if
     the caller leaves.
@@ -441,6 +456,22 @@ class AdminServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_admin_pb2.GetSnapshotResponse, _abc.Awaitable[_admin_pb2.GetSnapshotResponse]]:
         """A URL's current and previous HTML."""
+
+    @_abc_1.abstractmethod
+    def GetSnapshotChanges(
+        self,
+        request: _snapshots_pb2.GetSnapshotChangesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_snapshots_pb2.SnapshotChanges, _abc.Awaitable[_snapshots_pb2.SnapshotChanges]]:
+        """How a URL's page differs from its previous snapshot: in its facts, its text and its markup."""
+
+    @_abc_1.abstractmethod
+    def GetSnapshotPicture(
+        self,
+        request: _snapshots_pb2.GetSnapshotPictureRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_snapshots_pb2.SnapshotPicture, _abc.Awaitable[_snapshots_pb2.SnapshotPicture]]:
+        """The first screen of a stored page, which a renderer shows without running its scripts."""
 
     @_abc_1.abstractmethod
     def RunProbe(

@@ -302,6 +302,7 @@ class Shot(_message.Message):
     WIDTH_FIELD_NUMBER: _builtins.int
     HEIGHT_FIELD_NUMBER: _builtins.int
     WHOLE_PAGE_FIELD_NUMBER: _builtins.int
+    HTML_FIELD_NUMBER: _builtins.int
     url: _builtins.str
     device: _builtins.str
     format: _builtins.str
@@ -311,6 +312,10 @@ class Shot(_message.Message):
     height: _builtins.int
     whole_page: _builtins.bool
     """The whole page, and not only the viewport."""
+    html: _builtins.str
+    """A snapshot to show at `url`, without scripts and on the device's own screen, in place of the
+    page as it is now.
+    """
     def __init__(
         self,
         *,
@@ -320,10 +325,11 @@ class Shot(_message.Message):
         width: _builtins.int = ...,
         height: _builtins.int = ...,
         whole_page: _builtins.bool = ...,
+        html: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["device", b"device", "format", b"format", "height", b"height", "url", b"url", "whole_page", b"whole_page", "width", b"width"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["device", b"device", "format", b"format", "height", b"height", "html", b"html", "url", b"url", "whole_page", b"whole_page", "width", b"width"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -336,22 +342,26 @@ class Picture(_message.Message):
     IMAGE_FIELD_NUMBER: _builtins.int
     FAILURE_FIELD_NUMBER: _builtins.int
     STATUS_FIELD_NUMBER: _builtins.int
+    IS_OF_HTML_FIELD_NUMBER: _builtins.int
     image: _builtins.bytes
     """Empty if there was no page to show."""
     failure: _builtins.str
     """Then, why not."""
     status: _builtins.int
     """The page's own status, if it is gone or has moved."""
+    is_of_html: _builtins.bool
+    """It shows `Shot.html`, which release 0.1.0 does not know of."""
     def __init__(
         self,
         *,
         image: _builtins.bytes = ...,
         failure: _builtins.str = ...,
         status: _builtins.int = ...,
+        is_of_html: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["failure", b"failure", "image", b"image", "status", b"status"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["failure", b"failure", "image", b"image", "is_of_html", b"is_of_html", "status", b"status"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -1,4 +1,4 @@
-"""Takes screenshots for the service listener, one at a time.
+"""Takes screenshots for the service listener and the console, one at a time.
 
 They need images and fonts, which renders go without, so they have a browser of their own. It
 starts with the first shot.
@@ -19,12 +19,14 @@ from protos.render_pb2 import Failure, Snapshot
 from protos.service_pb2 import Picture, Shot
 from protos.service_pb2_grpc import CameraStub
 from renderer.browser.pool import BrowserLostError, TabPool
-from renderer.browser.profile import Profile
+from renderer.browser.profile import SCREENS, Profile
 from renderer.browser.tab import PageScriptError
 from renderer.engine import OVERTIME_SECONDS
 from renderer.visit import Visit
 
 RETRY_SECONDS = 1.0
+# A stored page is shown without the stylesheets and images that take longer than this.
+SNAPSHOT_LOAD_SECONDS = 5.0
 MAX_PICTURE_BYTES = 32 << 20
 
 _FAULTS = (BrowserLostError, Error, InvalidUrlError, OperatorError, PageScriptError, TimeoutError)
@@ -63,6 +65,12 @@ class ScreenshotWorker:
             pool.tab(Profile.of(location.site.url.text, shot.device, visit.page)) as tab,
             asyncio.timeout(visit.timeout + 2 * OVERTIME_SECONDS),
         ):
+            if shot.html:
+                screen = SCREENS[shot.device]
+                await tab.resize(screen.width, screen.height)
+                with tab.reporting_to(visit.traffic):
+                    await tab.show(location.key, shot.html, SNAPSHOT_LOAD_SECONDS)
+                    return Picture(image=await tab.screenshot(shot.format), is_of_html=True)
             await tab.resize(shot.width, shot.height)
             outcome = await visit.run(tab)
             if isinstance(outcome, Snapshot):

@@ -21,7 +21,7 @@ DEFAULT_LISTEN = ConsoleSettings().listen
 SECURITY_HEADERS = {
     # With Trusted Types on and no policy, the browser refuses to parse any string as HTML.
     "Content-Security-Policy": (
-        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self';"
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:;"
         " connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none';"
         " require-trusted-types-for 'script'; trusted-types 'none'"
     ),

@@ -2,6 +2,7 @@
 
 status         every URL by state, and the queue
 explanation    one URL: its state, its pages, its history, and what a crawler would get
+differences    how a page differs from its previous snapshot
 search         finding URLs and pages
 invalidations  how many URLs a scope keeps from being served
 rollbacks      what a rollback would put back

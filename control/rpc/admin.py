@@ -3,7 +3,6 @@
 from collections.abc import AsyncIterator
 from contextlib import aclosing
 from dataclasses import dataclass
-from typing import get_args
 
 from control.alerts.alerter import Alerter
 from control.comparison.comparer import Comparer
@@ -20,7 +19,7 @@ from control.overrides import StoredOverrides
 from control.probe.prober import Prober
 from control.reports import rollbacks
 from control.reports.crawlers import fetches_of
-from control.reports.explanation import explain, read_snapshot
+from control.reports.explanation import explain
 from control.reports.health.monitor import HealthMonitor
 from control.reports.prospects import read_prospects
 from control.reports.status import read_status
@@ -32,8 +31,10 @@ from control.rpc.operations import OperationsCalls
 from control.rpc.paging import Pager
 from control.rpc.probe import ProbeCalls
 from control.rpc.site import SiteCalls
+from control.rpc.snapshots import SnapshotCalls
 from control.schedule.demand import Demand
 from control.schedule.fleet import Fleet
+from control.screenshots import ScreenshotQueue
 from control.site.analyst import SiteAnalyst
 from control.site.crawler import LinkCrawler
 from control.sitemaps.follower import SitemapFollower
@@ -42,7 +43,6 @@ from prerender_core.crawlers.classify import Classifier
 from prerender_core.errors import BadRequestError, NotFoundError
 from prerender_core.negative.locating import remembered_entries
 from prerender_core.settings.live import LiveSettings
-from prerender_core.settings.serving import Device
 from prerender_core.sites import Location
 from prerender_core.wording import no_such
 from protos import admin_pb2 as pb
@@ -51,7 +51,7 @@ from protos import admin_pb2_grpc
 
 @dataclass(eq=False)
 class AdminServicer(
-    AlertCalls, OperationsCalls, ProbeCalls, SiteCalls, admin_pb2_grpc.AdminServicer
+    AlertCalls, OperationsCalls, ProbeCalls, SiteCalls, SnapshotCalls, admin_pb2_grpc.AdminServicer
 ):
     _store: Store
     _settings: LiveSettings
@@ -68,6 +68,7 @@ class AdminServicer(
     _link_crawler: LinkCrawler
     _alerter: Alerter
     _comparer: Comparer
+    _screenshots: ScreenshotQueue
 
     async def GetStatus(self, request: pb.GetStatusRequest, context: Context) -> pb.Status:
         await admissions.apply_gates(self._store)
@@ -202,14 +203,6 @@ class AdminServicer(
             effect.pages = await rollback.roll_back_route(store, request.route, since)
         return effect
 
-    async def GetSnapshot(
-        self, request: pb.GetSnapshotRequest, context: Context
-    ) -> pb.GetSnapshotResponse:
-        key, device = self._locate(request.url).key, self._device(request.device)
-        if snapshot := await self._store.read(read_snapshot, key, device):
-            return snapshot
-        raise NotFoundError(f"{key} has no {device} page; prerender explain says why")
-
     def _locate(self, url: str) -> Location:
         return self._settings.current.served.locate_claimed(url)
 
@@ -232,11 +225,6 @@ class AdminServicer(
         if found and (found.listed or not asked.isalnum()):  # one word is a mistyped name
             return found.name
         raise NotFoundError(no_such("crawler", name[:80], crawlers.names))
-
-    def _device(self, name: str) -> str:
-        if name and name not in get_args(Device):
-            raise BadRequestError(f"{name!r} is not a device; use {', '.join(get_args(Device))}")
-        return name or self._settings.current.devices.default[0]
 
 
 def _roll_back_url(tx: Transaction, key: str, since: float, version: str) -> pb.RollbackResponse:

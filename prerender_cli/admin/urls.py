@@ -1,7 +1,5 @@
 """The commands that look up URLs, their snapshots and what has been done to them."""
 
-import difflib
-import re
 import sys
 from typing import Annotated
 
@@ -15,6 +13,7 @@ from prerender_cli.admin.command import AdminClient, admin_command
 from prerender_cli.admin.exports import AsCsv, print_csv
 from prerender_cli.display import cell, facts, plain, print_document, table, when
 from prerender_cli.options import Url
+from prerender_core.documents import as_document
 from prerender_core.errors import OperatorError
 from prerender_core.wording import span
 from protos import admin_pb2 as pb
@@ -131,13 +130,15 @@ def snapshot(
 @admin_command
 def diff(admin: AdminClient, url: Url, device: Device = "") -> None:
     """Show what changed between a URL's previous snapshot and its current one."""
-    answer = admin.call(admin.stub.GetSnapshot, pb.GetSnapshotRequest(url=url, device=device))
-    before, after = _html_lines(_previous(answer)), _html_lines(answer.html)
-    lines = list(difflib.unified_diff(before, after, "previous", "current", n=2, lineterm=""))
+    request = pb.GetSnapshotChangesRequest(url=url, device=device)
+    answer = admin.call(admin.stub.GetSnapshotChanges, request)
+    lines = ["--- previous", "+++ current", *answer.html.lines] if answer.html.lines else []
     if admin.as_json:
-        print_document({"key": answer.key, "device": answer.device, "diff": "\n".join(lines)})
+        print_document(as_document(answer) | {"diff": "\n".join(lines)})
         return
     console = Console(soft_wrap=True)
+    for fact in answer.facts:
+        console.print(Text(plain(f"{fact.name}: {fact.before or '-'} → {fact.after or '-'}")))
     for line in lines:
         console.print(Text(plain(line, keep="\t"), _COLOURS.get(line[0], "")))
 
@@ -148,11 +149,6 @@ def _previous(answer: pb.GetSnapshotResponse) -> str:
             f"{answer.key} has no previous snapshot; one is kept when its content changes"
         )
     return answer.previous_html
-
-
-def _html_lines(html: str) -> list[str]:
-    """Split HTML before each element, since a rendered page is often one long line."""
-    return [line for part in re.split(r"\n|(?=<[^/])", html) if (line := part.strip())]
 
 
 @admin_command

@@ -7,7 +7,8 @@ from contextlib import contextmanager, suppress
 from typing import Any, Self
 
 import orjson
-from playwright.async_api import Browser, CDPSession, Error, Page
+from playwright.async_api import Browser, CDPSession, Error, Page, Route
+from playwright.async_api import TimeoutError as BrowserTimeoutError
 
 from renderer.browser.profile import Profile
 from renderer.egress.gateway import SIGN_IN_HOST, USERNAME, Gateway
@@ -78,6 +79,20 @@ class Tab:
         """Wait for the document to arrive, and return the browser's error if none did."""
         answer = await self._cdp.send("Page.navigate", {"url": url})
         return str(answer.get("errorText", ""))
+
+    async def show(self, url: str, html: str, seconds: float) -> None:
+        """Load HTML as if `url` had answered with it, and run none of its scripts."""
+        headers = {
+            "Content-Type": "text/html; charset=utf-8",
+            "Content-Security-Policy": "sandbox allow-same-origin; frame-src 'none'",
+        }
+
+        async def answer(route: Route) -> None:
+            await route.fulfill(body=html, headers=headers)
+
+        await self._page.route(lambda _: True, answer, times=1)
+        with suppress(BrowserTimeoutError):
+            await self._page.goto(url, timeout=seconds * 1000)
 
     async def call(self, method: str, **arguments: object) -> Any:
         """Call page/agent.js. Playwright's `evaluate` would first load a script of its own."""

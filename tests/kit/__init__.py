@@ -11,6 +11,7 @@ storefront a shop whose data changes, for the probe
 proxy      a real proxy worker, and a client that shows what was on the wire
 service    that worker's service listener
 browser    a real browser in front of the origin; `processes` finds what it started
+console    an operator at the console, in Chromium
 nodes      heartbeats without their processes
 npm        packages from a lock file
 cluster    every role as a process; `chaos` kills and freezes them

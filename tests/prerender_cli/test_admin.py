@@ -71,7 +71,8 @@ async def test_a_change_can_be_seen_and_rolled_back(control, run):
     await control.render("/a", page("<h1>Tee</h1><p>£12</p>"))
 
     assert "-<p>£10</p>\n+<p>£12</p>" in await run("diff /a")
-    assert await run("rollback /a") == "Put back 2 previous snapshots.\n"
+    assert "Would put back 2 previous snapshots.\n" in await run("rollback /a --dry-run")
+    assert "Put back 2 previous snapshots.\n" in await run("rollback /a")
     assert await run("snapshot /a") == "<h1>Tee</h1><p>£10</p>"
 
 

@@ -1,17 +1,20 @@
 // The frame: signing in, the navigation, and which view an address shows.
 //
-// api      calls Admin                 live    self-refreshing regions, buttons, forms, dialogs
-// dom      builds elements             parts   panels, tiles and tables; also chart and diff
-// views/   one function for each page, from its address's parameters to its elements
+// api       calls Admin, and keeps the session     dom     builds elements, and updates them in place
+// live      keeps the open page current            parts   panels, tiles, tables and paging
+// controls  buttons, forms and dialogs             also    chart, checks, format and snapshot
+// views/    one function for each page, from its address's parameters to its elements
 
-import { session } from "./api.js";
-import { fill, h, route } from "./dom.js";
-import { action, complaint, keepingFocus } from "./live.js";
+import { checkSession, signIn, signOut } from "./api.js";
+import { action, dismissAll } from "./controls.js";
+import { h, route, update } from "./dom.js";
+import { complaint, dataAge, stopLive } from "./live.js";
 import { audit } from "./views/audit.js";
 import { health } from "./views/health.js";
 import { inspector } from "./views/inspector.js";
 import { invalidations } from "./views/invalidations.js";
 import { negative } from "./views/negative.js";
+import { overview } from "./views/overview.js";
 import { probe } from "./views/probe.js";
 import { queue } from "./views/queue.js";
 import { settings } from "./views/settings.js";
@@ -19,17 +22,20 @@ import { sitemaps } from "./views/sitemaps.js";
 import { traffic } from "./views/traffic.js";
 import { urls } from "./views/urls.js";
 
+// A page with `under` has no link of its own in the navigation.
 const PAGES = {
-  health: ["Health", health],
-  traffic: ["Traffic", traffic],
-  queue: ["Queue", queue],
-  probe: ["Probe", probe],
-  negative: ["Negative cache", negative],
-  urls: ["URLs", urls],
-  sitemaps: ["Sitemaps", sitemaps],
-  invalidations: ["Invalidations", invalidations],
-  settings: ["Settings", settings],
-  audit: ["Audit log", audit],
+  overview: { title: "Overview", view: overview },
+  urls: { title: "URLs", view: urls },
+  url: { title: "URL", view: inspector, under: "urls" },
+  traffic: { title: "Traffic", view: traffic },
+  health: { title: "Health", view: health, startsGroup: true },
+  queue: { title: "Queue", view: queue },
+  probe: { title: "Probe", view: probe },
+  negative: { title: "Negative cache", view: negative },
+  sitemaps: { title: "Sitemaps", view: sitemaps, startsGroup: true },
+  invalidations: { title: "Invalidations", view: invalidations },
+  settings: { title: "Settings", view: settings },
+  audit: { title: "Audit log", view: audit },
 };
 const THEMES = ["auto", "light", "dark"];
 
@@ -37,8 +43,7 @@ const app = document.getElementById("app");
 const brand = () =>
   h("div.brand", h("img", { src: "static/mark.svg", alt: "", width: 22, height: 22 }), "prerender");
 
-function showSignIn(trouble = "") {
-  for (const dialog of document.querySelectorAll("dialog")) dialog.close();
+function showSignIn(trouble) {
   const token = h("input", {
     type: "password",
     "aria-label": "Token",
@@ -48,64 +53,54 @@ function showSignIn(trouble = "") {
   const problem = h("p.problem", { role: "alert" }, trouble);
   const submit = (event) => {
     event.preventDefault();
-    session("POST", { token: token.value }).then(showFrame, (error) =>
-      fill(problem, complaint(error)),
-    );
+    signIn(token.value).catch((error) => update(problem, complaint(error)));
   };
-  const hint = h(
-    "p.soft",
-    "Sign in with the token that ",
-    h("code", "prerender token"),
-    " prints.",
-  );
-  fill(
-    app,
-    h(
-      "form.panel.sign-in",
-      { submit },
-      brand(),
-      hint,
-      token,
-      problem,
-      h("button.primary", "Sign in"),
-    ),
-  );
+  const hint = h("p.soft", "Sign in with the token that ", h("code", "prerender token"), " prints.");
+  const content = [brand(), hint, token, problem, h("button.primary", "Sign in")];
+  app.replaceChildren(h("form.panel.sign-in", { submit }, content));
+  document.title = "Sign in · prerender";
   token.focus();
 }
 
 function showFrame(holder) {
-  const links = Object.entries(PAGES).map(([name, [title]]) =>
-    h("a", { href: route(name) }, title),
-  );
-  const signOut = action("Sign out", () => session("DELETE").then(() => showSignIn()), "quiet");
-  const skip = h(
-    "button.skip",
-    { click: () => app.querySelector("h1").focus() },
-    "Skip to the content",
-  );
-  const footer = h("footer", h("span", holder), themeSwitch(), signOut);
-  fill(
-    app,
-    skip,
-    h("div.frame", h("aside.side", brand(), finder(), h("nav", links), footer), h("main")),
-  );
+  const links = Object.entries(PAGES)
+    .filter(([, page]) => !page.under)
+    .map(([name, page]) => h(page.startsGroup ? "a.apart" : "a", { href: route(name) }, page.title));
+  const skip = h("button.skip", { click: () => app.querySelector("h1").focus() }, "Skip to the content");
+  // Only a narrow screen shows this button, and hides the rest behind it.
+  const toggle = () => (menu.ariaExpanded = menu.ariaExpanded !== "true");
+  const menu = h("button.menu", { "aria-expanded": "false", click: toggle }, "Menu");
+  const leave = action("Sign out", signOut, { style: "quiet" });
+  const footer = h("footer", h("span", holder), themeSwitch(), leave);
+  const nav = h("nav", { click: () => (menu.ariaExpanded = "false") }, links);
+  const side = h("aside.side", brand(), menu, finder(), nav, footer);
+  app.replaceChildren(skip, h("div.frame", side, h("main", { tabindex: -1 })));
   showView();
 }
 
 function showView() {
   const main = app.querySelector("main");
   if (!main) return;
-  const [asked, query] = location.hash.slice(2).split("?");
-  const name = asked === "url" ? "urls" : Object.hasOwn(PAGES, asked) ? asked : "health";
-  const [title, view] = asked === "url" ? ["URL", inspector] : PAGES[name];
+  const [, asked, query] = /^#?\/?([^?]*)\??(.*)$/.exec(location.hash);
+  const name = Object.hasOwn(PAGES, asked) ? asked : "overview";
+  const { title, view, under = name } = PAGES[name];
   for (const link of app.querySelectorAll("nav a"))
-    link.ariaCurrent = link.hash === route(name) ? "page" : null;
+    link.ariaCurrent = link.hash === route(under) ? "page" : null;
+  app.querySelector(".menu").ariaExpanded = "false";
   document.title = `${title} · prerender`;
-  // A new filter or period for the same view leaves the keyboard where it was.
-  const staysPut = main.dataset.view === title && main.contains(document.activeElement);
-  main.dataset.view = title;
-  keepingFocus(main, view(Object.fromEntries(new URLSearchParams(query))));
-  if (!staysPut || !main.contains(document.activeElement)) main.querySelector("h1").focus();
+  for (const dialog of document.querySelectorAll("dialog")) dialog.close();
+
+  // A new filter, period or page of the same view leaves the keyboard where it was.
+  const focused = main.dataset.view === name && document.activeElement;
+  if (!focused) {
+    stopLive();
+    main.replaceChildren();
+    scrollTo(0, 0);
+  }
+  main.dataset.view = name;
+  update(main, dataAge, view(Object.fromEntries(new URLSearchParams(query))));
+  for (const form of main.querySelectorAll("form.filters")) form.reset();
+  (main.contains(focused || null) ? focused : main.querySelector("h1")).focus();
 }
 
 /** A URL or a path opens the inspector, and any other text searches. */
@@ -129,7 +124,7 @@ function finder() {
 
 function themeSwitch() {
   const button = h("button.quiet");
-  const apply = () => fill(button, `Theme: ${document.documentElement.dataset.theme}`);
+  const apply = () => update(button, `Theme: ${document.documentElement.dataset.theme}`);
   button.addEventListener("click", () => {
     const next =
       THEMES[(THEMES.indexOf(document.documentElement.dataset.theme) + 1) % THEMES.length];
@@ -140,16 +135,19 @@ function themeSwitch() {
 }
 
 addEventListener("hashchange", showView);
-addEventListener("signedout", () => app.querySelector("main") && showSignIn());
+addEventListener("session", ({ detail: { holder, reason } }) => {
+  stopLive();
+  dismissAll();
+  if (holder) showFrame(holder);
+  else showSignIn(reason);
+});
 addEventListener("keydown", (event) => {
-  if (event.key === "/" && !event.target.closest("input, textarea, select")) {
+  if (event.key === "/" && !event.target.closest("input, textarea, dialog")) {
     event.preventDefault();
+    app.querySelector(".menu")?.setAttribute("aria-expanded", "true");
     document.getElementById("find")?.focus();
   }
 });
 
 document.documentElement.dataset.theme = localStorage.theme ?? "auto";
-session().then(
-  (holder) => (holder ? showFrame(holder) : showSignIn()),
-  (error) => showSignIn(complaint(error)),
-);
+checkSession().catch((error) => showSignIn(complaint(error)));

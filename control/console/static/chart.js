@@ -1,6 +1,6 @@
 // Stacked bars over time. Pointing at a bar, or the arrow keys, puts its values in the legend.
 
-import { fill, h } from "./dom.js";
+import { h, update } from "./dom.js";
 import { compact, number, span, words } from "./format.js";
 import { note, panel } from "./parts.js";
 
@@ -33,30 +33,27 @@ const FIXED_HUES = new Map(
 // Ranges of a measurement, such as "up to 1h", run from cool to warm.
 const RANGE_HUES = [0, 4, 6, 2, 3, 1, 5, 7];
 
+// The time that the pointer or the keyboard is on, by the chart's title.
+const pointedAt = new Map();
+
 export function chart(traffic, series, { title = series.title, lines = series.lines } = {}) {
   if (!lines.length) return panel(title, note("Nothing in this period."));
   const shown = withHues(folded(lines));
   const steps = shown[0].values.length;
   const sums = shown[0].values.map((_, at) => sum(shown.map((line) => line.values[at])));
   const top = roundUp(Math.max(...sums));
-  const timeOf = (at) =>
-    clock(Date.parse(traffic.start) + at * traffic.step_seconds * 1000, traffic.step_seconds);
+  const [start, stepMs] = [Date.parse(traffic.start), traffic.step_seconds * 1000];
+  const timeOf = (at) => clock(start + at * stepMs, traffic.step_seconds);
+  const within = (at) => Math.max(0, Math.min(steps - 1, Math.floor(at)));
+  const pointed = pointedAt.has(title) ? within((pointedAt.get(title) - start) / stepMs) : null;
 
-  const caption = h("span.soft");
-  const legend = h("ul.legend");
-  const cursor = h("rect.cursor", { height: HEIGHT });
-  let pointed = null;
-  function point(at) {
-    pointed = at === null ? null : Math.max(0, Math.min(steps - 1, at));
-    cursor.setAttribute("x", pointed ?? 0);
-    cursor.setAttribute("width", pointed === null ? 0 : 1);
-    fill(caption, pointed === null ? `per ${span(traffic.step_seconds)}` : `at ${timeOf(pointed)}`);
-    fill(
-      legend,
-      shown.map((line) => entry(line, pointed === null ? line.total : line.values[pointed])),
-    );
+  function point(event, at) {
+    if (at === pointed) return;
+    if (at === null) pointedAt.delete(title);
+    else pointedAt.set(title, start + at * stepMs);
+    const redrawn = chart(traffic, series, { title, lines });
+    update(event.currentTarget.closest("section"), [...redrawn.childNodes]);
   }
-  point(null);
 
   const plot = h(
     "svg",
@@ -66,19 +63,24 @@ export function chart(traffic, series, { title = series.title, lines = series.li
       role: "img",
       tabindex: 0,
       "aria-label": `${title}, over time`,
-      pointermove: (event) => point(Math.floor((event.offsetX / plot.clientWidth) * steps)),
-      pointerleave: () => point(null),
-      blur: () => point(null),
+      pointermove: (event) =>
+        point(event, within((event.offsetX / event.currentTarget.clientWidth) * steps)),
+      pointerleave: (event) => point(event, null),
+      blur: (event) => point(event, null),
       keydown: (event) => {
         const move = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
-        if (move) point((pointed ?? steps) + move);
+        if (move) point(event, within((pointed ?? steps) + move));
       },
     },
     [0, HEIGHT / 2, HEIGHT].map((y) => h("line", { x2: steps, y1: y, y2: y })),
     bars(shown, top),
-    cursor,
+    pointed !== null && h("rect.cursor", { x: pointed, width: 1, height: HEIGHT }),
   );
-
+  const caption = pointed === null ? `per ${span(traffic.step_seconds)}` : `at ${timeOf(pointed)}`;
+  const legend = h(
+    "ul.legend",
+    shown.map((line) => entry(line, pointed === null ? line.total : line.values[pointed])),
+  );
   const up = h(
     "div.axis.up",
     [top, top / 2, 0].map((value) => h("span", compact(value))),
@@ -89,11 +91,11 @@ export function chart(traffic, series, { title = series.title, lines = series.li
     h("span", timeOf(steps / 2)),
     h("span", "now"),
   );
-  return panel(title, h("div.chart", up, plot, along, legend), caption);
+  return panel(title, h("div.chart", up, plot, along, legend), h("span.soft", caption));
 }
 
-/** One bar, divided among `[label, amount]` pairs. */
-export function shares(pairs) {
+/** One bar, divided among `[label, amount]` pairs. `hrefOf` gives where a label leads. */
+export function shares(pairs, hrefOf) {
   const lines = withHues(
     pairs.filter(([, total]) => total).map(([label, total]) => ({ label, total })),
   );
@@ -107,12 +109,21 @@ export function shares(pairs) {
     h("div.shares", parts),
     h(
       "ul.legend",
-      lines.map((line) => entry(line, line.total)),
+      lines.map((line) => entry(line, line.total, hrefOf?.(line.label))),
     ),
   );
 }
 
-const entry = (line, value) => h(`li.hue${line.hue}`, words(line.label), h("b", number(value)));
+/** The sum of a series' lines, or the total of the one with this label. */
+export const total = (series, label) =>
+  sum(series.lines.filter((line) => !label || line.label === label).map((line) => line.total));
+
+const entry = (line, value, href) =>
+  h(
+    `li.hue${line.hue}`,
+    { key: line.label },
+    h(href ? "a" : "span", { href }, words(line.label), h("b", number(value))),
+  );
 const sum = (values) => values.reduce((total, value) => total + value, 0);
 
 function bars(lines, top) {

@@ -12,6 +12,9 @@ const UNITS = [
 export const number = (value) => Math.round(value).toLocaleString("en");
 export const compact = (value) => value.toLocaleString("en", { notation: "compact" });
 export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
+export const percent = (part, whole) =>
+  // Rounded down, so that 100% means all.
+  whole ? `${Math.floor((1000 * part) / whole) / 10}%` : "no data";
 export const words = (name) => name.replaceAll("_", " ");
 export const yesNo = (value) => (value ? "yes" : "no");
 export const sentence = (text) =>

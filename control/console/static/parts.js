@@ -3,41 +3,35 @@
 import { h, isPresent, route } from "./dom.js";
 import { number, words } from "./format.js";
 
+export const PAGE_SIZE = 50;
+
 const TONES = {
-  ok: ["ok", "fresh", "hit", "rendered", "finished", "harmless"],
-  watch: [
-    "watch",
-    "stale",
-    "miss",
-    "changed",
-    "change_found",
-    "soft",
-    "retrying",
-    "invalidated",
-    "expired",
-    "born_too_old",
-    "aged_out",
-    "deferred",
-    "unconfirmed",
-    "suspended",
-    "override",
-    "mismatched",
-  ],
-  bad: ["bad", "held", "failed", "auth_failed", "action_failed", "silent", "tripped"],
+  ok: "ok fresh hit rendered finished harmless full",
+  watch: `watch stale miss changed change_found soft retrying invalidated expired born_too_old
+    aged_out deferred unconfirmed suspended override mismatched warning patched by_render`,
+  bad: "bad held failed auth_failed action_failed silent tripped error none",
+};
+const TONE_OF = new Map(
+  Object.entries(TONES).flatMap(([tone, names]) => names.split(/\s+/).map((name) => [name, tone])),
+);
+const PERIODS = {
+  900: "Last 15 minutes",
+  3600: "Last hour",
+  86400: "Last day",
+  604800: "Last week",
+  2592000: "Last 30 days",
 };
 
-export function badge(word) {
-  const tone = Object.keys(TONES).find((name) => TONES[name].includes(word)) ?? "unknown";
-  return h(`span.badge.${tone}`, words(word));
-}
+export const badge = (word, label = words(word)) =>
+  h(`span.badge.${TONE_OF.get(word) ?? "unknown"}`, label);
 
 export const heading = (title, ...controls) =>
-  h("header.row", h("h1.grow", { tabindex: -1 }, title), controls);
+  h("header.heading.row", h("h1", { tabindex: -1 }, title), h("div.row", controls));
 
 export const panel = (title, body, ...controls) =>
   h(
     "section.panel",
-    { "aria-label": title },
+    { key: title, "aria-label": title, tabindex: -1 },
     h("header", h("h2", title), h("div.row", controls)),
     body,
   );
@@ -45,35 +39,41 @@ export const panel = (title, body, ...controls) =>
 export const columns = (...children) => h("div.columns", children);
 export const note = (...children) => h("p.soft", children);
 export const tiles = (...children) => h("div.tiles", children);
-export const urlLink = (key) => h("a", { href: route("url", { url: key }) }, key);
+export const link = (href, ...children) => h("a", { href }, children);
+export const urlLink = (key) => h("a.url", { href: route("url", { url: key }) }, key);
+
+/** A count that leads to what it counts, unless that is nothing. */
+export const countLink = (amount, href) =>
+  h(amount ? "a.count" : "span.count", { href: amount ? href : null }, number(amount));
+
+/** A count of URLs, which leads to the search that finds them. */
+export const urlCount = (amount, search) => countLink(amount, route("urls", search));
 
 export function tile(title, figure, detail, level = "") {
   const header = h("header", h("h2", title), level && badge(level));
   const shown = typeof figure === "number" ? number(figure) : figure;
   return h(
     `section.tile.${level}`,
-    { "aria-label": title },
+    { key: title, "aria-label": title, tabindex: -1 },
     header,
     h("strong", shown),
     h("p", detail),
   );
 }
 
-export const checkTile = (check, title = check.title) =>
-  tile(title, check.figure, check.detail, check.level);
-
-/** `cells` maps each heading to a function of an item. Numbers are aligned as numbers. */
-export function table(items, cells, ifEmpty = "None.") {
+/**
+ * `keyOf` gives what identifies an item from one refresh to the next, and `cells` maps each
+ * heading to a function of an item. Numbers and counts are aligned as numbers.
+ */
+export function table(items, keyOf, cells, ifEmpty = "None.") {
   if (!items.length) return note(ifEmpty);
+  const names = Object.keys(cells);
   const rows = items.map((item) => Object.values(cells).map((cell) => cell(item)));
-  const kinds = rows[0].map((value) => (typeof value === "number" ? "number" : ""));
-  const head = Object.keys(cells).map((name, at) => h(`th.${kinds[at]}`, { scope: "col" }, name));
-  const body = rows.map((row) =>
-    h(
-      "tr",
-      row.map((value, at) => h(`td.${kinds[at]}`, kinds[at] ? number(value) : value)),
-    ),
-  );
+  const kinds = rows[0].map((it) => (isNumeric(it) ? "number" : ""));
+  const head = names.map((name, at) => h(`th.${kinds[at]}`, { scope: "col" }, name));
+  const cell = (value, at) =>
+    h(`td.${kinds[at]}`, { "data-label": names[at] }, typeof value === "number" ? number(value) : value);
+  const body = rows.map((row, at) => h("tr", { key: `${keyOf(items[at])}` }, row.map(cell)));
   return h("div.scroller", h("table", h("thead", h("tr", head)), h("tbody", body)));
 }
 
@@ -83,24 +83,49 @@ export function facts(rows) {
   return h(
     "dl",
     given.map(([name, value]) => [
-      h("dt", name),
-      h("dd", typeof value === "number" ? number(value) : value),
+      h("dt", { key: name }, name),
+      h("dd", { key: name }, typeof value === "number" ? number(value) : value),
     ]),
   );
 }
 
+/** A field of a form, named for its label unless `attributes` say otherwise. */
+export const input = (label, attributes, selector = "input") =>
+  h(selector, { "aria-label": label, name: label.toLowerCase(), ...attributes });
+
 /** `choices` maps each value to its label. */
-export function select(attributes, choices, chosen) {
-  return h(
-    "select",
-    attributes,
-    Object.entries(choices).map(([value, label]) =>
-      h("option", { value, selected: value === chosen }, label),
-    ),
+export function select(label, choices, chosen, name = label.toLowerCase()) {
+  const options = Object.entries(choices).map(([value, text]) =>
+    h("option", { key: value, value, selected: value === chosen }, text),
   );
+  return h("select", { key: name, name, "aria-label": label }, options);
 }
 
-/** A link to the page after this one. The browser's Back button leads to the one before. */
-export function nextPage(view, parameters, token) {
-  return token && h("a", { href: route(view, { ...parameters, page: token }) }, "Next page");
+export const periodChoice = (period) => select("Period", PERIODS, period);
+
+/** Links that choose among `choices`, which map a value of the parameter `name` to its label. */
+export function tabs(view, parameters, name, choices, chosen) {
+  const tab = ([value, label]) => {
+    const href = route(view, { ...parameters, [name]: value });
+    return h("a", { key: value, href, "aria-current": value === chosen && "true" }, label);
+  };
+  return h("div.tabs", { key: name }, Object.entries(choices).map(tab));
 }
+
+/** The fields of a request for the page of a list that `token` names. */
+export const paged = (token) => ({ page_size: PAGE_SIZE, page_token: token, locate: true });
+
+/** Says where a page of `shown` items lies in its list, with links to the pages on either side. */
+export function pager(view, parameters, answer, shown) {
+  const { total, before, previous_page_token: previous } = answer.position;
+  const step = (label, exists, page) =>
+    h("a.step", { key: label, href: exists ? route(view, { ...parameters, page }) : null }, label);
+  const next = answer.next_page_token;
+  const range = shown ? `${number(before + 1)} to ${number(before + shown)} of ` : "";
+  return [
+    total > 0 && h("span.soft", `${range}${number(total)}`),
+    (before > 0 || next) && [step("Previous", before > 0, previous), step("Next", next, next)],
+  ];
+}
+
+const isNumeric = (value) => typeof value === "number" || value?.classList?.contains("count");

@@ -1,121 +1,112 @@
 import { Refusal, call } from "../api.js";
-import { difference, source } from "../diff.js";
-import { h, route } from "../dom.js";
+import { action, ask, filters } from "../controls.js";
+import { h } from "../dom.js";
 import { bytes, count, sentence, span, when, yesNo } from "../format.js";
-import { action, ask, form, live } from "../live.js";
-import { badge, columns, facts, heading, note, panel, table } from "../parts.js";
+import { live } from "../live.js";
+import { badge, columns, facts, heading, input, note, panel, table, tabs } from "../parts.js";
+import { snapshotView } from "../snapshot.js";
 
 const SET_ASIDE = ["born_too_old", "aged_out", "deferred", "retired", "suppressed", "redirected"];
 const NO_NEW_ANSWER = ["failed", "auth_failed", "held"];
+const SERVED = ["fresh", "stale"];
 
-export function inspector({ url = "/", crawler = "googlebot", device = "" }) {
-  const lookUp = form(
-    (fields) => void (location.hash = route("url", fields)),
-    h("input.grow", { name: "url", value: url, "aria-label": "URL", required: true }),
-    h("input", { name: "crawler", value: crawler, "aria-label": "Crawler", size: 16 }),
+export function inspector(given) {
+  const { url = "/", crawler = "googlebot" } = given;
+  const lookUp = filters(
+    "url",
+    input("URL", { value: url, required: true }, "input.grow"),
+    input("Crawler", { value: crawler, size: 16 }),
     h("button", "Inspect"),
   );
   return [
-    heading("URL inspector"),
+    heading("URL"),
     lookUp,
-    live(
-      async () => {
-        const [known, history] = await Promise.all([
-          call("Explain", { url, crawler }),
-          call("GetUrlHistory", { url }),
-        ]);
-        const page = known.pages.find((it) => it.device === device) ?? known.pages[0];
-        const snapshot = page && (await call("GetSnapshot", { url, device: page.device }));
-        const others = known.pages
-          .filter((it) => it !== page)
-          .map((it) =>
-            h(
-              "a",
-              { href: route("url", { url, crawler, device: it.device }) },
-              `Show ${it.device}`,
-            ),
-          );
-        return [
-          panel(
-            `What ${known.crawler} would get now`,
-            table(known.prospects, {
-              Device: (it) => it.device,
-              Decision: (it) => [badge(it.decision), " ", h("code", it.reason)],
-              Why: (it) => sentence(it.detail),
-            }),
-            known.state !== "bypassed" && actions(known),
-          ),
-          columns(
-            panel("Schedule", schedule(known)),
-            panel(
-              page ? `Snapshot for ${page.device}` : "Snapshot",
-              page ? pageFacts(page) : note("There is none."),
-              others,
-            ),
-            panel(
-              "History",
-              table(
-                history.events,
-                {
-                  When: (it) => when(it.at),
-                  Event: (it) => badge(it.event),
-                  Reason: (it) => it.reason,
-                },
-                "Nothing has happened to it.",
-              ),
-            ),
-            panel("What the probe watches", watching(known.watching)),
-          ),
-          snapshot?.previous_html &&
-            panel(
-              "Changes since the previous snapshot",
-              difference(snapshot.previous_html, snapshot.html),
-            ),
-          snapshot && panel("Stored HTML", source(snapshot.html)),
-        ];
-      },
-      { repeats: false },
-    ),
+    live(async () => {
+      const [known, history] = await Promise.all([
+        call("Explain", { url, crawler }),
+        call("GetUrlHistory", { url }),
+      ]);
+      const page = known.pages.find((it) => it.device === given.device) ?? known.pages[0];
+      const devices = Object.fromEntries(known.pages.map((it) => [it.device, it.device]));
+      return [
+        panel(`What ${known.crawler} would get now`, prospects(known), known.state !== "bypassed" && actions(known)),
+        columns(
+          panel("Schedule", schedule(known)),
+          panel("Snapshot", page ? pageFacts(page) : note("There is none."), tabs("url", given, "device", devices, page?.device)),
+        ),
+        page && storedPage(known.key, page, given),
+        panel("What the probe watches", watching(known.watching)),
+        panel("History", events(history.events)),
+      ];
+    }),
   ];
 }
 
+function prospects(known) {
+  return table(known.prospects, (it) => it.device, {
+    Device: (it) => it.device,
+    Decision: (it) => [badge(it.decision), " ", h("code", it.reason)],
+    Why: (it) => sentence(it.detail),
+  });
+}
+
+function events(history) {
+  const cells = { Event: (it) => badge(it.event), When: (it) => when(it.at), Reason: (it) => it.reason };
+  return table(history, (it) => [it.at, it.event], cells, "Nothing has happened to it.");
+}
+
+function storedPage(key, page, given) {
+  const views = { ...(page.has_previous && { changes: "What changed" }), html: "HTML", picture: "Picture" };
+  const view = Object.hasOwn(views, given.show) ? given.show : Object.keys(views)[0];
+  return panel("Stored page", snapshotView(key, page, view), tabs("url", given, "show", views, view));
+}
+
 function actions(known) {
-  const request = { url: known.key };
-  const confirmed = (verb, effect, work) => async () =>
-    (await ask(`${verb} this URL?`, verb, [h("code", known.key), note(effect)])) && work();
-  const file = () => call("Revalidate", request).then(() => "It is filed for rendering.");
+  const url = known.key;
+  const file = () => call("Revalidate", { url }).then(() => "It is filed for rendering.");
   return [
-    action(
-      "Render now",
-      async () => {
-        const { outcome, reason } = await call("RenderNow", request);
-        const report = `Outcome: ${outcome}${reason && ` (${reason})`}.`;
-        if (NO_NEW_ANSWER.includes(outcome)) throw new Refusal(report);
-        return report;
-      },
-      "primary",
-    ),
-    action(SET_ASIDE.includes(known.state) ? "Re-admit" : "Revalidate", file),
-    known.pages.some((page) => page.has_previous) &&
-      action(
-        "Roll back",
-        confirmed(
-          "Roll back",
-          "Its previous snapshots are put back. A page that is known to be wrong stays wrong.",
-          async () => `Put back ${count((await call("Rollback", request)).pages, "snapshot")}.`,
-        ),
-      ),
-    action(
-      "Purge",
-      confirmed(
-        "Purge",
-        "Its pages and any remembered 404 are deleted, and it is filed for rendering.",
-        async () => `Deleted ${count((await call("Purge", request)).pages, "page")}.`,
-      ),
-      "danger",
-    ),
+    action("Render now", () => render(url), { style: "primary", object: url }),
+    action(SET_ASIDE.includes(known.state) ? "Re-admit" : "Revalidate", file, { object: url }),
+    known.pages.some((page) => page.has_previous) && action("Roll back", () => rollBack(url), { object: url }),
+    action("Purge", () => purge(url), { style: "danger", object: url }),
   ];
 }
+
+async function render(url) {
+  const { outcome, reason } = await call("RenderNow", { url });
+  const report = `Its outcome is ${outcome}${reason && ` (${reason})`}.`;
+  if (NO_NEW_ANSWER.includes(outcome)) throw new Refusal(report);
+  return report;
+}
+
+function purge(url) {
+  const effect = note("Its pages and any remembered 404 are deleted, and it is filed for rendering.");
+  const work = async () => `Deleted ${count((await call("Purge", { url })).pages, "page")}.`;
+  return ask("Purge this URL?", "Purge", [h("code", url), effect], work, "danger");
+}
+
+async function rollBack(url) {
+  const preview = await call("Rollback", { url, preview: true });
+  if (!preview.pages) throw new Refusal("it no longer has a previous snapshot");
+  const restored = table(preview.restored, (page) => page.device, {
+    "What comes back": (page) => [page.facts.title || "No title", h("p", offers(page))],
+    Device: (page) => page.device,
+    Rendered: (page) => when(page.rendered_at),
+    Served: (page) => (SERVED.includes(page.freshness) ? "yes" : badge("bad", "no")),
+  });
+  const warning =
+    preview.unserved > 0 &&
+    h("p.problem", "What comes back is known to be wrong, or is invalidated. Crawlers will get no stored page until the next render.");
+  const work = async () => {
+    const done = await call("Rollback", { url, expected_version: preview.version });
+    const served = done.unserved ? `, but crawlers are not served ${done.unserved} of them` : "";
+    return `Put back ${count(done.pages, "snapshot")}${served}.`;
+  };
+  return ask("Roll back this URL?", "Roll back", [h("code", url), restored, warning], work, warning ? "danger" : "primary");
+}
+
+const offers = (page) =>
+  page.facts.offers.map((it) => `${it.price} ${it.currency} ${it.availability}`.trim()).join("; ");
 
 function schedule(known) {
   const declared = (it) =>
@@ -159,9 +150,7 @@ function pageFacts(page) {
     Title: page.facts.title,
     Canonical: page.facts.canonical,
     Robots: page.facts.robots,
-    Offers: page.facts.offers
-      .map((it) => `${it.price} ${it.currency} ${it.availability}`.trim())
-      .join("; "),
+    Offers: offers(page),
   });
 }
 
@@ -176,7 +165,7 @@ function watching(watched) {
       "Last agreed": when(watched.probed_at),
       Mismatch: watched.mismatch,
     }),
-    table(watched.requests, {
+    table(watched.requests, (it) => [it.method, it.url], {
       Request: (it) => [h("code", `${it.method} ${it.url}`), " ", it.shared && badge("shared")],
       Status: (it) => it.status,
       Fields: (it) => it.fields,

@@ -1,10 +1,11 @@
 import { call, stream } from "../api.js";
+import { checkTile } from "../checks.js";
+import { action } from "../controls.js";
 import { h } from "../dom.js";
 import { count, number, span, when, words } from "../format.js";
-import { action, live } from "../live.js";
+import { live } from "../live.js";
 import {
   badge,
-  checkTile,
   columns,
   facts,
   heading,
@@ -25,7 +26,7 @@ export function probe() {
       call("CancelProbe").then((pass) => `Pass ${pass.id} is ${pass.state}.`),
     ),
     action("Dry run", () => start({ dry_run: true })),
-    action("Run a pass", () => start({}), "primary"),
+    action("Run a pass", () => start({}), { style: "primary" }),
   ];
   return [
     heading("Probe", buttons),
@@ -61,7 +62,7 @@ export function probe() {
         latest?.examples.length > 0 &&
           panel(
             `Examples from pass ${latest.id}`,
-            table(latest.examples, {
+            table(latest.examples, (it) => it.key, {
               URL: (it) => urlLink(it.key),
               Outcome: (it) => badge(it.outcome),
               Reason: (it) => it.reason,
@@ -158,6 +159,7 @@ function plan(status) {
 function passes(past) {
   return table(
     past,
+    (pass) => pass.id,
     {
       Pass: (pass) => [
         `${pass.id}, ${kind(pass)} `,
@@ -182,6 +184,7 @@ function passes(past) {
 function canary(readings) {
   return table(
     readings,
+    (it) => [it.route, it.rule],
     {
       Route: (it) => [it.route, " ", it.tripped && badge("tripped")],
       Rule: (it) => it.rule || "learned",

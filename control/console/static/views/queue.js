@@ -1,55 +1,38 @@
-import { call } from "../api.js";
-import { h, route } from "../dom.js";
-import { count, span, when, words, yesNo } from "../format.js";
-import { action, ask, live } from "../live.js";
-import {
-  badge,
-  checkTile,
-  columns,
-  heading,
-  note,
-  panel,
-  table,
-  tile,
-  tiles,
-  urlLink,
-} from "../parts.js";
+import { Refusal, call } from "../api.js";
+import { checkTile } from "../checks.js";
+import { action, ask } from "../controls.js";
+import { h } from "../dom.js";
+import { count, number, span, when, words, yesNo } from "../format.js";
+import { live } from "../live.js";
+import { badge, columns, heading, note, panel, table, tile, tiles, urlCount, urlLink } from "../parts.js";
+
+const HOUR_MS = 3_600_000;
 
 export function queue() {
   return [
     heading("Queue"),
     live(async () => {
       const [due, status] = await Promise.all([call("GetQueue"), call("GetStatus")]);
-      const rate = `${span(due.backlog_seconds)} at ${Number(due.rate_per_second.toPrecision(3))} a second.`;
       return [
         tiles(
+          tile("Due", urlCount(due.due, { due: true }), outlook(due, status), due.obstacles.length ? "watch" : ""),
           checkTile(due.changed, "Changed, waiting"),
           tile(
-            "Due",
-            due.due,
-            status.paused ? "Rendering is paused." : due.due ? rate : "Nothing waits for a renderer.",
-            status.paused ? "watch" : "",
-          ),
-          tile(
             "Without a page",
-            status.unserved,
+            urlCount(status.unserved, { unserved: true }),
             status.unserved
               ? ["The oldest from ", when(status.oldest_unserved_at), "."]
               : "Every URL has one.",
           ),
           tile(
             "Retiring unrendered",
-            status.retiring_unrendered,
+            urlCount(status.retiring_unrendered, { retiring: true }),
             status.retiring_unrendered
               ? ["The first ", when(status.first_retirement_at), "."]
               : "Nothing is about to be lost.",
           ),
         ),
-        panel(
-          "Lateness by class",
-          classes(due.classes),
-          h("span.soft", "in the order that they are claimed"),
-        ),
+        panel("Lateness by class", classes(due.classes), h("span.soft", "in the order that they are claimed")),
         columns(
           ledger(status),
           h("div.stack", renderers(status), holds(status.holds), killers(status.renderer_killers)),
@@ -59,9 +42,23 @@ export function queue() {
   ];
 }
 
+function outlook(due, status) {
+  if (due.obstacles.length) return `It will not drain. ${due.obstacles.join(" ")}`;
+  if (!due.due) return status.paused ? "Rendering is paused." : "Nothing waits for a renderer.";
+  return `${span(due.backlog_seconds)} at ${Number(due.rate_per_second.toPrecision(3))} a second.`;
+}
+
 function classes(due) {
+  const search = (it) => ({
+    due: true,
+    route: it.route,
+    state: it.held && ["active", "retrying"].includes(it.kind) ? "held" : it.kind.replace("active", "due"),
+    listed: `${it.listed}`,
+    changed: it.changed,
+  });
   return table(
     due,
+    (it) => [it.route, it.kind, it.listed, it.changed, it.cadence_seconds],
     {
       Route: (it) => [it.route, " ", it.changed && badge("changed"), " ", it.held && badge("held")],
       Kind: (it) => it.kind,
@@ -69,7 +66,7 @@ function classes(due) {
       Every: (it) => span(it.cadence_seconds),
       "Late by": (it) => span(it.late_seconds),
       Priority: (it) => it.priority.toFixed(2),
-      Due: (it) => it.due,
+      Due: (it) => urlCount(it.due, search(it)),
     },
     "Nothing is due.",
   );
@@ -78,70 +75,76 @@ function classes(due) {
 function ledger(status) {
   const { states } = status;
   const heldBack = states.born_too_old + states.aged_out + states.deferred;
-  const backfill = action("Backfill", async () => {
-    const cost = note(
-      `${count(heldBack, "URL")} that an age gate or a cap held back will be rendered.`,
-    );
-    if (await ask("Backfill?", "Backfill", cost))
-      return `Filed ${count((await call("Backfill")).filed, "URL")}.`;
-  });
+  const cost = note(`${count(heldBack, "URL")} that an age gate or a cap held back will be rendered.`);
+  // The limit keeps it to what was agreed to, however many more are held back meanwhile.
+  const file = async () => `Filed ${count((await call("Backfill", { limit: heldBack })).filed, "URL")}.`;
+  const retired = Object.values(status.retired).reduce((sum, urls) => sum + urls, 0);
+  const reasons = Object.entries(status.retired).map(([why, urls]) => `${number(urls)} ${words(why)}`);
   const rows = [
-    ...Object.entries(states)
-      .sort(([, a], [, b]) => b - a)
-      .map(([state, urls]) => [h("a", { href: route("urls", { state }) }, words(state)), urls]),
-    [h("b", "total"), status.total],
-    ...Object.entries(status.retired).map(([reason, urls]) => [
-      h("span.soft", `retired: ${words(reason)}`),
-      urls,
-    ]),
+    ...Object.entries(states).map(([state, urls]) => [state, words(state), urls]),
+    ["", h("b", "total"), status.total],
+    ["retired", ["retired", h("p", reasons.join(", "))], retired],
   ];
   return panel(
-    "Ledger",
-    table(rows, { State: ([name]) => name, URLs: ([, urls]) => urls }),
-    heldBack > 0 && backfill,
+    "URLs by state",
+    table(rows, ([state]) => state, {
+      State: ([, label]) => label,
+      URLs: ([state, , urls]) => urlCount(urls, { state }),
+    }),
+    heldBack > 0 && action("Backfill", () => ask("Backfill?", "Backfill", cost, file)),
   );
 }
 
 function renderers(status) {
-  const toggle = status.paused
-    ? action("Resume", () => call("Resume").then(() => "Rendering has resumed."), "primary")
-    : action("Pause", () =>
-        call("Pause").then(() => "Rendering is paused. Pages are still served."),
-      );
+  const resume = () => call("Resume", { expect_paused: true }).then(() => "Rendering has resumed.");
+  const pause = () =>
+    call("Pause", { expect_running: true }).then(() => "Rendering is paused. Pages are still served.");
   const cells = { Name: (it) => it.name, Slots: (it) => it.slots, Jobs: (it) => it.jobs };
-  return panel("Renderers", table(status.renderers, cells, "None is connected."), toggle);
-}
-
-function holds(held) {
-  const release = (name) => call("ReleaseRoute", { route: name }).then(() => `Released ${name}.`);
-  const rollBack = async (hold) => {
-    const since = new Date(Date.parse(hold.since) - 3_600_000);
-    const effect = note(
-      `Pages whose content changed after ${since.toLocaleString()}, an hour before the hold, get their previous snapshots back.`,
-    );
-    if (!(await ask(`Roll back ${hold.route}?`, "Roll back", effect))) return "";
-    return `Put back ${count((await call("Rollback", { route: hold.route, since })).pages, "snapshot")}.`;
-  };
   return panel(
-    "Held routes",
-    table(
-      held,
-      {
-        Route: (hold) => [hold.route, h("p", hold.reason)],
-        Since: (hold) => when(hold.since),
-        "Good trials": (hold) => hold.good_trials,
-        "": (hold) =>
-          h(
-            "div.row",
-            action("Release", () => release(hold.route)),
-            action("Roll back", () => rollBack(hold)),
-          ),
-      },
-      "The guard holds no route.",
-    ),
+    "Renderers",
+    table(status.renderers, (it) => it.name, cells, "None is connected."),
+    status.paused ? action("Resume", resume, { style: "primary" }) : action("Pause", pause),
   );
 }
 
+function holds(held) {
+  const cells = {
+    Route: (hold) => [hold.route, h("p", hold.reason)],
+    Since: (hold) => when(hold.since),
+    "Good trials": (hold) => hold.good_trials,
+    "": (hold) =>
+      h(
+        "div.row",
+        action("Release", () => release(hold), { object: hold.route }),
+        action("Roll back", () => rollBack(hold), { object: hold.route }),
+      ),
+  };
+  return panel("Held routes", table(held, (hold) => hold.route, cells, "No route is held."));
+}
+
+async function release({ route, since }) {
+  await call("ReleaseRoute", { route, expected_since: since });
+  return `Released ${route}.`;
+}
+
+async function rollBack(hold) {
+  const request = { route: hold.route, since: new Date(Date.parse(hold.since) - HOUR_MS) };
+  const changed = `changed after ${request.since.toLocaleString()}, an hour before the hold`;
+  const preview = await call("Rollback", { ...request, preview: true });
+  if (!preview.pages) throw new Refusal(`no page that ${changed}, has an older snapshot`);
+  const caveats = (effect) =>
+    (effect.unserved ? ` Not served, as known to be wrong or invalidated: ${number(effect.unserved)}.` : "") +
+    (effect.skipped ? ` With no snapshot from before then: ${number(effect.skipped)}.` : "");
+  const effect = note(
+    `This puts back the previous snapshots of ${count(preview.pages, "page")} that ${changed}.`,
+    caveats(preview),
+  );
+  return ask(`Roll back ${hold.route}?`, "Roll back", effect, async () => {
+    const done = await call("Rollback", request);
+    return `Put back ${count(done.pages, "snapshot")}.${caveats(done)}`;
+  });
+}
+
 function killers(keys) {
-  return keys.length > 0 && panel("Keep killing renderers", table(keys, { URL: urlLink }));
+  return keys.length > 0 && panel("Keep killing renderers", table(keys, String, { URL: urlLink }));
 }

@@ -1,44 +1,30 @@
 import { call, callAll } from "../api.js";
-import { h, route } from "../dom.js";
+import { action, ask, filters } from "../controls.js";
+import { h } from "../dom.js";
 import { when } from "../format.js";
-import { action, ask, form, live } from "../live.js";
-import { badge, heading, note, panel, table } from "../parts.js";
+import { live } from "../live.js";
+import { badge, heading, input, note, panel, table } from "../parts.js";
 
 export function settings({ filter = "" }) {
-  const narrow = form(
-    (fields) => void (location.hash = route("settings", fields)),
-    h("input", {
-      name: "filter",
-      value: filter,
-      type: "search",
-      "aria-label": "Filter",
-      placeholder: "Filter",
-      size: 28,
-    }),
-  );
+  const narrow = input("Filter", { value: filter, type: "search", placeholder: "Filter", size: 28 });
+  const matches = (it) => `${it.key} ${it.meaning}`.toLowerCase().includes(filter.toLowerCase());
+  const isGiven = (it) => it.source !== "default" || it.warning;
   return [
-    heading("Settings", narrow),
-    live(
-      async () => {
-        const all = (await callAll("ListSettings", (page) => page.settings)).filter((it) =>
-          `${it.key} ${it.meaning}`.toLowerCase().includes(filter.toLowerCase()),
-        );
-        const isGiven = (it) => it.source !== "default" || it.warning;
-        return [
-          panel("Set for this installation", settingsTable(all.filter(isGiven))),
-          panel("Defaults", settingsTable(all.filter((it) => !isGiven(it)))),
-        ];
-      },
-      { repeats: false },
-    ),
+    heading("Settings", filters("settings", narrow)),
+    live(async () => {
+      const all = (await callAll("ListSettings", (page) => page.settings)).filter(matches);
+      return [
+        panel("Set for this installation", settingsTable(all.filter(isGiven))),
+        panel("Defaults", settingsTable(all.filter((it) => !isGiven(it)))),
+      ];
+    }),
   ];
 }
 
 function settingsTable(shown) {
-  const clear = (key) => call("UpdateSettings", { clear: [key] }).then(() => `Cleared ${key}.`);
   return h(
     "div.settings",
-    table(shown, {
+    table(shown, (it) => it.key, {
       Setting: (it) => [h("code", it.key), h("p", prose(it.meaning))],
       Value: (it) => [
         h("code", it.value),
@@ -53,22 +39,26 @@ function settingsTable(shown) {
           "div.row",
           it.needs_restart
             ? h("span.soft", "read at start-up")
-            : action("Override", () => override(it)),
-          it.overridden_by && action("Clear", () => clear(it.key)),
+            : action("Override", () => override(it), { object: it.key }),
+          it.overridden_by && action("Clear", () => clear(it), { object: it.key }),
         ),
     }),
   );
 }
 
-async function override(setting) {
-  const value = h(
-    "textarea",
-    { rows: 4, "aria-label": "Value, as YAML", spellcheck: "false" },
-    setting.value,
-  );
-  const store = () => call("UpdateSettings", { set: { [setting.key]: value.value } });
-  const agreed = await ask(setting.key, "Override", [note(prose(setting.meaning)), value], store);
-  return agreed && `${setting.key} is overridden in every process.`;
+/** Refused if somebody else has changed the override since `setting` was read. */
+const change = (setting, request) =>
+  call("UpdateSettings", { ...request, expected_overrides: { [setting.key]: setting.override } });
+
+const clear = (setting) => change(setting, { clear: [setting.key] }).then(() => `Cleared ${setting.key}.`);
+
+function override(setting) {
+  const attributes = { name: "value", rows: 4, "aria-label": "Value, as YAML", spellcheck: "false" };
+  const body = [note(prose(setting.meaning)), h("textarea", attributes, setting.value)];
+  return ask(setting.key, "Override", body, async ({ value }) => {
+    await change(setting, { set: { [setting.key]: value } });
+    return `${setting.key} is overridden.`;
+  });
 }
 
 /** The schema's descriptions put code between backticks. */

@@ -1,85 +1,84 @@
-import { call, callAll, stream } from "../api.js";
-import { fill, h } from "../dom.js";
+import { Refusal, call, callAll, stream } from "../api.js";
+import { action, ask, form } from "../controls.js";
+import { h, update } from "../dom.js";
 import { bytes, count, number, span, when, words } from "../format.js";
-import { action, ask, form, live } from "../live.js";
-import { facts, heading, note, panel, table } from "../parts.js";
+import { live } from "../live.js";
+import { badge, facts, heading, input, note, panel, table, urlCount } from "../parts.js";
+
+// The progress of the latest walk that was started here.
+const report = h("div.report");
 
 export function sitemaps() {
-  const report = h("div", { hidden: true });
-  async function walk(method, request) {
-    for await (const progress of stream(method, request)) {
-      const title = request.dry_run
-        ? "Preview: nothing was changed"
-        : progress.done
-          ? "Read"
-          : "Reading";
-      fill(report, panel(title, walkFacts(progress))).hidden = false;
-    }
-  }
+  const placeholder = "A sitemap, or a site whose robots.txt names some";
   const add = form(
-    ({ url, preview }) => walk("AddSitemap", { url, dry_run: Boolean(preview) }),
-    h("input.grow", {
-      name: "url",
-      "aria-label": "Sitemap",
-      placeholder: "A sitemap, or a site whose robots.txt names some",
-      required: true,
-    }),
+    ({ url, preview }) => walk("AddSitemap", { url: url.trim(), dry_run: Boolean(preview) }),
+    input("Sitemap", { name: "url", placeholder, required: true }, "input.grow"),
     h("button", { name: "preview", value: "yes" }, "Preview"),
     h("button.primary", "Follow"),
   );
+  const cells = {
+    Sitemap: (it) => [
+      h("code", it.url),
+      " ",
+      it.last_walk?.failed > 0 && badge("failed", `${count(it.last_walk.failed, "file")} failed`),
+      it.last_walk?.errors.map((error) => h("p", error)),
+    ],
+    Read: (it) => when(it.refreshed_at) || "not yet",
+    Next: (it) => when(it.next_refresh_at),
+    URLs: (it) => urlCount(it.urls, { sitemap: it.url }),
+    "": (it) => h("div.row", controls(it)),
+  };
   return [
     heading("Sitemaps"),
     add,
-    report,
-    live(async () =>
-      panel(
-        "Followed",
-        table(
-          await callAll("ListSitemaps", (page) => page.sitemaps),
-          {
-            Sitemap: (it) => [
-              h("code", it.url),
-              it.last_walk?.errors.map((error) => h("p", error)),
-            ],
-            Read: (it) => when(it.refreshed_at) || "not yet",
-            Next: (it) => when(it.next_refresh_at),
-            URLs: (it) => it.urls,
-            "Failed files": (it) => it.last_walk?.failed ?? 0,
-            "": (it) => h("div.row", controls(it, walk)),
-          },
-          "No sitemap is followed.",
-        ),
-      ),
-    ),
+    update(report),
+    live(async () => {
+      const followed = await callAll("ListSitemaps", (page) => page.sitemaps);
+      return panel("Followed", table(followed, (it) => it.url, cells, "No sitemap is followed."));
+    }),
   ];
 }
 
-function controls({ url, last_walk: last }, walk) {
+async function walk(method, request) {
+  let progress;
+  for await (progress of stream(method, request))
+    update(report, panel(walkTitle(progress, request), walkFacts(progress)));
+  if (progress.failed)
+    throw new Refusal(`${count(progress.failed, "file")} could not be read. ${progress.errors[0]}`);
+  return !request.dry_run && `It lists ${count(progress.listed, "URL")}, ${number(progress.added)} new.`;
+}
+
+function walkTitle(progress, request) {
+  if (!progress.done) return "Reading";
+  if (progress.failed) return progress.listed ? "Read only in part" : "It could not be read";
+  return request.dry_run ? "Preview: nothing was changed" : "Read";
+}
+
+function controls({ url, last_walk: last }) {
+  const accept = () => {
+    const effect = `It has lost half its entries. ${count(last.departures_held, "URL")} will be unlisted.`;
+    const confirm = () => walk("RefreshSitemaps", { url, confirm: true });
+    return ask("Accept the departures?", "Accept", note(effect), confirm);
+  };
   return [
-    action("Refresh", () => walk("RefreshSitemaps", { url })),
-    last?.departures_held > 0 &&
-      action("Accept departures", async () => {
-        const effect = note(
-          `It has lost half its entries. ${count(last.departures_held, "URL")} will be unlisted.`,
-        );
-        if (await ask("Accept the departures?", "Accept", effect))
-          await walk("RefreshSitemaps", { url, confirm: true });
-      }),
-    action(
-      "Remove",
-      async () => {
-        if (
-          !(await ask("Stop following it?", "Remove", [
-            h("code", url),
-            note("Its URLs stay until retention retires them."),
-          ]))
-        )
-          return "";
-        return `Unlisted ${count((await call("RemoveSitemap", { url })).departed, "URL")}.`;
-      },
-      "danger",
-    ),
+    action("Refresh", () => walk("RefreshSitemaps", { url }), { object: url }),
+    last?.departures_held > 0 && action("Accept departures", accept, { object: url }),
+    action("Remove", () => remove(url), { object: url, style: "danger" }),
   ];
+}
+
+async function remove(url) {
+  const preview = await call("RemoveSitemap", { url, preview: true });
+  const effect = preview.departed
+    ? [
+        `No other sitemap lists ${count(preview.departed, "URL")} of it. Their pages are still served. `,
+        "Those that no crawler asks for meanwhile are deleted ",
+        when(preview.retire_at),
+        ".",
+      ]
+    : "It lists no URL that another sitemap does not.";
+  const work = async () => `Unlisted ${count((await call("RemoveSitemap", { url })).departed, "URL")}.`;
+  return ask("Stop following it?", "Remove", [h("code", url), note(effect)], work, "danger");
 }
 
 function walkFacts(progress) {
@@ -107,6 +106,6 @@ function walkFacts(progress) {
       .join(", "),
     Cost:
       cost && `${count(cost.renders, "render")}, ${span(cost.seconds)}, ${bytes(cost.disk_bytes)}`,
-    Errors: progress.errors.length > 0 && progress.errors.map((error) => h("div", error)),
+    Errors: progress.errors.length > 0 && progress.errors.map((error) => h("p.problem", error)),
   });
 }

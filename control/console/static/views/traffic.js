@@ -1,26 +1,13 @@
 import { call } from "../api.js";
-import { chart } from "../chart.js";
-import { route } from "../dom.js";
-import { number } from "../format.js";
+import { chart, total } from "../chart.js";
+import { filters } from "../controls.js";
+import { number, percent } from "../format.js";
 import { live } from "../live.js";
-import { columns, heading, select, tile, tiles } from "../parts.js";
-
-const PERIODS = {
-  900: "Last 15 minutes",
-  3600: "Last hour",
-  86400: "Last day",
-  604800: "Last week",
-  2592000: "Last 30 days",
-};
-
-export function periodChoice(view, period) {
-  const change = (event) => (location.hash = route(view, { period: event.target.value }));
-  return select({ "aria-label": "Period", change }, PERIODS, period);
-}
+import { columns, heading, periodChoice, tile, tiles } from "../parts.js";
 
 export function traffic({ period = "3600" }) {
   return [
-    heading("Traffic", periodChoice("traffic", period)),
+    heading("Traffic", filters("traffic", periodChoice(period))),
     live(async () => {
       const answer = await call("GetTraffic", { window_seconds: Number(period) });
       const { series } = answer;
@@ -45,11 +32,11 @@ export function traffic({ period = "3600" }) {
           ),
           tile(
             "Cache share",
-            hits + misses ? `${((100 * hits) / (hits + misses)).toFixed(1)}%` : "no data",
+            percent(hits, hits + misses),
             "Of their requests for pages.",
           ),
           tile(
-            "Origin requests saved",
+            "Answered from a cache",
             total(series.origin_saved),
             "Snapshots, redirects and remembered 404s.",
           ),
@@ -64,10 +51,4 @@ export function traffic({ period = "3600" }) {
       ];
     }),
   ];
-}
-
-function total(series, label) {
-  return series.lines
-    .filter((line) => !label || line.label === label)
-    .reduce((sum, line) => sum + line.total, 0);
 }

@@ -1,83 +1,80 @@
 import { call } from "../api.js";
+import { filters } from "../controls.js";
 import { h, route } from "../dom.js";
-import { when, words } from "../format.js";
-import { form, live } from "../live.js";
-import { badge, heading, nextPage, panel, select, table, urlLink } from "../parts.js";
+import { when, yesNo } from "../format.js";
+import { live } from "../live.js";
+import { badge, heading, input, paged, pager, panel, select, table, urlLink } from "../parts.js";
 
-const STATES = [
-  "fresh",
-  "due",
-  "leased",
-  "retrying",
-  "held",
-  "redirected",
-  "suppressed",
-  "born_too_old",
-  "aged_out",
-  "deferred",
-];
+const STATES = {
+  "": "Any state",
+  fresh: "Fresh: rendered, and not due",
+  due: "Due: waiting for a renderer",
+  leased: "Leased: being rendered",
+  retrying: "Retrying: its render failed",
+  held: "Held: its route is held",
+  redirected: "Redirected",
+  suppressed: "Suppressed: gone, or not a page",
+  born_too_old: "Born too old",
+  aged_out: "Aged out",
+  deferred: "Deferred",
+  retired: "Retired",
+};
+const FLAGS = { changed: "Changed", unserved: "No page to serve" };
+// Filters that links on other pages set. Each is shown with a link that takes it off.
+const LINKED = {
+  due: () => "Due for a render",
+  retiring: () => "Retiring unrendered",
+  held_back: () => "Held back from a first render",
+  listed: (value) => (value === "true" ? "In a sitemap" : "In no sitemap"),
+  invalidation: (scope) => `Under the invalidation of ${scope}`,
+  sitemap: (url) => `Listed by ${url}`,
+};
+const TEXTS = ["query", "route", "state", "invalidation", "sitemap"];
+const BOOLEANS = ["changed", "unserved", "due", "retiring", "held_back", "listed"];
 
-export function urls({ page = "", ...filters }) {
-  const { query = "", state = "", changed = "" } = filters;
-  const states = {
-    "": "Any state",
-    ...Object.fromEntries(STATES.map((name) => [name, words(name)])),
+export function urls({ page = "", ...given }) {
+  const request = Object.fromEntries([
+    ...TEXTS.filter((name) => given[name]).map((name) => [name, given[name]]),
+    ...BOOLEANS.filter((name) => given[name]).map((name) => [name, given[name] !== "false"]),
+  ]);
+  const cells = {
+    URL: (it) => [urlLink(it.key), h("p", it.reason)],
+    State: (it) => [badge(it.state), " ", it.changed && badge("changed")],
+    Route: (it) => it.route,
+    "In a sitemap": (it) => it.state !== "retired" && yesNo(it.listed),
+    Rendered: (it) => when(it.rendered_at),
+    Due: (it) => when(it.due_at),
   };
-  const search = form(
-    (fields) => void (location.hash = route("urls", fields)),
-    h("input.grow", {
-      name: "query",
-      value: query,
-      "aria-label": "Search",
-      placeholder: "The start of a URL or a path, or any text in one",
-    }),
-    h("input", {
-      name: "route",
-      value: filters.route,
-      "aria-label": "Route",
-      placeholder: "Any route",
-      size: 12,
-    }),
-    select({ name: "state", "aria-label": "State" }, states, state),
-    h(
-      "label",
-      h("input", { type: "checkbox", name: "changed", checked: Boolean(changed) }),
-      "Changed",
-    ),
-    h("button.primary", "Search"),
-  );
   return [
     heading("URLs"),
-    search,
-    live(
-      async () => {
-        const request = {
-          query,
-          state,
-          route: filters.route,
-          changed: Boolean(changed),
-          page_size: 50,
-          page_token: page,
-        };
-        const found = await call("SearchUrls", request);
-        return panel(
-          "Results",
-          table(
-            found.urls,
-            {
-              URL: (it) => [urlLink(it.key), h("p", it.reason)],
-              State: (it) => [badge(it.state), " ", it.changed && badge("changed")],
-              Route: (it) => it.route,
-              "In a sitemap": (it) => (it.listed ? "yes" : "no"),
-              Rendered: (it) => when(it.rendered_at),
-              Due: (it) => when(it.due_at),
-            },
-            "No known URL matches.",
-          ),
-          nextPage("urls", filters, found.next_page_token),
-        );
-      },
-      { repeats: false },
-    ),
+    searchForm(given, request),
+    live(async () => {
+      const found = await call("SearchUrls", { ...request, ...paged(page) });
+      return panel(
+        "Results",
+        table(found.urls, (it) => it.key, cells, "No known URL matches."),
+        pager("urls", given, found, found.urls.length),
+      );
+    }),
   ];
+}
+
+function searchForm(given, request) {
+  const placeholder = "The start of a URL or a path, or any text in one";
+  const flag = ([name, label]) =>
+    h("label", h("input", { type: "checkbox", name, value: "true", checked: request[name] }), label);
+  const linked = ([name, describe]) =>
+    given[name] && [
+      h("input", { key: name, type: "hidden", name, value: given[name] }),
+      h("a.step", { href: route("urls", { ...given, [name]: "" }) }, `${describe(given[name])} ×`),
+    ];
+  return filters(
+    "urls",
+    input("Search", { name: "query", value: given.query, placeholder }, "input.grow"),
+    input("Route", { value: given.route, placeholder: "Any route", size: 12 }),
+    select("State", STATES, given.state ?? ""),
+    Object.entries(FLAGS).map(flag),
+    h("button.primary", "Search"),
+    Object.entries(LINKED).map(linked),
+  );
 }

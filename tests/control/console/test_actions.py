@@ -1,0 +1,269 @@
+"""Every action and filter of the console in Chromium, with its effect checked from outside."""
+
+import pytest
+from playwright.async_api import expect
+
+from control.db import holds
+from prerender_core.settings.live import LiveSettings
+from prerender_core.settings.loading import check_settings
+from renderer.worker import RendererWorker
+from tests.kit.control import SITE, TOKEN
+from tests.kit.renderer import failure, gone, page
+from tests.kit.sitemaps import entry, list_urls, urlset
+from tests.kit.waiting import eventually
+
+pytestmark = pytest.mark.asyncio(loop_scope="module")
+
+HOSTILE = "<img src=/ran onerror=alert(1)><script>alert(2)</script>"
+ROUTES = [{"name": "products", "prefix": "/p/"}, {"name": "news", "prefix": "/", "max_age": "14d"}]
+
+
+async def test_urls_are_searched_by_every_filter_and_paged_both_ways(site):
+    tab = await site.start(routes=ROUTES)
+    await list_urls(site.control, site.origin, *(f"/n/{n:03}" for n in range(110)), at="/n.xml")
+    await site.control.mark_changed("/p/1")
+
+    await tab.open("urls")
+    await tab.click("Search")
+    for step, shown in [("Next", "51 to 100"), ("Next", "101 to 113"), ("Previous", "51 to 100")]:
+        await tab.follow("Results", step)
+        await tab.shows("Results", f"{shown} of 113")
+    await tab.field("Route").fill("products")
+    await tab.click("Search")
+    await tab.lists("/p/0", "/p/1", "/p/2")
+    await tab.field("State").select_option("fresh")
+    await tab.lists("/p/0", "/p/2")
+    await tab.field("State").select_option("")
+    await tab.lists("/p/0", "/p/1", "/p/2")
+    await tab.field("Changed").check()
+    await tab.lists("/p/1")
+    await tab.page.go_back()
+    await expect(tab.field("Changed")).not_to_be_checked()
+
+    await tab.open("urls?query=10")
+    await tab.field("No page to serve").check()
+    await tab.lists("/n/010", *(f"/n/{n}" for n in range(100, 110)))
+    await tab.field("Route").fill("prodcts")
+    await tab.click("Search")
+    await expect(tab.problem).to_contain_text("products")
+    await tab.lists()
+
+
+async def test_a_url_is_compared_rolled_back_revalidated_purged_and_rendered(site):
+    tab, key = await site.start(0), f"{SITE}/a"
+    control = site.control
+    await control.render("/a", page("<h1>Boots</h1><p>10</p>", title="ten"))
+    await control.render("/a", page(f"<h1>Boots</h1><p>12</p>{HOSTILE}", title=HOSTILE))
+    await tab.page.keyboard.type("//a\n")
+    await tab.shows("Stored page", f"Titleten{HOSTILE}")
+    await expect(tab.field("Changes in the text").locator("del, ins")).to_have_text(
+        ["- 10", "+ 12"]
+    )
+    await expect(tab.page.locator("main img, main script")).to_have_count(0)
+
+    await tab.click(f"Roll back {key}")
+    await expect(tab.dialog).to_contain_text("ten")
+    await control.render("/a", page("<p>14</p>", title="fourteen"))
+    await tab.agree("ten")
+    await expect(tab.problem).to_contain_text("changed since the preview")
+    await tab.page.keyboard.press("Escape")
+    await tab.click(f"Roll back {key}")
+    await tab.agree(HOSTILE)
+    await tab.told("Put back 2 snapshots.")
+    assert "<p>12</p>" in await site.crawlers_get("/a", "hit")
+
+    await tab.follow("Stored page", "HTML")
+    async with tab.page.expect_download() as download:
+        await tab.click("Download")
+    assert (await (await download.value).path()).read_text().endswith(HOSTILE)
+
+    await tab.click(f"Revalidate {key}")
+    await site.crawlers_get("/a", "hit; detail=stale")
+    await tab.click(f"Purge {key}")
+    await tab.agree("are deleted")
+    await site.crawlers_get("/a", "fwd=miss; detail=new")
+
+    renderer = await control.renderer(script=lambda job, device: failure())
+    await tab.click(f"Render now {key}")
+    await expect(tab.notices.locator(".bad")).to_contain_text("failed")
+    renderer.script = lambda job, device: page("<p>16</p>")
+    await tab.click(f"Render now {key}")
+    assert await site.crawlers_get("/a", "hit") == "<p>16</p>"
+
+
+async def test_a_rollback_to_a_wrong_page_says_so_and_a_dead_url_is_readmitted(site):
+    tab = await site.start(1)
+    site.shop.change(0)
+    await site.control.mark_changed("/p/0")
+    await site.shop.render_due()
+    await site.control.render("/gone", gone(by_script=True))
+
+    await tab.open("url?url=/p/0")
+    await tab.follow("Snapshot", "mobile")
+    await tab.field("Crawler").fill("bingbot")
+    await tab.click("Inspect")
+    await tab.shows("What bingbot would get now", "fresh")
+    await tab.click(f"Roll back {SITE}/p/0")
+    await tab.agree("known to be wrong")
+    await tab.told("but crawlers are not served 2 of them")
+    await site.crawlers_get("/p/0", "fwd=miss; detail=changed")
+
+    await tab.field("URL").fill("/gone")
+    await tab.click("Inspect")
+    await tab.shows("Schedule", "desktop: 404")
+    await tab.click(f"Re-admit {SITE}/gone")
+    await tab.told("filed")
+    assert "/gone" in await site.shop.render_due()
+
+
+async def test_a_picture_is_of_the_stored_page_and_runs_none_of_it(site):
+    tab = await site.start(0)
+    site.origin.serve("/blue.css", "html {background: #00f}", content_type="text/css")
+    script = "<script>fetch('/ran'); document.documentElement.style.background = 'red'</script>"
+    await site.control.render("/a", page(f"<link rel=stylesheet href=/blue.css>{script}"))
+    asked = []
+    tab.page.on("request", lambda request: asked.append(request.url))
+    await tab.open("url?url=/a&show=picture")
+    await expect(tab.problem).to_contain_text("No renderer is connected")
+
+    await site.control.admin("Pause")
+    async with RendererWorker(LiveSettings(check_settings(site.control.tree)), token=TOKEN):
+        await eventually(lambda: site.control.plane.screenshots.cameras)
+        await tab.click("Try again")
+        colour = await tab.page.get_by_alt_text("The stored page").evaluate(
+            """async (image) => {
+                const canvas = new OffscreenCanvas(1, 1).getContext("2d");
+                canvas.drawImage(await createImageBitmap(image), 0, 0);
+                return [...canvas.getImageData(0, 0, 1, 1).data];
+            }"""
+        )
+    assert colour == [0, 0, 255, 255]
+    assert (site.origin.hits("/ran"), site.origin.hits("/a")) == (0, 0)
+    assert all(url.startswith((tab.url, "data:")) for url in asked)
+
+
+async def test_a_sitemap_is_previewed_followed_refreshed_and_removed(site):
+    tab, url = await site.start(0), f"{SITE}/map.xml"
+    await tab.open("sitemaps")
+    await tab.field("Sitemap").fill("/map.xml")
+    await tab.click("Follow")
+    await expect(tab.notices.locator(".bad")).to_contain_text("404")
+
+    paths = [f"/n/{n:03}" for n in range(200)]
+    site.origin.serve("/map.xml", urlset(*paths), content_type="application/xml")
+    await tab.click("Preview")
+    await tab.shows("Preview: nothing was changed", "400 renders")
+    assert (await site.control.status()).total == 0
+    await tab.click("Follow")
+    await tab.told("It lists 200 URLs, 200 new.")
+
+    site.origin.serve("/map.xml", urlset(paths[0]), content_type="application/xml")
+    await tab.click(f"Refresh {url}")
+    await tab.click(f"Accept departures {url}")
+    await tab.agree("199 URLs will be unlisted")
+    await tab.follow("Followed", "1")
+    await tab.lists(paths[0])
+
+    await site.control.render(paths[0], page())
+    await tab.page.go_back()
+    await tab.click(f"Remove {url}")
+    await tab.agree("No other sitemap lists 1 URL")
+    await tab.told("Unlisted 1 URL")
+    assert not (await site.control.explain(paths[0])).listed
+    await site.crawlers_get(paths[0], "hit")
+
+
+async def test_invalidations_are_previewed_counted_and_lifted(site):
+    tab = await site.start(routes=ROUTES)
+    await tab.open("invalidations")
+    await tab.field("Scope").fill("products")
+    await tab.field("Reason").fill(HOSTILE)
+    site.clock.advance(1)
+    await tab.click("Preview")
+    await expect(tab.dialog).to_be_visible()
+    await site.crawlers_get("/p/0", "hit")
+    await tab.agree("3 URLs will stop being served")
+    await site.crawlers_get("/p/0", "fwd=miss; detail=invalidated")
+
+    await site.control.admin("Invalidate", scope="all")
+    await tab.refresh()
+    await tab.shows("In force", HOSTILE)
+    await tab.follow("In force", "3")
+    await tab.lists("/p/0", "/p/1", "/p/2")
+    await tab.page.go_back()
+    await tab.click("Lift all")
+    await tab.agree("Another invalidation keeps 3 more out of service")
+    await tab.click("Lift products")
+    await tab.agree("3 URLs will be served again")
+    await site.crawlers_get("/p/0", "hit")
+
+
+async def test_the_queue_is_paused_backfilled_rolled_back_and_released(site):
+    tab = await site.start(routes=ROUTES)
+    control = site.control
+    await list_urls(control, site.origin, entry("/old", "2020-01-01"), at="/n.xml")
+    await control.render("/a", page("<p>good</p>"))
+    site.clock.advance("2h")
+    await control.render("/a", page("<p>poor</p>"))
+    await control.plane.store.write(holds.hold, "news", "every page is poor")
+
+    await tab.open("queue")
+    await tab.click("Backfill")
+    await tab.agree("1 URL that an age gate")
+    await tab.shows("Due", "It will not drain. No renderer is connected. The route news is held")
+    await tab.follow("Lateness by class", "1")
+    await tab.lists("/old")
+    await tab.page.go_back()
+
+    await tab.click("Roll back news")
+    await tab.agree("snapshots of 2 pages")
+    await tab.told("Put back 2 snapshots")
+    assert (await site.crawl("/a")).text == "<p>good</p>"
+    await tab.click("Release news")
+    await tab.click("Pause")
+    await tab.told("Rendering is paused")
+    assert await control.claim() == []
+    await tab.click("Resume")
+    await tab.told("Rendering has resumed")
+    assert "/old" in await control.render_due()
+
+
+async def test_a_setting_is_checked_overridden_and_cleared(site):
+    tab = await site.start(1)
+    await tab.open("settings")
+    await tab.field("Filter").fill("drop_params")
+    await tab.page.keyboard.press("Enter")
+    await expect(tab.button("Override serve.mode")).to_have_count(0)
+    await tab.click("Override urls.drop_params")
+    await tab.dialog.get_by_role("textbox").fill("ref, colour")
+    await tab.agree("drop_params")
+    await expect(tab.problem).to_contain_text("is this 2 items or one?")
+    await tab.dialog.get_by_role("textbox").fill("[ref, colour]")
+    await tab.agree("drop_params")
+    await tab.told("is overridden")
+    assert (await site.control.explain("/p/0?colour=red")).key == f"{SITE}/p/0"
+    await tab.click("Clear urls.drop_params")
+    await tab.told("Cleared")
+    assert (await site.control.explain("/p/0?colour=red")).state == "unknown"
+
+
+async def test_the_negative_caches_savings_agree_with_the_origins_log(site):
+    tab = await site.start(0)
+    site.origin.serve("/dead", "gone", status=404)
+    await site.control.visit(negative_answers=50)
+    site.clock.advance("2h")
+    for _ in range(8):
+        await site.crawl("/dead")
+    saved = 8 - site.origin.hits("/dead")
+
+    async def reported():
+        site.clock.advance(1)
+        return (await site.control.admin("GetNegativeCache")).answers == 50 + saved
+
+    await eventually(reported)
+    await tab.open("negative")
+    figure = tab.region("Origin requests saved").locator("strong")
+    await expect(figure).to_have_text(str(saved))
+    await tab.field("Period").select_option("Last day")
+    await expect(figure).to_have_text(str(50 + saved))
+    assert saved > 0
