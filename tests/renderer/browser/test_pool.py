@@ -4,9 +4,10 @@ import asyncio
 import gc
 import sys
 import weakref
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from subprocess import PIPE
 
+import psutil
 import pytest
 
 from prerender_core.errors import OperatorError
@@ -36,18 +37,28 @@ async def all_gone(processes):
     await eventually(lambda: not any(map(is_alive, processes)))
 
 
-def freeze():
-    frozen = [process for process in browser_processes() if "chrom" in process.name()]
-    for process in frozen:
-        process.suspend()
+def freeze(processes):
+    frozen = []
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            if "chrom" in process.name():
+                process.suspend()
+                frozen.append(process)
     return frozen
 
 
-async def test_a_browser_frozen_just_before_it_is_recycled_is_killed(origin):
+async def test_a_browser_frozen_just_before_it_is_recycled_is_killed(origin, monkeypatch):
+    frozen, close = [], chromium.Chromium.close
+
+    async def freezing_first(browser):
+        frozen.extend([] if frozen else freeze(browser.processes()))
+        await close(browser)
+
+    monkeypatch.setattr(chromium.Chromium, "close", freezing_first)
+    monkeypatch.setattr(chromium, "CLOSE_SECONDS", 0.5)
     async with studio_with(origin, recycle_after=2) as studio:
         await studio.render()
         await studio.render()
-        frozen = freeze()
         assert (await studio.render()).text == "Mug"
         await all_gone(frozen)
 
@@ -76,7 +87,7 @@ async def test_a_browser_that_freezes_under_a_render_is_not_the_pages_fault(orig
     async with studio_with(origin, timeout="1s") as studio:
         render = asyncio.create_task(studio.show(app("window.prerenderReady = false"), "/waits"))
         await eventually(lambda: origin.hits("/waits"))
-        frozen = freeze()
+        frozen = freeze(browser_processes())
         with pytest.raises(BrowserLostError):
             await render
         await all_gone(frozen)
