@@ -73,7 +73,7 @@ KNOWN_CRAWLERS = (
     _bot("preview", "skype", "skypeuripreview"),
     _bot("preview", "microsoftpreview"),
     _bot("preview", "snapchat", "snap url preview", "snapurlpreview"),
-    _bot("preview", "bluesky", "bluesky cardyb", "blueskypreviewbot"),
+    _bot("preview", "bluesky", "bluesky cardyb", "blueskypreviewbot", "^bluesky/$"),
     _bot("preview", "mastodon", "^mastodon/", "(mastodon/"),
     _bot("preview", "flipboard", "flipboardproxy"),
     _bot("preview", "kakaotalk", "kakaotalk-scrap"),
@@ -113,6 +113,9 @@ KNOWN_CRAWLERS = (
     _bot(
         "preview", "google-preview", "google-pagerenderer", "google web preview", "googlemessages"
     ),
+    _bot("preview", "google-snippet", "developers.google.com/+/web/snippet"),
+    _bot("preview", "goodreads", "compatible; goodreads;"),
+    _bot("preview", "ning", "^ning/"),
     _bot("preview", "opengraph.io"),
     _bot("shopping", "storebot-google", proof=_GOOGLE),
     _bot("shopping", "adsbot-google", proof=_GOOGLE),
@@ -195,6 +198,8 @@ KNOWN_CRAWLERS = (
     _bot("ai", "imagesiftbot"),
     _bot("ai", "laion", "laion-huggingface"),
     _bot("ai", "semantic-visions"),
+    _bot("ai", "flyriverbot"),
+    _bot("ai", "chitchat", "^linkreader/"),
     # These fetch from their user's own machine, so they have no addresses to verify.
     _bot("ai", "gemini-cli", "google-gemini-cli"),
     _bot("ai", "mcp-fetch", "^modelcontextprotocol/"),
@@ -216,7 +221,7 @@ KNOWN_CRAWLERS = (
     _bot("search", "petalbot", "petalbot", "aspiegelbot"),
     _bot("search", "qwantbot", "qwantbot", "qwantify"),
     _bot("search", "mojeekbot"),
-    _bot("search", "coccocbot", "coccocbot", "compatible; coccoc/"),
+    _bot("search", "coccocbot", "coccocbot", "compatible; coccoc/", "^coccoc/"),
     _bot("search", "kagibot"),
     _bot("search", "archive.org", "archive.org_bot"),
     _bot("search", "google-read-aloud"),
@@ -246,6 +251,7 @@ KNOWN_CRAWLERS = (
     _bot("search", "addsearch", "addsearchbot"),
     _bot("search", "sitesearch360"),
     _bot("search", "funnelback"),
+    _bot("search", "matchory", "matchorysearch"),
     _bot("seo", "ahrefs", "ahrefsbot", "ahrefssiteaudit"),
     _bot("seo", "semrush", "semrushbot", "siteauditbot"),
     _bot("seo", "screaming-frog", "screaming frog seo spider"),
@@ -265,6 +271,7 @@ _MONITOR = (
     "|accessib|error-page|critical css|appsignal|changedetection|deepnoc|dubbot|eyemon|freshping"
     "|honeybadger|isdown|lastmodbot|monsido|newrelic|nixstats|omtrbot|onlineornot|pingdom|prtg"
     "|redbot[.]org|testomato|vigil|wardbot|watchfor|wormly|yunguance"
+    "|abevalbot|activecomply|experibot|freshbot|hanaleibot|pomothy|sleepbot|streamline3"
 )
 SELF_DESCRIBED = (
     f"^(?=.*{_CRAWLER_WORD})(?!.*({_MONITOR}))"
