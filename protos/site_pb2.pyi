@@ -28,19 +28,23 @@ class GetSiteReportRequest(_message.Message):
 
     SINCE_FIELD_NUMBER: _builtins.int
     REFRESH_FIELD_NUMBER: _builtins.int
+    MAX_AGE_SECONDS_FIELD_NUMBER: _builtins.int
     since: _builtins.str
     """What counts as new: a duration such as "24h", which is the default, or "deploy"."""
     refresh: _builtins.bool
     """Analyse the store first, which takes minutes for a million URLs. A small store always is."""
+    max_age_seconds: _builtins.float
+    """Do not analyse a small store if its last analysis is younger than this."""
     def __init__(
         self,
         *,
         since: _builtins.str = ...,
         refresh: _builtins.bool = ...,
+        max_age_seconds: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["refresh", b"refresh", "since", b"since"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["max_age_seconds", b"max_age_seconds", "refresh", b"refresh", "since", b"since"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -299,16 +303,19 @@ class ListCrawlersRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     REFRESH_FIELD_NUMBER: _builtins.int
+    MAX_AGE_SECONDS_FIELD_NUMBER: _builtins.int
     refresh: _builtins.bool
     """As in GetSiteReportRequest."""
+    max_age_seconds: _builtins.float
     def __init__(
         self,
         *,
         refresh: _builtins.bool = ...,
+        max_age_seconds: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["refresh", b"refresh"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["max_age_seconds", b"max_age_seconds", "refresh", b"refresh"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -30,7 +30,7 @@ class SiteCalls:
     async def GetSiteReport(
         self, request: pb.GetSiteReportRequest, context: Context
     ) -> pb.SiteReport:
-        await self._analyst.bring_up_to_date(however_large=request.refresh)
+        await self._analyst.bring_up_to_date(request.max_age_seconds, however_large=request.refresh)
         return await self._store.read(read_site_report, request.since)
 
     async def ListFindings(
@@ -45,7 +45,7 @@ class SiteCalls:
     async def ListCrawlers(
         self, request: pb.ListCrawlersRequest, context: Context
     ) -> pb.ListCrawlersResponse:
-        await self._analyst.bring_up_to_date(however_large=request.refresh)
+        await self._analyst.bring_up_to_date(request.max_age_seconds, however_large=request.refresh)
         return await self._store.read(list_crawlers)
 
     async def ListFetches(

@@ -32,14 +32,17 @@ class SiteAnalyst:
         self._singletons = singletons
         self._due_at = clock.now() + SHORTEST_INTERVAL
         self._running: SiteAnalysis | None = None
+        self._analysed_at = 0.0
         self._begun = 0
         self._finished = 0
 
     async def run(self) -> None:
         await repeat("site_report", Alarm(self._clock), self._round)
 
-    async def bring_up_to_date(self, *, however_large: bool) -> None:
-        """Wait for an analysis that begins after this call. Callers who wait together share it."""
+    async def bring_up_to_date(self, max_age: float, *, however_large: bool) -> None:
+        """Wait for a new analysis unless the last is young enough. Callers who wait share it."""
+        if not however_large and 0 <= self._clock.now() - self._analysed_at < max_age:
+            return
         if however_large or not await self._store.read(details.has_more_urls_than, SMALL_STORE):
             if self._running:
                 self._running.is_awaited = True
@@ -65,7 +68,8 @@ class SiteAnalyst:
             finally:
                 self._running = None
             self._finished, seconds = self._begun, time.monotonic() - began
-        self._due_at = self._clock.now() + max(SHORTEST_INTERVAL, INTERVAL_PER_DURATION * seconds)
+        self._analysed_at = self._clock.now()
+        self._due_at = self._analysed_at + max(SHORTEST_INTERVAL, INTERVAL_PER_DURATION * seconds)
         if not is_awaited:
             findings = {finding.kind: finding.urls for finding in report.findings}
             log.info("site_analysed", seconds=round(seconds, 1), findings=findings)

@@ -62,6 +62,11 @@ class ConsoleTab:
     async def follow(self, region, name):
         await self.region(region).get_by_role("link", name=name, exact=True).first.click()
 
+    async def download(self, button):
+        async with self.page.expect_download() as started:
+            await self.click(button)
+        return (await (await started.value).path()).read_text()
+
     async def agree(self, to):
         """Reads those words in the dialog, and presses its last button."""
         await expect(self.dialog).to_contain_text(to)

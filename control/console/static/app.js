@@ -1,15 +1,18 @@
 // The frame: signing in, the navigation, and which view an address shows.
 //
 // api       calls Admin, and keeps the session     dom     builds elements, and updates them in place
-// live      keeps the open page current            parts   panels, tiles, tables and paging
-// controls  buttons, forms and dialogs             also    chart, checks, format and snapshot
+// live      keeps the open page current            parts   panels, tiles and tables
+// controls  buttons, forms and dialogs             also    chart, checks, format, paging and snapshot
 // views/    one function for each page, from its address's parameters to its elements
 
 import { checkSession, signIn, signOut } from "./api.js";
 import { action, dismissAll } from "./controls.js";
 import { h, route, update } from "./dom.js";
 import { complaint, dataAge, stopLive } from "./live.js";
+import { alerts } from "./views/alerts.js";
 import { audit } from "./views/audit.js";
+import { compare } from "./views/compare.js";
+import { crawlers, fetches } from "./views/crawlers.js";
 import { health } from "./views/health.js";
 import { inspector } from "./views/inspector.js";
 import { invalidations } from "./views/invalidations.js";
@@ -17,6 +20,7 @@ import { negative } from "./views/negative.js";
 import { overview } from "./views/overview.js";
 import { probe } from "./views/probe.js";
 import { queue } from "./views/queue.js";
+import { findings, report } from "./views/report.js";
 import { settings } from "./views/settings.js";
 import { sitemaps } from "./views/sitemaps.js";
 import { traffic } from "./views/traffic.js";
@@ -25,6 +29,10 @@ import { urls } from "./views/urls.js";
 // A page with `under` has no link of its own in the navigation.
 const PAGES = {
   overview: { title: "Overview", view: overview },
+  report: { title: "Site report", view: report },
+  findings: { title: "Site report", view: findings, under: "report" },
+  crawlers: { title: "Crawlers", view: crawlers },
+  fetches: { title: "Crawlers", view: fetches, under: "crawlers" },
   urls: { title: "URLs", view: urls },
   url: { title: "URL", view: inspector, under: "urls" },
   traffic: { title: "Traffic", view: traffic },
@@ -32,8 +40,10 @@ const PAGES = {
   queue: { title: "Queue", view: queue },
   probe: { title: "Probe", view: probe },
   negative: { title: "Negative cache", view: negative },
-  sitemaps: { title: "Sitemaps", view: sitemaps, startsGroup: true },
+  alerts: { title: "Alerts", view: alerts },
+  sitemaps: { title: "Sitemaps and crawls", view: sitemaps, startsGroup: true },
   invalidations: { title: "Invalidations", view: invalidations },
+  compare: { title: "Compare", view: compare },
   settings: { title: "Settings", view: settings },
   audit: { title: "Audit log", view: audit },
 };

@@ -20,6 +20,16 @@ export const yesNo = (value) => (value ? "yes" : "no");
 export const sentence = (text) =>
   text[0].toUpperCase() + text.slice(1) + (/[.?]$/.test(text) ? "" : ".");
 
+/** Counts by name, as "3 foreign, 1 not a page". */
+export const tally = (counts) =>
+  Object.entries(counts)
+    .filter(([, amount]) => amount)
+    .map(([name, amount]) => `${number(amount)} ${words(name)}`)
+    .join(", ");
+
+/** The API's sentences put code between backticks. */
+export const prose = (text) => text.split("`").map((part, at) => (at % 2 ? h("code", part) : part));
+
 export function bytes(size) {
   const power = Math.min(4, Math.floor(Math.log10(size || 1) / 3));
   return `${(size / 1000 ** power).toFixed(power ? 1 : 0)} ${["B", "kB", "MB", "GB", "TB"][power]}`;

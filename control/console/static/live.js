@@ -20,7 +20,10 @@ export const dataAge = h("p.age");
 let load = null;
 let [turn, timer, loadedAt, dueAt, failure] = [0, 0, 0, 0, ""];
 
-/** The element that shows what `loadPage` resolves to, again and again. A page has one. */
+/**
+ * The element that shows what `loadPage` resolves to, again and again. A page has one.
+ * `loadPage` is given a function that says whether its result is still wanted.
+ */
 export function live(loadPage) {
   load = loadPage;
   [loadedAt, failure] = [0, ""];
@@ -42,7 +45,7 @@ export async function refresh() {
   clearTimeout(timer);
   showAge();
   try {
-    const children = await load();
+    const children = await load(() => mine === turn);
     if (mine !== turn) return;
     update(content, children);
     [loadedAt, failure] = [began, ""];

@@ -3,13 +3,12 @@
 import { h, isPresent, route } from "./dom.js";
 import { number, words } from "./format.js";
 
-export const PAGE_SIZE = 50;
-
 const TONES = {
-  ok: "ok fresh hit rendered finished harmless full",
+  ok: "ok fresh hit rendered finished harmless full delivered recovered following",
   watch: `watch stale miss changed change_found soft retrying invalidated expired born_too_old
-    aged_out deferred unconfirmed suspended override mismatched warning patched by_render`,
-  bad: "bad held failed auth_failed action_failed silent tripped error none",
+    aged_out deferred unconfirmed suspended override mismatched warning patched by_render
+    waiting stopped not_compared`,
+  bad: "bad held failed auth_failed action_failed silent tripped error none firing abandoned",
 };
 const TONE_OF = new Map(
   Object.entries(TONES).flatMap(([tone, names]) => names.split(/\s+/).map((name) => [name, tone])),
@@ -110,22 +109,6 @@ export function tabs(view, parameters, name, choices, chosen) {
     return h("a", { key: value, href, "aria-current": value === chosen && "true" }, label);
   };
   return h("div.tabs", { key: name }, Object.entries(choices).map(tab));
-}
-
-/** The fields of a request for the page of a list that `token` names. */
-export const paged = (token) => ({ page_size: PAGE_SIZE, page_token: token, locate: true });
-
-/** Says where a page of `shown` items lies in its list, with links to the pages on either side. */
-export function pager(view, parameters, answer, shown) {
-  const { total, before, previous_page_token: previous } = answer.position;
-  const step = (label, exists, page) =>
-    h("a.step", { key: label, href: exists ? route(view, { ...parameters, page }) : null }, label);
-  const next = answer.next_page_token;
-  const range = shown ? `${number(before + 1)} to ${number(before + shown)} of ` : "";
-  return [
-    total > 0 && h("span.soft", `${range}${number(total)}`),
-    (before > 0 || next) && [step("Previous", before > 0, previous), step("Next", next, next)],
-  ];
 }
 
 const isNumeric = (value) => typeof value === "number" || value?.classList?.contains("count");

@@ -8,9 +8,11 @@ from prerender_core.settings.live import LiveSettings
 from prerender_core.settings.loading import check_settings
 from renderer.worker import RendererWorker
 from tests.kit.control import SITE, TOKEN
+from tests.kit.origin import ScriptedOrigin
 from tests.kit.renderer import failure, gone, page
 from tests.kit.sitemaps import entry, list_urls, urlset
 from tests.kit.waiting import eventually
+from tests.kit.website import html, script_for
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -37,6 +39,8 @@ async def test_urls_are_searched_by_every_filter_and_paged_both_ways(site):
     await tab.lists("/p/0", "/p/1", "/p/2")
     await tab.field("Changed").check()
     await tab.lists("/p/1")
+    _, row = (await tab.download("Export CSV")).splitlines()
+    assert row.startswith(f"{SITE}/p/1,due,")
     await tab.page.go_back()
     await expect(tab.field("Changed")).not_to_be_checked()
 
@@ -73,9 +77,7 @@ async def test_a_url_is_compared_rolled_back_revalidated_purged_and_rendered(sit
     assert "<p>12</p>" in await site.crawlers_get("/a", "hit")
 
     await tab.follow("Stored page", "HTML")
-    async with tab.page.expect_download() as download:
-        await tab.click("Download")
-    assert (await (await download.value).path()).read_text().endswith(HOSTILE)
+    assert (await tab.download("Download")).endswith(HOSTILE)
 
     await tab.click(f"Revalidate {key}")
     await site.crawlers_get("/a", "hit; detail=stale")
@@ -227,6 +229,13 @@ async def test_the_queue_is_paused_backfilled_rolled_back_and_released(site):
     await tab.told("Rendering has resumed")
     assert "/old" in await control.render_due()
 
+    await control.plane.store.write(holds.hold, f"{SITE}/", "every page answers 404")
+    await tab.refresh()
+    await expect(tab.button(f"Roll back {SITE}/")).to_have_count(0)
+    await tab.click(f"Release {SITE}/")
+    await tab.told(f"Released {SITE}/")
+    assert not (await control.status()).holds
+
 
 async def test_a_setting_is_checked_overridden_and_cleared(site):
     tab = await site.start(1)
@@ -267,3 +276,70 @@ async def test_the_negative_caches_savings_agree_with_the_origins_log(site):
     await tab.field("Period").select_option("Last day")
     await expect(figure).to_have_text(str(50 + saved))
     assert saved > 0
+
+
+async def test_a_crawl_leads_to_findings_to_crawlers_pages_and_to_exports(site):
+    tab = await site.start(0)
+    paths = [f"/n/{n:02}" for n in range(60)]
+    pages = {"/": html("Home", *paths, "/dead")} | {p: html(p, title=HOSTILE) for p in paths}
+    await tab.open("sitemaps")
+    await tab.field("Most depth").fill("1")
+    await tab.click("Crawl")
+    await tab.shows("Crawls", "No renderer is connected")
+    await site.control.renderer(slots=64, script=script_for(pages.get))
+    await site.control.admin("Crawl", url="/", max_depth=1)
+    assert (await tab.download("Export a sitemap")).count("<loc>") == 61
+
+    await tab.open("report")
+    await tab.click("Analyse now")
+    await tab.field("Since").select_option("7d")
+    await tab.follow("Findings", "Links lead to pages that are gone")
+    await tab.lists("/", region="URLs")
+    await tab.page.go_back()
+    await tab.follow("Findings", "60")
+    await tab.shows("By cause", HOSTILE)
+    await tab.follow("By cause", "60")
+    for step, shown in [("Next", "51 to 60"), ("Previous", "1 to 50")]:
+        await tab.follow("URLs", step)
+        await tab.shows("URLs", f"{shown} of 60")
+    assert len((await tab.download("Export CSV")).splitlines()) == 61
+
+    async def fetched():
+        site.clock.advance(1)
+        return (await site.control.explain(paths[7])).fetches
+
+    await site.crawlers_get(paths[7], "hit")
+    await eventually(fetched)
+    await tab.open("crawlers")
+    await tab.click("Analyse now")
+    await tab.follow("Pages that each has seen", "1")
+    await tab.lists(paths[7], region="Pages")
+    await tab.page.get_by_role("combobox").select_option("Never fetched")
+    await tab.shows("Pages", "1 to 50 of 60")
+    assert paths[7] not in await tab.download("Export CSV")
+
+    await tab.open("sitemaps")
+    await tab.click(f"Remove the crawl {SITE}/")
+    await tab.agree("no longer kept")
+    await tab.told("Unlisted 61 URLs")
+    assert not (await site.control.explain("/")).listed
+
+
+async def test_a_test_alert_and_a_comparison_say_what_the_other_side_did(site):
+    other = await site.stack.enter_async_context(ScriptedOrigin())
+    tab = await site.start(
+        1, alerts={"webhook": f"{other.url}/hook"}, old_service={"url": other.url}
+    )
+    await tab.open("alerts")
+    await tab.click("Send a test")
+    await expect(tab.notices.locator(".bad")).to_contain_text("404")
+    other.serve("/hook", "ok")
+    await tab.click("Send a test")
+    await tab.told("accepted")
+    assert sum(b'"test"' in seen.body for seen in other.requests) == 2
+
+    other.serve("*", "<h1>Product 0</h1><p>999.50</p>")
+    await tab.open("compare")
+    await tab.field("URLs").fill("/p/0")
+    await tab.click("Compare")
+    await tab.shows("Differences", "Only here: 1000.50Only here: 999.50")

@@ -48,14 +48,21 @@ async def test_every_page_fits_a_phone_with_an_empty_system_and_a_busy_one(site)
     for n in range(10):
         await proxy.served(4, crawler=f"bot{n}")
     await proxy.served(2, "shadow")
+    await control.admin("GetSiteReport")
 
     shown = {
         "overview": ("What to do first", "Renderers"),
+        "report": ("Findings", "title"),
+        "findings?kind=duplicate_title": ("By cause", "Shop"),
+        "crawlers": ("Pages that each has seen", "googlebot"),
+        "fetches": ("Pages", "None"),
+        "alerts": ("Latest messages", "no alert"),
+        "compare": None,
         "urls": ("Results", "/p/2"),
         "url?url=/p/1": ("What the probe watches", "/api/p/1"),
         "traffic": ("Answered from a cache", "40"),
         "health": ("Processes", "4 ms"),
-        "queue": ("Held routes", LONG),
+        "queue": ("Holds", LONG),
         "probe": ("Canary", "default"),
         "negative": ("Answers", "7"),
         "sitemaps": ("Followed", "/sitemap.xml"),
@@ -65,9 +72,10 @@ async def test_every_page_fits_a_phone_with_an_empty_system_and_a_busy_one(site)
     }
     assert set(pages) <= set(shown)
     await tab.page.set_viewport_size({"width": 390, "height": 800})
-    for address, (region, words) in shown.items():
+    for address, expected in shown.items():
         await tab.open(address)
-        await tab.shows(region, words)
+        if expected:
+            await tab.shows(*expected)
         assert await tab.page.evaluate(MISFITS) == [], address
     await tab.click("Menu")
     await tab.page.get_by_role("link", name="Queue").click()

@@ -2,7 +2,8 @@ import { call } from "../api.js";
 import { h } from "../dom.js";
 import { when } from "../format.js";
 import { live } from "../live.js";
-import { badge, heading, paged, pager, panel, table } from "../parts.js";
+import { paged, pager } from "../paging.js";
+import { badge, heading, panel, table } from "../parts.js";
 
 export function audit({ page = "" }) {
   const cells = {

@@ -5,9 +5,11 @@ import { bytes, count, sentence, span, when, yesNo } from "../format.js";
 import { live } from "../live.js";
 import { badge, columns, facts, heading, input, note, panel, table, tabs } from "../parts.js";
 import { snapshotView } from "../snapshot.js";
+import { LAST_FETCH } from "./crawlers.js";
 
 const SET_ASIDE = ["born_too_old", "aged_out", "deferred", "retired", "suppressed", "redirected"];
 const NO_NEW_ANSWER = ["failed", "auth_failed", "held"];
+const FETCH = { Crawler: (it) => it.crawler, ...LAST_FETCH };
 const SERVED = ["fresh", "stale"];
 
 export function inspector(given) {
@@ -36,7 +38,10 @@ export function inspector(given) {
         ),
         page && storedPage(known.key, page, given),
         panel("What the probe watches", watching(known.watching)),
-        panel("History", events(history.events)),
+        columns(
+          panel("History", events(history.events)),
+          panel("Crawlers", table(known.fetches, (it) => it.crawler, FETCH, "No tracked crawler has asked for it.")),
+        ),
       ];
     }),
   ];

@@ -2,7 +2,7 @@ import { Refusal, call } from "../api.js";
 import { checkTile } from "../checks.js";
 import { action, ask } from "../controls.js";
 import { h } from "../dom.js";
-import { count, number, span, when, words, yesNo } from "../format.js";
+import { count, number, span, tally, when, words, yesNo } from "../format.js";
 import { live } from "../live.js";
 import { badge, columns, heading, note, panel, table, tile, tiles, urlCount, urlLink } from "../parts.js";
 
@@ -79,11 +79,10 @@ function ledger(status) {
   // The limit keeps it to what was agreed to, however many more are held back meanwhile.
   const file = async () => `Filed ${count((await call("Backfill", { limit: heldBack })).filed, "URL")}.`;
   const retired = Object.values(status.retired).reduce((sum, urls) => sum + urls, 0);
-  const reasons = Object.entries(status.retired).map(([why, urls]) => `${number(urls)} ${words(why)}`);
   const rows = [
     ...Object.entries(states).map(([state, urls]) => [state, words(state), urls]),
     ["", h("b", "total"), status.total],
-    ["retired", ["retired", h("p", reasons.join(", "))], retired],
+    ["retired", ["retired", h("p", tally(status.retired))], retired],
   ];
   return panel(
     "URLs by state",
@@ -109,18 +108,23 @@ function renderers(status) {
 
 function holds(held) {
   const cells = {
-    Route: (hold) => [hold.route, h("p", hold.reason)],
+    "Route or site": (hold) => [hold.route, " ", isSite(hold) && badge("held", "outage"), h("p", hold.reason)],
     Since: (hold) => when(hold.since),
     "Good trials": (hold) => hold.good_trials,
     "": (hold) =>
       h(
         "div.row",
         action("Release", () => release(hold), { object: hold.route }),
-        action("Roll back", () => rollBack(hold), { object: hold.route }),
+        !isSite(hold) && action("Roll back", () => rollBack(hold), { object: hold.route }),
       ),
   };
-  return panel("Held routes", table(held, (hold) => hold.route, cells, "No route is held."));
+  return panel("Holds", [
+    held.length > 0 && note("Stored pages are kept and served until new renders are good again."),
+    table(held, (hold) => hold.route, cells, "No route is held, and no site is having an outage."),
+  ]);
 }
+
+const isSite = (hold) => hold.route.endsWith("/");
 
 async function release({ route, since }) {
   await call("ReleaseRoute", { route, expected_since: since });

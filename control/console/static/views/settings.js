@@ -1,7 +1,7 @@
 import { call, callAll } from "../api.js";
 import { action, ask, filters } from "../controls.js";
 import { h } from "../dom.js";
-import { when } from "../format.js";
+import { prose, when } from "../format.js";
 import { live } from "../live.js";
 import { badge, heading, input, note, panel, table } from "../parts.js";
 
@@ -59,9 +59,4 @@ function override(setting) {
     await change(setting, { set: { [setting.key]: value } });
     return `${setting.key} is overridden.`;
   });
-}
-
-/** The schema's descriptions put code between backticks. */
-function prose(text) {
-  return text.split("`").map((part, at) => (at % 2 ? h("code", part) : part));
 }

@@ -1,9 +1,10 @@
 import { Refusal, call, callAll, stream } from "../api.js";
-import { action, ask, form } from "../controls.js";
+import { action, ask, download, form } from "../controls.js";
 import { h, update } from "../dom.js";
-import { bytes, count, number, span, when, words } from "../format.js";
+import { bytes, count, number, span, tally, when } from "../format.js";
 import { live } from "../live.js";
 import { badge, facts, heading, input, note, panel, table, urlCount } from "../parts.js";
+import { crawlPanel } from "./crawls.js";
 
 // The progress of the latest walk that was started here.
 const report = h("div.report");
@@ -29,12 +30,16 @@ export function sitemaps() {
     "": (it) => h("div.row", controls(it)),
   };
   return [
-    heading("Sitemaps"),
+    heading("Sitemaps and crawls", download("Export a sitemap", "ExportSitemap", {})),
     add,
     update(report),
     live(async () => {
       const followed = await callAll("ListSitemaps", (page) => page.sitemaps);
-      return panel("Followed", table(followed, (it) => it.url, cells, "No sitemap is followed."));
+      const { crawls } = await call("ListCrawls");
+      return [
+        panel("Followed", table(followed, (it) => it.url, cells, "No sitemap is followed.")),
+        crawlPanel(crawls),
+      ];
     }),
   ];
 }
@@ -100,10 +105,7 @@ function walkFacts(progress) {
     Deferred: progress.deferred || null,
     Departed: progress.departed || null,
     "Departures held": progress.departures_held || null,
-    Skipped: Object.entries(progress.skipped)
-      .filter(([, urls]) => urls)
-      .map(([why, urls]) => `${number(urls)} ${words(why)}`)
-      .join(", "),
+    Skipped: tally(progress.skipped),
     Cost:
       cost && `${count(cost.renders, "render")}, ${span(cost.seconds)}, ${bytes(cost.disk_bytes)}`,
     Errors: progress.errors.length > 0 && progress.errors.map((error) => h("p.problem", error)),

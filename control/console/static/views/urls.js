@@ -1,9 +1,10 @@
 import { call } from "../api.js";
-import { filters } from "../controls.js";
+import { download, filters } from "../controls.js";
 import { h, route } from "../dom.js";
 import { when, yesNo } from "../format.js";
 import { live } from "../live.js";
-import { badge, heading, input, paged, pager, panel, select, table, urlLink } from "../parts.js";
+import { paged, pager } from "../paging.js";
+import { badge, heading, input, panel, select, table, urlLink } from "../parts.js";
 
 const STATES = {
   "": "Any state",
@@ -46,7 +47,7 @@ export function urls({ page = "", ...given }) {
     Due: (it) => when(it.due_at),
   };
   return [
-    heading("URLs"),
+    heading("URLs", download("Export CSV", "ExportCsv", { urls: request })),
     searchForm(given, request),
     live(async () => {
       const found = await call("SearchUrls", { ...request, ...paged(page) });
