@@ -391,7 +391,7 @@ class AdminServicer:
         raise NotImplementedError('Method not implemented!')
 
     def GetSnapshotPicture(self, request, context):
-        """The first screen of a stored page, which a renderer shows without running its scripts.
+        """A picture of a stored page, which a renderer shows without running its scripts.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

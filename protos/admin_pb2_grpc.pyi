@@ -160,7 +160,7 @@ class AdminStub:
     GetSnapshotChanges: _grpc.UnaryUnaryMultiCallable[_snapshots_pb2.GetSnapshotChangesRequest, _snapshots_pb2.SnapshotChanges]
     """How a URL's page differs from its previous snapshot: in its facts, its text and its markup."""
     GetSnapshotPicture: _grpc.UnaryUnaryMultiCallable[_snapshots_pb2.GetSnapshotPictureRequest, _snapshots_pb2.SnapshotPicture]
-    """The first screen of a stored page, which a renderer shows without running its scripts."""
+    """A picture of a stored page, which a renderer shows without running its scripts."""
     RunProbe: _grpc.UnaryStreamMultiCallable[_probe_pb2.RunProbeRequest, _probe_pb2.ProbePass]
     """Starts a probe pass, and reports on it until it is finished or suspended. The pass goes on if
     the caller leaves.
@@ -266,7 +266,7 @@ class AdminAsyncStub(AdminStub):
     GetSnapshotChanges: _aio.UnaryUnaryMultiCallable[_snapshots_pb2.GetSnapshotChangesRequest, _snapshots_pb2.SnapshotChanges]  # type: ignore[assignment]
     """How a URL's page differs from its previous snapshot: in its facts, its text and its markup."""
     GetSnapshotPicture: _aio.UnaryUnaryMultiCallable[_snapshots_pb2.GetSnapshotPictureRequest, _snapshots_pb2.SnapshotPicture]  # type: ignore[assignment]
-    """The first screen of a stored page, which a renderer shows without running its scripts."""
+    """A picture of a stored page, which a renderer shows without running its scripts."""
     RunProbe: _aio.UnaryStreamMultiCallable[_probe_pb2.RunProbeRequest, _probe_pb2.ProbePass]  # type: ignore[assignment]
     """Starts a probe pass, and reports on it until it is finished or suspended. The pass goes on if
     the caller leaves.
@@ -471,7 +471,7 @@ class AdminServicer(metaclass=_abc_1.ABCMeta):
         request: _snapshots_pb2.GetSnapshotPictureRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_snapshots_pb2.SnapshotPicture, _abc.Awaitable[_snapshots_pb2.SnapshotPicture]]:
-        """The first screen of a stored page, which a renderer shows without running its scripts."""
+        """A picture of a stored page, which a renderer shows without running its scripts."""
 
     @_abc_1.abstractmethod
     def RunProbe(

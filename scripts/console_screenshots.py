@@ -1,6 +1,7 @@
-"""Retake docs/images/console*.png, from the demo shop under 15 minutes of generated traffic.
+"""Retake docs/images/console*.png, from the demo shop under an hour of generated traffic.
 
-Run it as `python -m scripts.console_screenshots`. The console uses the font Inter if it is there.
+Run it as `python -m scripts.console_screenshots`. The system's clock is run fast, so that the hour
+takes about two minutes. The console uses the font Inter if it is installed.
 """
 
 import asyncio
@@ -8,62 +9,89 @@ import math
 import random
 import tempfile
 import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 from playwright.async_api import async_playwright
 
+from benchmarks.soak_clock import SteppedClock
+from prerender_cli.demo.shop import Shop
 from renderer.browser.chromium import find_executable
-from tests.kit.system import ANY_PORTS, PERSON, System
+from tests.kit.console import ConsoleTab
+from tests.kit.control import SITE, TOKEN
+from tests.kit.system import PERSON, System
+from tests.kit.waiting import eventually
 
 IMAGES = Path(__file__).parents[1] / "docs/images"
-SETTINGS = "console: {listen: 0}\nroutes: [{name: products, prefix: /products/}]"
+SETTINGS = """
+console: {listen: 0}
+monitoring: {heartbeat: 200ms}
+routes: [{name: products, prefix: /products/}]
+"""
 PRODUCTS = 24
-TRAFFIC_SECONDS = 15 * 60  # what the Health page's chart spans
+HOUR, STEP, REAL_STEP = 3600, 10, 0.2
 AGENTS = {"Googlebot": 5, "Googlebot Mobile": 8, "bingbot": 4, "GPTBot": 2, PERSON: 3}
-PATHS = ["/", "/static/shop.css", *(f"/products/{n}" for n in range(1, PRODUCTS + 1))]
+PATHS = ["/", *(f"/products/{n}" for n in range(1, PRODUCTS + 1))]
+# Each picture's name, address and theme.
+PICTURES = [
+    ("console", "overview", "light"),
+    ("console-url", "url?url=/products/3", "dark"),
+    ("console-probe", "probe", "light"),
+]
 
 
-async def visit_in_waves(system: System) -> None:
-    began = time.monotonic()
-    while (elapsed := time.monotonic() - began) < TRAFFIC_SECONDS:
-        [agent] = random.choices(list(AGENTS), list(AGENTS.values()))
-        await system.get(random.choice(PATHS), agent)
-        await asyncio.sleep(random.expovariate(4 + 1.5 * math.sin(elapsed / 70)))
+async def live_through_an_hour(system: System, shop: Shop, clock: SteppedClock) -> None:
+    dice = random.Random(1)
+    for elapsed in range(0, HOUR + 1, STEP):
+        clock.set_ahead_by(elapsed)
+        if elapsed % 900 == 600:
+            shop.catalogue.change_prices([3, *dice.sample(range(4, PRODUCTS), 4)])
+            await system.admin("probe", "run")
+        visits = round(9 + 3 * math.sin(elapsed / 300) + dice.uniform(-2, 2))
+        agents = dice.choices(list(AGENTS), list(AGENTS.values()), k=visits)
+        requests = (system.get(dice.choice(PATHS), it, Host="shop.example") for it in agents)
+        await asyncio.gather(asyncio.sleep(REAL_STEP), *requests)
 
 
-async def probe_now_and_then(system: System) -> None:
-    for _ in range(3):
-        await asyncio.sleep(TRAFFIC_SECONDS / 3.5)
-        await system.admin("probe", "run", "--wait")
+@asynccontextmanager
+async def console_of_a_busy_shop() -> AsyncIterator[ConsoleTab]:
+    async def is_rendered() -> bool:
+        await asyncio.sleep(3)
+        status = await system.admin("status")
+        return not (status["unserved"] or status["due_changed"])
 
-
-async def photograph(system: System) -> None:
-    changed = system.events("change_found")[-1]["key"]
-    async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=find_executable(None))
-        size = {"width": 1360, "height": 922}
-        tab = await browser.new_page(viewport=size, device_scale_factor=1.25)
-        await tab.goto(system.ready["console"])
-        await tab.get_by_label("Token").fill((await system.admin("token"))["token"])
-        await tab.keyboard.press("Enter")
-        await tab.get_by_role("region", name="Serving").wait_for()
-        await tab.screenshot(path=IMAGES / "console.png")
-
-        await tab.emulate_media(color_scheme="dark")
-        await tab.get_by_label("Find a URL").fill(changed)
-        await tab.keyboard.press("Enter")
-        await tab.get_by_role("region", name="Stored HTML").wait_for()
-        await tab.screenshot(path=IMAGES / "console-url.png")
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "settings.yaml").write_text(SETTINGS)
+        clock = SteppedClock(Path(folder, "clock"))
+        flags = ("--site", SITE, "--config", "settings.yaml")
+        env = clock.env | {"PRERENDER_TOKEN": TOKEN}
+        async with (
+            Shop(PRODUCTS) as shop,
+            System.up(folder, shop.url, *flags, env=env) as system,
+            async_playwright() as playwright,
+        ):
+            await system.admin("sitemap", "add", "/sitemap.xml", "--wait")
+            await eventually(is_rendered, timeout=120)
+            await live_through_an_hour(system, shop, clock)
+            await eventually(is_rendered)
+            browser = await playwright.chromium.launch(executable_path=find_executable(None))
+            size = {"width": 1360, "height": 900}
+            page = await browser.new_page(viewport=size, device_scale_factor=1.25)
+            await page.clock.install(time=time.time() + HOUR)
+            tab = ConsoleTab(page, system.ready["console"])
+            await page.goto(tab.url)
+            await tab.sign_in()
+            yield tab
 
 
 async def main() -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "settings.yaml").write_text(SETTINGS)
-        flags = ("--products", PRODUCTS, "--config", "settings.yaml", *ANY_PORTS)
-        async with System(folder, "demo", *flags) as system:
-            await system.admin("sitemap", "add", "/sitemap.xml", "--wait")
-            await asyncio.gather(visit_in_waves(system), probe_now_and_then(system))
-            await photograph(system)
+    async with console_of_a_busy_shop() as tab:
+        for name, address, theme in PICTURES:
+            await tab.page.emulate_media(color_scheme=theme)
+            await tab.open(address)
+            await tab.page.get_by_text("Loading…").wait_for(state="detached")
+            await tab.page.screenshot(path=IMAGES / f"{name}.png")
 
 
 if __name__ == "__main__":

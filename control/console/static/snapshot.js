@@ -91,6 +91,9 @@ function marked(line, other) {
   let [start, end] = [0, 0];
   while (start < shortest && line[start] === other[start]) start++;
   while (start + end < shortest && line.at(-1 - end) === other.at(-1 - end)) end++;
+  // A whole number or word is easier to read than the one character of it that differs.
+  start -= /[\w.,]{0,20}$/.exec(line.slice(Math.max(0, start - 20), start))[0].length;
+  end -= /^[\w.,]{0,20}/.exec(line.slice(line.length - end))[0].length;
   return [
     (start > CONTEXT ? "…" : "") + line.slice(Math.max(0, start - CONTEXT), start),
     h("mark", head(line.slice(start, line.length - end), 4 * CONTEXT)),

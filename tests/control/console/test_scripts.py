@@ -17,5 +17,6 @@ def test_even_branches_that_no_test_reaches_read_only_what_is_declared():
     scripts = "".join(script.read_text() for script in STATIC.rglob("*.js"))
 
     assert set(re.findall(r"\.([a-z]+_[a-z0-9_]+)", scripts)) - names == set()
+    assert set(re.findall(r"^  (\w+):", (STATIC / "states.js").read_text(), re.M)) == set(State)
     assert set(re.findall(r"\bseries\.([a-z_]+)\b", scripts)) - {"title", "lines"} <= set(VIEWS)
     assert set(re.findall(r'\b(?:call|callAll|stream|walk)\("(\w+)"', scripts)) <= set(METHODS)

@@ -31,7 +31,7 @@ export function health() {
 function verdict(checks) {
   const titles = checks.filter(needsAttention).map((check) => check.title);
   const having = (level) => checks.filter((check) => check.level === level).length;
-  const unknown = having("unknown") ? `, and ${having("unknown")} have no data yet` : "";
+  const unknown = having("unknown") ? `, and there is no data yet for ${having("unknown")}` : "";
   const trouble = titles.length ? ` Look at: ${titles.join(", ")}.` : "";
   return `${having("ok")} of ${checks.length} checks are ok${unknown}.${trouble}`;
 }

@@ -135,7 +135,7 @@ function schedule(known) {
     "Last modified": when(known.lastmod),
     Due: when(known.due_at),
     "Rendered every": known.cadence_seconds > 0 && span(known.cadence_seconds),
-    Strikes: known.strikes > 0 && known.strikes,
+    "Failures in a row": known.strikes > 0 && known.strikes,
     "Last crawled": known.last_visit_at && [when(known.last_visit_at), " (noted hourly)"],
     Retires: when(known.retires_at),
     "Its script declares": known.verdicts.length > 0 && known.verdicts.map(declared),

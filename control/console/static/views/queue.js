@@ -5,6 +5,7 @@ import { h } from "../dom.js";
 import { count, number, span, tally, when, words, yesNo } from "../format.js";
 import { live } from "../live.js";
 import { badge, columns, heading, note, panel, table, tile, tiles, urlCount, urlLink } from "../parts.js";
+import { STATES } from "../states.js";
 
 const HOUR_MS = 3_600_000;
 
@@ -80,9 +81,9 @@ function ledger(status) {
   const file = async () => `Filed ${count((await call("Backfill", { limit: heldBack })).filed, "URL")}.`;
   const retired = Object.values(status.retired).reduce((sum, urls) => sum + urls, 0);
   const rows = [
-    ...Object.entries(states).map(([state, urls]) => [state, words(state), urls]),
+    ...Object.entries(STATES).map(([state, meaning]) => [state, [words(state), h("span.aside", meaning)], states[state]]),
     ["", h("b", "total"), status.total],
-    ["retired", ["retired", h("p", tally(status.retired))], retired],
+    ["retired", ["retired", h("span.aside", tally(status.retired))], retired],
   ];
   return panel(
     "URLs by state",

@@ -1,24 +1,16 @@
 import { call } from "../api.js";
 import { download, filters } from "../controls.js";
 import { h, route } from "../dom.js";
-import { when, yesNo } from "../format.js";
+import { when, words, yesNo } from "../format.js";
 import { live } from "../live.js";
 import { paged, pager } from "../paging.js";
 import { badge, heading, input, panel, select, table, urlLink } from "../parts.js";
+import { STATES } from "../states.js";
 
-const STATES = {
+const STATE_CHOICES = {
   "": "Any state",
-  fresh: "Fresh: rendered, and not due",
-  due: "Due: waiting for a renderer",
-  leased: "Leased: being rendered",
-  retrying: "Retrying: its render failed",
-  held: "Held: its route is held",
-  redirected: "Redirected",
-  suppressed: "Suppressed: gone, or not a page",
-  born_too_old: "Born too old",
-  aged_out: "Aged out",
-  deferred: "Deferred",
-  retired: "Retired",
+  ...Object.fromEntries(Object.entries(STATES).map(([name, meaning]) => [name, `${words(name)}: ${meaning}`])),
+  retired: "retired: deleted by retention",
 };
 const FLAGS = { changed: "Changed", unserved: "No page to serve" };
 // Filters that links on other pages set. Each is shown with a link that takes it off.
@@ -73,7 +65,7 @@ function searchForm(given, request) {
     "urls",
     input("Search", { name: "query", value: given.query, placeholder }, "input.grow"),
     input("Route", { value: given.route, placeholder: "Any route", size: 12 }),
-    select("State", STATES, given.state ?? ""),
+    select("State", STATE_CHOICES, given.state ?? ""),
     Object.entries(FLAGS).map(flag),
     h("button.primary", "Search"),
     Object.entries(LINKED).map(linked),
