@@ -1,6 +1,6 @@
 """The proxy beside nginx, and its latency and memory.
 
-    python benchmarks/proxy.py [throughput] [variants] [latency] [scale] [memory] [--keep DIR]
+    python benchmarks/proxy.py [PART ...] [--page heavy|light] [--beside PROGRAM] [--keep DIR]
 
 Each server has one core and writes an access log. wrk and the origin, another nginx, share the
 other. Runs alternate between the servers, and each figure is the median of its runs.
@@ -21,61 +21,84 @@ from statistics import median
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from benchmarks import proxy_rig as rig
-from benchmarks.proxy_rig import CRAWLER, PLAIN_CRAWLER, UNIQUE, VISITOR, Server
+from benchmarks.proxy_rig import BROWSER, CRAWLER, FROM_CDN, VISITOR, Server
 from tests.kit.proxy import HOST
 from tests.kit.services import free_port
 
-PARTS = ("throughput", "variants", "latency", "scale", "memory")
+PARTS = ("throughput", "connections", "variants", "latency", "scale", "memory")
+PAGES = {"heavy": rig.HEAVY, "light": rig.LIGHT}
 URLS = 10_000
+CDN_CRAWLER, CDN_VISITOR = (*CRAWLER, *FROM_CDN), (*BROWSER, *FROM_CDN)
 ONE_EACH = "Connection: close"
 
 
 class Bench:
-    def __init__(self, folder: Path, stack: ExitStack, runs: int, seconds: int) -> None:
-        self.folder, self.stack, self.runs, self.seconds = folder, stack, runs, seconds
+    def __init__(self, folder: Path, stack: ExitStack, options: argparse.Namespace) -> None:
+        self.folder, self.stack = folder, stack
+        self.runs, self.seconds = options.runs, options.seconds
         self.origin = stack.enter_context(rig.nginx(folder))
         self.caching = stack.enter_context(rig.nginx(folder, self.origin, cache=True))
         self.passing = stack.enter_context(rig.nginx(folder, self.origin))
         self.control = free_port()
-        self.ours = self.proxy()
+        self.programs = {"ours": rig.PRERENDER}
+        if options.beside:
+            self.programs["other"] = options.beside
+        self.proxies = self.each_program()
+        self.ours = self.proxies["ours"]
+        self.warmed: set[tuple[Server, bool]] = set()
 
-    def proxy(self, store: str = "pages", **settings: str) -> Server:
-        role = rig.role("proxy", self.folder / store, self.origin, self.control, **settings)
+    def proxy(self, store: str = "pages", program: Path = rig.PRERENDER, **settings: str) -> Server:
+        data = self.folder / store
+        role = rig.role("proxy", data, self.origin, self.control, program, **settings)
         return self.stack.enter_context(role)
 
-    def warm(self, server: Server, headers: Sequence[str], requests: int, urls: int = URLS) -> None:
-        while requests > 0:
-            requests -= rig.wrk(server, self.folder, headers, urls, 1).requests
+    def each_program(self, **settings: str) -> dict[str, Server]:
+        return {name: self.proxy("pages", it, **settings) for name, it in self.programs.items()}
 
-    def compare(self, title: str, ours: Server, peer: Server, headers: Sequence[str]) -> None:
+    def warm(self, server: Server, headers: Sequence[str], urls: int = URLS) -> None:
+        """Ask for every URL once, unless that has been done in this encoding."""
+        which, asked = (server, any("gzip" in header for header in headers)), 0
+        while which not in self.warmed and asked <= urls:
+            asked += rig.wrk(server, self.folder, headers, urls, 1, start=asked).requests
+        self.warmed.add(which)
+
+    def compare(
+        self, title: str, peer: Server, headers: Sequence[str], proxies: dict[str, Server]
+    ) -> None:
+        servers = proxies | {"nginx": peer}
         if peer is self.caching:
-            self.warm(peer, headers, 5 * URLS)
-        runs = [
-            [rig.wrk(server, self.folder, headers, URLS, self.seconds) for server in (ours, peer)]
-            for _ in range(self.runs)
-        ]
-        rates = [median(pair[side].per_second for pair in runs) for side in (0, 1)]
-        cpu = [median(pair[side].cpu_per_request for pair in runs) for side in (0, 1)]
-        print(
-            f"{title:44} {rates[0]:7,.0f}/s ({cpu[0]:4.0f} µs)"
-            f"   nginx {rates[1]:7,.0f}/s ({cpu[1]:4.0f} µs)   {rates[0] / rates[1]:.2f}x"
-        )
+            for server in peer, *self.proxies.values():
+                self.warm(server, headers)
+        runs: dict[str, list[rig.Run]] = {name: [] for name in servers}
+        for _ in range(self.runs):
+            for name, server in servers.items():
+                runs[name].append(rig.wrk(server, self.folder, headers, URLS, self.seconds))
+        rates = {name: median(run.per_second for run in runs[name]) for name in servers}
+        print(title)
+        for name in servers:
+            cpu = median(run.cpu_per_request for run in runs[name])
+            ratio = "" if name == "ours" else f"   ours is {rates['ours'] / rates[name]:.2f}x"
+            print(f"  {name:6}{rates[name]:8,.0f}/s {cpu:5.0f} µs of CPU{ratio}", flush=True)
 
     def throughput(self) -> None:
-        self.warm(self.ours, CRAWLER, 2 * URLS)
-        self.compare("cached", self.ours, self.caching, CRAWLER)
-        self.compare("pass-through", self.ours, self.passing, VISITOR)
+        self.compare("cached", self.caching, CDN_CRAWLER, self.proxies)
+        self.compare("pass-through", self.passing, CDN_VISITOR, self.proxies)
+
+    def connections(self) -> None:
+        title = "a connection for each request"
+        self.compare(f"cached, {title}", self.caching, (*CDN_CRAWLER, ONE_EACH), self.proxies)
+        self.compare(f"pass-through, {title}", self.passing, (*CDN_VISITOR, ONE_EACH), self.proxies)
 
     def variants(self) -> None:
-        slow = self.proxy(proxy__express_lane="false")
-        self.compare("cached, client refuses gzip", self.ours, self.caching, PLAIN_CRAWLER)
+        no_gzip = [header for header in CDN_CRAWLER if "gzip" not in header]
+        self.compare("cached, client refuses gzip", self.caching, no_gzip, self.proxies)
+        slow = self.each_program(proxy__express_lane="false")
         for title, peer, headers in (
             ("cached", self.caching, CRAWLER),
             ("pass-through", self.passing, VISITOR),
         ):
-            self.compare(f"{title}, headers that never repeat", self.ours, peer, (*headers, UNIQUE))
-            self.compare(f"{title}, a connection each", self.ours, peer, (*headers, ONE_EACH))
-            self.compare(f"{title}, lane off", slow, peer, headers)
+            self.compare(f"{title}, a few headers that repeat", peer, headers, self.proxies)
+            self.compare(f"{title}, express lane off", peer, headers, slow)
 
     def latency(self) -> None:
         """The client shares the proxy's core, since the control plane fills the other."""
@@ -84,7 +107,7 @@ class Bench:
         data = shutil.copytree(self.folder / "pages", self.folder / "busy")
         self.stack.callback(shutil.rmtree, data)
         ours = self.proxy("busy")
-        self.warm(ours, CRAWLER, 2 * URLS)
+        self.warm(ours, CRAWLER)
         with rig.role("control", data, self.origin, self.control, probe__rate_per_second="200"):
             work = [
                 self.admin("probe", "run"),
@@ -105,7 +128,7 @@ class Bench:
                 while file.read(1 << 20):
                     pass
         for server, urls in stores:
-            self.warm(server, CRAWLER, 2 * URLS, urls)
+            self.warm(server, CRAWLER, urls)
         runs = [[median(rig.paced(*store, 2)) for store in stores] for _ in range(self.runs)]
         few, many = (median(pair[side] for pair in runs) for side in (0, 1))
         print(f"median: {few:.3f} ms; with ten times the pages {many:.3f} ms, {many / few:.2f}x")
@@ -113,7 +136,7 @@ class Bench:
     def memory(self) -> None:
         ours, served, mark = self.proxy(), 0, 100_000
         while served < 1_000_000:
-            for headers in CRAWLER, VISITOR, (*VISITOR, ONE_EACH):
+            for headers in CDN_CRAWLER, CDN_VISITOR, (*CDN_VISITOR, ONE_EACH):
                 served += rig.wrk(ours, self.folder, headers, URLS, 1).requests
             if served >= mark:
                 memory = ours.process.memory_info()
@@ -139,19 +162,22 @@ def report_latency(title: str, latencies: list[float]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", choices=PARTS)
+    parser.add_argument("--page", choices=PAGES, default="heavy")
     parser.add_argument("--runs", type=int, default=5)
     parser.add_argument("--seconds", type=int, default=2)
+    parser.add_argument("--beside", type=Path, help="another installation's `prerender` to compare")
     parser.add_argument("--keep", type=Path, help="a folder in which to keep the generated stores")
-    arguments = parser.parse_args()
-    parts = arguments.parts or PARTS
+    options = parser.parse_args()
+    parts, size = options.parts or PARTS, PAGES[options.page]
     with ExitStack() as stack:
-        folder = arguments.keep or Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        rig.fill_store(folder / "pages", URLS)
+        kept = options.keep or Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        folder = kept / options.page
+        rig.fill_store(folder / "pages", URLS, size)
         if "scale" in parts:
-            rig.fill_store(folder / "more_pages", URLS * 10)
-        rig.write_site(folder, sitemap_urls=1_000_000)
+            rig.fill_store(folder / "more_pages", URLS * 10, size)
+        rig.write_site(folder, 1_000_000 if "latency" in parts else 0, size)
         os.sync()  # or writing those files back would take CPU from the first runs
-        bench = Bench(folder, stack, arguments.runs, arguments.seconds)
+        bench = Bench(folder, stack, options)
         for part in parts:
             getattr(bench, part)()
 

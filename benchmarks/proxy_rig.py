@@ -10,6 +10,7 @@ import time
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,14 +23,32 @@ from prerender_core.store.migrations import upgrade_store
 from tests.kit.proxy import GOOGLEBOT, HOST, PERSON
 from tests.kit.services import find_program, free_port
 
-PAGE_BYTES = 35_000
+HEAVY, LIGHT = 287_000, 35_000
 SERVER_CORE, LOAD_CORE = sorted(os.sched_getaffinity(0))[:2]
 PRERENDER = Path(sys.executable).with_name("prerender")
 CRAWLER = (f"User-Agent: {GOOGLEBOT}", "Accept: text/html,*/*;q=0.8", "Accept-Encoding: gzip, br")
-PLAIN_CRAWLER = CRAWLER[:2]
-UNIQUE = "X-Request-Id: differs"
-"""As a CDN adds. It is given another value for each URL, which is more than a worker remembers."""
 VISITOR = (f"User-Agent: {PERSON}", "Accept: text/html,*/*;q=0.8", "Cookie: session=0123456789")
+# In a header, wrk replaces UNIQUE with a number that never repeats, and ADDRESS with an address.
+BROWSER = (
+    f"User-Agent: {PERSON}",
+    "Accept: text/html,application/xhtml+xml,application/xml;q=0.9,*/*;q=0.8",
+    "Accept-Encoding: gzip, br",
+    "Accept-Language: en-GB,en;q=0.5",
+    f"Referer: https://{HOST}/search?q=UNIQUE",
+    "Cookie: session=UNIQUE; consent=analytics; _ga=GA1.1.UNIQUE.1735689600",
+    "Upgrade-Insecure-Requests: 1",
+    "Sec-Fetch-Dest: document",
+    "Sec-Fetch-Mode: navigate",
+    "Sec-Fetch-Site: same-origin",
+)
+FROM_CDN = (
+    "X-Forwarded-For: ADDRESS",
+    "X-Forwarded-Proto: https",
+    "CF-Connecting-IP: ADDRESS",
+    "CF-IPCountry: GB",
+    "CF-Ray: UNIQUE-LHR",
+    "CDN-Loop: cloudflare; loops=1",
+)
 
 _NGINX = """
     daemon off; master_process off; pid {name}.pid; error_log {name}.err;
@@ -44,6 +63,7 @@ _NGINX = """
 _ORIGIN = """
     access_log off; open_file_cache max=10;
     server {{ listen 127.0.0.1:{port}; root site; gzip_static on; gzip_vary on;
+              add_header X-Request-Id $request_id;
               location /p/ {{ try_files /page.html =404; }} }}
 """
 _PEER = """
@@ -54,20 +74,19 @@ _PEER = """
         listen 127.0.0.1:{port};
         proxy_http_version 1.1; proxy_buffer_size 64k; proxy_buffers 8 64k;
         proxy_set_header Connection ""; proxy_set_header Host $host;
-        proxy_set_header X-Forwarded-For $remote_addr; proxy_set_header X-Forwarded-Proto $scheme;
+        proxy_set_header X-Forwarded-For $proxy_add_x_forwarded_for;
         location / {{ proxy_pass http://site; proxy_cache {cache}; proxy_cache_valid 1d; }}
     }}
 """
-_SPREAD = """
-    local requests = {{}}
-    function init()
-        math.randomseed(os.time())
-        for n = 1, {urls} do
-            if wrk.headers["X-Request-Id"] then wrk.headers["X-Request-Id"] = tostring(n) end
-            requests[n] = wrk.format(nil, "/p/" .. (n - 1))
-        end
+_REQUESTS = """
+    local sent, random = 0, math.random
+    math.randomseed({seed})
+    function request()
+        sent = sent + 1
+        local unique = "{seed}" .. sent
+        local address = "100." .. random(64, 127) .. "." .. random(254) .. "." .. random(254)
+        return "GET /p/" .. ({page}) .. "{head}"
     end
-    function request() return requests[math.random({urls})] end
 """
 
 
@@ -84,22 +103,23 @@ class Run(NamedTuple):
     """Of the server, in microseconds."""
 
 
-def page_html() -> bytes:
+@cache
+def page_html(size: int) -> bytes:
     """Markup around a vocabulary, which compresses about as real pages do."""
     rng = random.Random(0)
     words = ["".join(rng.choices("etaoinshrdlucm", k=rng.randint(3, 9))) for _ in range(600)]
     items = (
         f'<li class="card"><a href="/p/{n}">{" ".join(rng.choices(words, k=12))}</a></li>'
-        for n in range(400)
+        for n in range(size // 100)
     )
-    return f"<!doctype html><title>Shop</title><ul>{''.join(items)}".encode()[:PAGE_BYTES]
+    return f"<!doctype html><title>Shop</title><ul>{''.join(items)}".encode()[:size]
 
 
-def write_site(folder: Path, sitemap_urls: int) -> None:
+def write_site(folder: Path, sitemap_urls: int, size: int = LIGHT) -> None:
     site = folder / "site"
     site.mkdir(exist_ok=True)
-    (site / "page.html").write_bytes(page_html())
-    (site / "page.html.gz").write_bytes(zlib.compress(page_html(), wbits=31))
+    (site / "page.html").write_bytes(page_html(size))
+    (site / "page.html.gz").write_bytes(zlib.compress(page_html(size), wbits=31))
     parts = range(0, sitemap_urls, 50_000)
     for start in parts:
         urls = (f"https://{HOST}/p/new-{n}\n" for n in range(start, start + 50_000))
@@ -108,7 +128,7 @@ def write_site(folder: Path, sitemap_urls: int) -> None:
     (site / "sitemap.xml").write_text(f"<sitemapindex>{index}</sitemapindex>")
 
 
-def fill_store(data: Path, pages: int) -> None:
+def fill_store(data: Path, pages: int, size: int = LIGHT) -> None:
     """Each page has a body of its own."""
     if (data / "store.sqlite").exists():
         return
@@ -116,7 +136,7 @@ def fill_store(data: Path, pages: int) -> None:
     settings = check_settings({"data": data})
     upgrade_store(settings)
     db, now, common = connect(settings), time.time(), zlib.compressobj(wbits=31)
-    start = common.compress(page_html()[:-8]) + common.flush(zlib.Z_SYNC_FLUSH)
+    start = common.compress(page_html(size)[:-8]) + common.flush(zlib.Z_SYNC_FLUSH)
     with db.transaction(writes=True):
         for n in range(pages):
             ending = common.copy()
@@ -137,7 +157,7 @@ def fill_store(data: Path, pages: int) -> None:
                        rendered_at, fresh_until, generation, verified_at, facts)
                    VALUES (:id, 'desktop', :digest, :size, '', :now - :id,
                        :now, :now + 86400, 0, :now, x'')""",
-                size=PAGE_BYTES,
+                size=size,
                 **row,
             )
     db.close()
@@ -176,30 +196,43 @@ def nginx(folder: Path, origin: Server | None = None, *, cache: bool = False) ->
 
 
 @contextmanager
-def role(name: str, data: Path, origin: Server, control: int, **settings: str) -> Iterator[Server]:
+def role(
+    name: str, data: Path, origin: Server, control: int, program: Path = PRERENDER, **settings: str
+) -> Iterator[Server]:
     """`prerender proxy` or `prerender control`, logging to a file."""
     port = free_port() if name == "proxy" else control
     env = {f"PRERENDER_{key.upper()}": value for key, value in settings.items()} | {
         "PRERENDER_PROXY__LISTEN": f"127.0.0.1:{port}",
         "PRERENDER_CONTROL__LISTEN": f"127.0.0.1:{control}",
+        "PRERENDER_PROXY__TRUSTED_PROXIES": "[127.0.0.1]",
         "PRERENDER_CONSOLE__LISTEN": "null",
         "PRERENDER_TOKEN": "benchmark",
     }
     site = ("--site", f"https://{HOST}", "--origin", f"http://127.0.0.1:{origin.port}")
     core = SERVER_CORE if name == "proxy" else LOAD_CORE
     log = data / f"{port}.log"
-    with running([PRERENDER, name, *site, "--data", data], port, core, log, env) as server:
+    with running([program, name, *site, "--data", data], port, core, log, env) as server:
         while b'"ready"' not in log.read_bytes():
             time.sleep(0.05)
         family = [server.process, *server.process.children()]
         yield Server(port, max(family, key=lambda process: process.memory_info().rss))
 
 
-def wrk(server: Server, folder: Path, headers: Sequence[str], urls: int, seconds: int) -> Run:
-    script = folder / "spread.lua"
-    script.write_text(_SPREAD.format(urls=urls))
+def wrk(
+    server: Server,
+    folder: Path,
+    headers: Sequence[str],
+    urls: int,
+    seconds: int,
+    start: int | None = None,
+) -> Run:
+    """Ask for URLs at random, or else in order from `start`."""
+    head = "\\r\\n".join((" HTTP/1.1", f"Host: {HOST}", *headers, "", ""))
+    head = re.sub("UNIQUE|ADDRESS", lambda name: f'" .. {name[0].lower()} .. "', head)
+    page = f"math.random({urls}) - 1" if start is None else f"({start} + sent) % {urls}"
+    script = folder / "requests.lua"
+    script.write_text(_REQUESTS.format(seed=random.getrandbits(31), page=page, head=head))
     command = ["taskset", "-c", str(LOAD_CORE), "wrk", "-t1", "-c32", f"-d{seconds}", f"-s{script}"]
-    command += [f"-H{header}" for header in (f"Host: {HOST}", *headers)]
     before = sum(server.process.cpu_times()[:2])
     report = subprocess.check_output([*command, f"http://127.0.0.1:{server.port}"], text=True)
     used = sum(server.process.cpu_times()[:2]) - before
