@@ -71,7 +71,9 @@ class ProxyWorker:
             hooks |= hooks_of(addon for addon in master.addons.chain if addon not in addons)
 
             mode = ReverseMode.parse(f"reverse:{settings.served.all[0].origin.text}")
-            driver = partial(LayerDriver, master=master, mode=mode, operator_hooks=hooks)
+            driver = partial(
+                LayerDriver, master=master, mode=mode, operator_hooks=hooks, open_lane=lane.open
+            )
             await stack.enter_async_context(Listener(self._settings, port, driver, router.refuse))
             if settings.service.listen:
                 port = _own_port(self._inherited_service, settings.service.listen, "service.listen")

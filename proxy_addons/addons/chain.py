@@ -15,6 +15,8 @@ from proxy_addons.policy.answers import reason_phrase
 from proxy_addons.policy.exchange import CLIENT_GONE, Exchange
 from proxy_addons.policy.messages import Refusal, Request, Sender
 from proxy_addons.policy.router import RequestRouter
+from proxy_addons.server.express import LaneConnection
+from proxy_addons.server.listener import ClientSocket
 from proxy_addons.server.parsing import RequestReader
 
 LARGEST_HELD_BODY = "4m"
@@ -208,7 +210,7 @@ def _send_any_answer(flow: http.HTTPFlow, exchange: Exchange) -> None:
 
 
 class ExpressLane:
-    """Installs our layer ahead of mitmproxy's HTTP layer, on each new connection.
+    """Gives each connection an express lane, and our layer ahead of mitmproxy's HTTP layer.
 
     The lane makes no flows, so it stands aside for an operator's addon that expects to see them.
     The layer itself stays, because it also enforces the limits.
@@ -229,5 +231,8 @@ class ExpressLane:
         is_wanted = self._settings.current.proxy.express_lane
         return is_wanted and HTTP_HOOKS.isdisjoint(self._operator_hooks)
 
+    def open(self, client: ClientSocket) -> LaneConnection | None:
+        return LaneConnection(client, self._router, self._reader) if self.is_open else None
+
     def next_layer(self, choice: NextLayer) -> None:
-        install_front(choice, self._router, self._reader if self.is_open else None)
+        install_front(choice)

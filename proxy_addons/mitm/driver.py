@@ -2,12 +2,13 @@
 
 mitmproxy's own connection handler costs three tasks for each connection and two locks for each
 read, and has no deadline but one for idleness. This feeds the layers straight from the socket.
+Setting them up costs more than two cached answers, so that waits until the express lane needs them.
 """
 
 import logging
 import time
 from collections import deque
-from collections.abc import Set
+from collections.abc import Callable, Set
 from typing import ClassVar
 
 import structlog
@@ -20,8 +21,11 @@ from mitmproxy.proxy.mode_specs import ReverseMode
 
 from prerender_core.tasks import Tasks
 from proxy_addons.mitm.pooled import BorrowConnection, ReturnConnection
+from proxy_addons.server.express import LaneConnection
 from proxy_addons.server.listener import ClientSocket, Listener
 from proxy_addons.server.origins import OriginCall, Upstream, upstream_of
+
+_CONNECTION_HOOKS = frozenset({"client_connected", "client_disconnected", "next_layer"})
 
 log = structlog.get_logger()
 
@@ -63,43 +67,53 @@ class LayerDriver(ClientSocket):
     _hooks: ClassVar[Tasks] = Tasks()
 
     def __init__(
-        self, listener: Listener, master: Master, mode: ReverseMode, operator_hooks: Set[str]
+        self,
+        listener: Listener,
+        master: Master,
+        mode: ReverseMode,
+        operator_hooks: Set[str],
+        open_lane: Callable[[ClientSocket], LaneConnection | None],
     ) -> None:
         super().__init__(listener)
-        self.origin_calls: dict[Connection, _LayerOriginCall] = {}
         self._master = master
         self._mode = mode
         # Firing a hook that nobody has costs as much as a cached answer.
         self._operator_hooks = operator_hooks
-        self._events: deque[events.Event] = deque([events.Start()])
+        self.lane = open_lane(self)
 
     def opened(self) -> None:
-        self._connection = Client(
-            peername=self.peername,
-            sockname=self.transport.get_extra_info("sockname"),
-            timestamp_start=time.time(),
-            proxy_mode=self._mode,
-            state=ConnectionState.OPEN,
-        )
-        if self.tls:
-            self._connection.tls = True
-            self._connection.timestamp_tls_setup = time.time()
-            self._connection.alpn = (self.tls.selected_alpn_protocol() or "http/1.1").encode()
-        self._hooks.start(self._choose_layer(self._connection))
+        is_http2 = self.tls and self.tls.selected_alpn_protocol() == "h2"
+        if not is_http2:
+            self.await_head()
+        if self.lane and not is_http2 and _CONNECTION_HOOKS.isdisjoint(self._operator_hooks):
+            self.shortcut = self.lane.take_alone
+            if self.listener.is_draining:
+                self.proceed()
+        else:
+            self._start_layers()
 
     def received(self, data: bytes) -> None:
-        assert self._connection is not None
+        connection = self._connection or self._start_layers()
         if self._layer is None:
             self.set_backlog(True)
-        self.dispatch(events.DataReceived(self._connection, data))
+        self.dispatch(events.DataReceived(connection, data))
 
     def proceed(self) -> None:
-        self.dispatch(Proceed())
+        if self.has_hung_up and self._is_idle_in_lane():
+            self.close()
+        else:
+            self.dispatch(Proceed())
 
     def overdue(self) -> None:
-        self.dispatch(Overdue())
+        if self._is_idle_in_lane():
+            self.close(linger=False)
+        else:
+            self.dispatch(Overdue())
 
     def closed(self) -> None:
+        lane, self.lane, self.shortcut = self.lane, None, None
+        if lane:
+            lane.finish("client_gone")
         if connection := self._connection:
             connection.state, connection.timestamp_end = ConnectionState.CLOSED, time.time()
             self.dispatch(events.ConnectionClosed(connection))
@@ -108,7 +122,33 @@ class LayerDriver(ClientSocket):
 
     def dispatch(self, event: events.Event) -> None:
         """Hand an event to the layers. One that arises while they are running waits its turn."""
+        if self._connection is None:
+            self._start_layers()
         self._events.append(event)
+        self._run_layers()
+
+    def _is_idle_in_lane(self) -> bool:
+        return self._connection is None and not (self.lane and self.lane.exchange)
+
+    def _start_layers(self) -> Client:
+        self.shortcut = None
+        self.origin_calls: dict[Connection, _LayerOriginCall] = {}
+        self._events: deque[events.Event] = deque([events.Start()])
+        self._connection = connection = Client(
+            peername=self.peername,
+            sockname=self.transport.get_extra_info("sockname"),
+            timestamp_start=time.time(),
+            proxy_mode=self._mode,
+            state=ConnectionState.OPEN,
+        )
+        if self.tls:
+            connection.tls = True
+            connection.timestamp_tls_setup = time.time()
+            connection.alpn = (self.tls.selected_alpn_protocol() or "http/1.1").encode()
+        self._hooks.start(self._choose_layer(connection))
+        return connection
+
+    def _run_layers(self) -> None:
         if self._is_dispatching or self._layer is None:
             return
         self._is_dispatching = True
@@ -159,7 +199,7 @@ class LayerDriver(ClientSocket):
         choice = NextLayer(context)
         await self._master.addons.trigger_event(NextLayerHook(choice))
         self._layer = choice.layer
-        self.dispatch(self._events.pop())
+        self._run_layers()
 
     async def _fire(self, hook: commands.StartHook) -> None:
         await self._master.addons.handle_lifecycle(hook)

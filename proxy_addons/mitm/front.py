@@ -15,10 +15,7 @@ from proxy_addons.mitm.http1 import ClientEnd
 from proxy_addons.mitm.http2 import Http2ClientEnd
 from proxy_addons.mitm.pooled import PooledHttpLayer
 from proxy_addons.policy.messages import Refusal
-from proxy_addons.policy.router import RequestRouter
-from proxy_addons.server.express import LaneConnection
 from proxy_addons.server.listener import DRAIN_GRACE, NEVER
-from proxy_addons.server.parsing import RequestReader
 
 # mitmproxy also takes a bare line feed for the end of a line.
 _END_OF_HEAD = re.compile(rb"\n\r?\n")
@@ -27,15 +24,11 @@ _SLOWEST_UPLOAD = 100  # bytes a second
 _BURST = 16
 
 
-def install_front(choice: NextLayer, router: RequestRouter, reader: RequestReader | None) -> None:
-    """Choose a new connection's first layer. Without a reader it has no express lane."""
+def install_front(choice: NextLayer) -> None:
+    """Choose a connection's first layer."""
     context = choice.context
     assert isinstance(context, SocketContext)
-    if context.client.alpn == b"h2":
-        choice.layer = Http2Front(context)
-    else:
-        lane = LaneConnection(context.socket, router, reader) if reader else None
-        choice.layer = Http1Front(context, lane)
+    choice.layer = Http2Front(context) if context.client.alpn == b"h2" else Http1Front(context)
 
 
 class _OneRequest(ClientEnd):
@@ -63,13 +56,12 @@ class Http1Front(Layer):
     _is_handed_over = False
     _buffer = b""
     _searched = 0
-    _head_deadline = 0.0
 
-    def __init__(self, context: SocketContext, lane: LaneConnection | None) -> None:
+    def __init__(self, context: SocketContext) -> None:
         super().__init__(context)
         self._socket = context.socket
         self._settings = context.socket.listener.settings
-        self._lane = lane
+        self._lane = context.socket.lane
 
     def handle_event(self, event: events.Event) -> CommandGenerator[None]:
         # This layer never blocks, so it does without the base class's machinery for that.
@@ -85,13 +77,9 @@ class Http1Front(Layer):
             yield from self._take_requests()
 
     def _handle_event(self, event: events.Event) -> CommandGenerator[None]:
-        if isinstance(event, events.Start):
-            self._time_head()
-        elif isinstance(event, Overdue):
+        if isinstance(event, Overdue):
             yield from self._give_up()
         elif isinstance(event, events.ConnectionEvent | events.CommandCompleted):
-            if self._lane and self._socket.is_closing:
-                self._lane.finish("client_gone")
             yield from self._delegate(event)
         elif self._is_handed_over:
             self._regulate(0)
@@ -137,19 +125,13 @@ class Http1Front(Layer):
         if socket.has_hung_up:
             socket.close()
         elif self._buffer:
-            self._time_head()
+            socket.await_head()
         elif socket.listener.is_draining:
             socket.deadline = min(socket.deadline, monotonic() + DRAIN_GRACE)
         else:
             socket.shortcut = self._lane.take_alone if self._lane else None
             if socket.deadline == NEVER:
                 socket.rest()
-
-    def _time_head(self) -> None:
-        """Set a head's deadline only once, so that sending it slowly gains nothing."""
-        if self._socket.deadline != self._head_deadline:
-            timeout = self._settings.current.proxy.timeouts.request_head
-            self._socket.deadline = self._head_deadline = monotonic() + timeout
 
     def _hand_over(self, head: bytes) -> CommandGenerator[None]:
         if self._http is None:

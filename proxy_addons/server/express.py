@@ -27,6 +27,7 @@ class LaneConnection:
     """The request in progress."""
     _status = CLIENT_GONE
     _is_last = False
+    _is_leaving = False
     _waiting: asyncio.Task[None] | None = None
 
     def __init__(self, client: ClientSocket, router: RequestRouter, reader: RequestReader) -> None:
@@ -52,13 +53,13 @@ class LaneConnection:
         request = self._reader.read(head, client.peer, client.tls is not None)
         if request is None:
             return False
-        self._is_last = request.sender.is_leaving
+        self._is_last = self._is_leaving = request.sender.is_leaving
         exchange = self._router.begin_or_answer(request)
         if isinstance(exchange, tuple):
             is_last = self.begin_response(exchange[0])
             client.write(framing.encoded_answer(exchange, is_last))
             if is_last:
-                client.close()
+                self._close()
             return True
         if exchange.decision == "refused":
             return False
@@ -109,8 +110,14 @@ class LaneConnection:
         exchange, self.exchange = self.exchange, None
         if exchange:
             exchange.finish(self._status, error)
-            if error or self._is_last:
+            if error:
                 self.client.close()
+            elif self._is_last:
+                self._close()
+
+    def _close(self) -> None:
+        # A client that asked for the close, and has sent nothing since, leaves no input unread.
+        self.client.close(linger=not (self._is_leaving and self.client.shortcut))
 
     def _answer_or_relay(self) -> None:
         assert self.exchange is not None

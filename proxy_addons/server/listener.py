@@ -50,6 +50,7 @@ class ClientSocket(asyncio.Protocol, ABC):
     """The client is behind with reading, so nothing more should be produced for it."""
     is_closing = False
     has_hung_up = False
+    _head_deadline = 0.0
     _has_backlog = False
     _is_held = False
     _gives_up_at = NEVER
@@ -80,6 +81,11 @@ class ClientSocket(asyncio.Protocol, ABC):
 
     def proceed_later(self) -> None:
         asyncio.get_running_loop().call_soon(self.proceed)
+
+    def await_head(self) -> None:
+        """Set a head's deadline only once, so that sending it slowly gains nothing."""
+        if self.deadline != self._head_deadline:
+            self.deadline = self._head_deadline = monotonic() + self.listener.head_timeout
 
     def rest(self) -> None:
         """Wait for the next request."""
@@ -129,7 +135,7 @@ class ClientSocket(asyncio.Protocol, ABC):
             self.transport.close()
         elif now >= self.deadline and not self.is_closing:
             if self._is_held:  # the delay is ours
-                self.deadline = now + self.listener.settings.current.proxy.timeouts.request_head
+                self.deadline = now + self.listener.head_timeout
             else:
                 self.deadline = NEVER
                 self.overdue()
@@ -270,7 +276,8 @@ class Listener:
                 del self._by_peer[client.peer]
 
     def _follow(self, settings: Settings) -> None:
-        # These two are read for every request.
+        # These are read for every request.
+        self.head_timeout = settings.proxy.timeouts.request_head
         self.keep_alive = settings.proxy.timeouts.keep_alive
         self.max_head = settings.proxy.limits.head
         self._proxies = TrustedProxies(settings.proxy.trusted_proxies)

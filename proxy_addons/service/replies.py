@@ -46,7 +46,7 @@ def of_answer(answer: Answer) -> web.Response:
 
 
 def of_rejection(rejected: RejectedError) -> web.Response:
-    headers = {"X-Prerender-Reject-Reason": rejected.reason, "Cache-ManagementClient": "no-store"}
+    headers = {"X-Prerender-Reject-Reason": rejected.reason, "Cache-Control": "no-store"}
     text = rejected.advice and f"{rejected.advice}\n"
     return web.Response(status=rejected.status, text=text, headers=headers)
 
