@@ -13,6 +13,7 @@ markup          HTML, and the offers in its JSON-LD
 link_lists      a page's links, as they are sent and stored
 facts           title, canonical, robots, offers and the like, read from HTML
 links           where a link or a redirect leads
+text_files      the text of a file, in whichever encoding it was saved
 url_lists       a list of URLs, as people save one
 origin_client   requests of our own to a site
 folder_origin   a folder of built files, served as an origin

@@ -10,9 +10,9 @@ from itertools import chain
 from typing import NamedTuple
 
 import orjson
-from bs4 import UnicodeDammit
 
 from prerender_core.errors import BadRequestError
+from prerender_core.text_files import decode_text
 
 MAX_URLS = 1_000_000
 MAX_BYTES = 256 << 20
@@ -65,7 +65,7 @@ def _text_of(data: bytes) -> str:
             raise BadRequestError("the list's gzip is damaged; compress it again") from None
     if len(data) > MAX_BYTES:
         raise BadRequestError(TOO_LARGE)
-    text = UnicodeDammit(data, user_encodings=["utf-8"]).unicode_markup or ""
+    text = decode_text(data)
     if _END in text:
         raise BadRequestError("the list is not text; save it with one URL on each line")
     # Files that were joined have a byte order mark each.

@@ -8,13 +8,13 @@ from typing import NamedTuple
 from urllib.parse import urljoin
 
 import aiohttp
-from bs4 import UnicodeDammit
 from multidict import CIMultiDict
 from yarl import URL
 
 from prerender_core.egress import Upstreams
 from prerender_core.origin_client import FETCH_ERRORS, USER_AGENT, read_bounded
 from prerender_core.sites import Sites
+from prerender_core.text_files import decode_text
 
 # The sitemap protocol's own limit, on the uncompressed file.
 MAX_BYTES = 52_428_800
@@ -84,7 +84,7 @@ def unpack(body: bytes) -> Download:
     fault = None
     if body.startswith(_GZIP_MAGIC):
         body, fault = _unzip(body)
-    return Download(UnicodeDammit(body, user_encodings=["utf-8"]).unicode_markup or "", fault)
+    return Download(decode_text(body), fault)
 
 
 def _unzip(body: bytes) -> tuple[bytes, SitemapError | None]:

@@ -73,10 +73,10 @@ def _read_file(file: Path) -> Tree:
         raise OperatorError(f"cannot read {file}: {error.strerror}; check --config") from None
     if len(content) > MAX_FILE_BYTES:
         raise OperatorError(f"{file} is larger than 1 MB; check that --config names the right file")
-    from bs4 import UnicodeDammit  # imported late, since most processes are given no file
+    # Imported late, since most processes are given no file.
+    from prerender_core.text_files import decode_text
 
-    text = UnicodeDammit(content, user_encodings=["utf-8"]).unicode_markup or ""
-    tree = parse_yaml(str(file), text)
+    tree = parse_yaml(str(file), decode_text(content))
     if not isinstance(tree, dict | None):
         raise OperatorError(f"{file} must hold `key: value` settings, like `origin: http://…`")
     return tree or {}

@@ -9,6 +9,7 @@ from textwrap import dedent
 import pytest
 
 import proxy_addons
+from prerender_core.clock import SYSTEM_CLOCK
 from prerender_core.errors import OperatorError
 from tests.kit.control import TOKEN
 from tests.kit.origin import SHELL
@@ -97,6 +98,7 @@ async def test_a_broken_addon_is_one_clear_error(start, script):
         await start(proxy=script("def request(:"))
 
 
+@pytest.mark.parametrize("clock", [SYSTEM_CLOCK])  # which is the one that mitmdump has
 async def test_our_addons_load_into_a_stock_mitmdump(plane, origin, tmp_path, stack, monkeypatch):
     await plane.renderer(script=lambda job, device: page("<h1>Kettle</h1>"))
     config, port = tmp_path / "settings.yaml", free_port()

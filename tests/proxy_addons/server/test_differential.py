@@ -110,6 +110,7 @@ async def run(clock, data, seed, *, lane):
     seen = []
 
     async def script(wire, line, headers):
+        assert headers.pop("cdn-loop")  # it names the origin's port, which differs between runs
         seen.append((line, list(headers.items()), await wire.body(headers)))
         method, target, _ = line.split(" ")
         status, head, body = ANSWERS.get(target.partition("?")[0], ANSWERS["/page"])
