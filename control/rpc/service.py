@@ -1,10 +1,10 @@
 """The Management and Camera services, which stand behind the service listener."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from contextlib import aclosing
 from itertools import batched
 
-from control.db import dispatch
+from control.db import dispatch, targets
 from control.db.store import Store
 from control.db.transaction import BATCH_ROWS
 from control.invalidation import actions
@@ -16,9 +16,12 @@ from control.screenshots import ScreenshotQueue
 from prerender_core.errors import OperatorError
 from prerender_core.settings.live import LiveSettings
 from prerender_core.settings.sites import ALL_ROUTES
+from prerender_core.sites import Location
 from prerender_core.urls import InvalidUrlError
 from protos import admin_pb2, probe_pb2, service_pb2_grpc
 from protos import service_pb2 as pb
+
+_PRIVATE_LINK = "it seems to carry a credential; list it in a sitemap if it is public"
 
 
 class ManagementServicer(service_pb2_grpc.ManagementServicer):
@@ -39,7 +42,7 @@ class ManagementServicer(service_pb2_grpc.ManagementServicer):
         self._screenshots = screenshots
 
     async def Recache(self, request: pb.RecacheRequest, context: Context) -> pb.RecacheResponse:
-        response, locations = pb.RecacheResponse(), {}
+        response, locations, spelt = pb.RecacheResponse(), {}, {}
         for url in request.urls:
             try:
                 location = self._settings.current.served.locate_claimed(url)
@@ -47,9 +50,12 @@ class ManagementServicer(service_pb2_grpc.ManagementServicer):
                 response.refused[url] = str(error)
                 continue
             if location.is_page:
-                locations[location.key] = location
+                locations[location.key], spelt[location.key] = location, url
             else:
                 response.refused[url] = "it is an asset or on a route whose mode is pass"
+        for key in await self._private_links(locations.values()):
+            response.refused[spelt[key]] = _PRIVATE_LINK
+            del locations[key]
         for batch in batched(locations.values(), BATCH_ROWS):
             response.queued += await self._store.write(
                 actions.recache, batch, request.only_rendered
@@ -94,7 +100,15 @@ class ManagementServicer(service_pb2_grpc.ManagementServicer):
     async def TakeScreenshot(self, request: pb.Shot, context: Context) -> pb.Picture:
         if await self._store.read(dispatch.is_paused):
             raise OperatorError("rendering is paused; run prerender resume")
+        if await self._private_links([self._settings.current.served.locate(request.url)]):
+            return pb.Picture(failure=_PRIVATE_LINK)
         return await self._screenshots.take(request)
+
+    async def _private_links(self, locations: Iterable[Location]) -> list[str]:
+        """Return the keys that must not be rendered, whoever asks through the listener."""
+        keys = [location.key for location in locations if location.has_credential]
+        rows = await self._store.read(targets.find_keys, keys) if keys else {}
+        return [key for key in keys if not (key in rows and rows[key].listed)]
 
 
 class CameraServicer(service_pb2_grpc.CameraServicer):

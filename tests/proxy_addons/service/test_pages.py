@@ -198,6 +198,24 @@ async def test_only_our_sites_are_rendered_and_no_callers_script_is(service, ori
     assert (origin.requests, service.renderer.jobs) == ([], [])
 
 
+async def test_a_private_link_is_not_rendered_by_any_call_and_is_in_no_log(service, origin, lines):
+    secret = "9f8a7b6c5d4e3f2a1b0c"
+    for url in f"{SITE}/confirm?token={secret}", f"{SITE}/reset-password/{secret}":
+        escaped = quote(url, safe="")
+        for target in f"/{url}", f"/p/{url}", f"/render/{escaped}?refreshCache=true":
+            reply = await service.ask(target)
+            assert (reply.text, reply.cache_status) == (SHELL, "fwd=bypass")
+        picture = await service.ask(f"/screenshot/{escaped}")
+        assert (picture.status, picture.headers["cache-control"]) == (504, "no-store")
+        assert "credential" in picture.text
+        recached = await service.post("/recache", TOKEN, url=url)
+        assert (recached.status, "credential" in recached.text) == (400, True)
+
+    assert (service.renderer.jobs, (await service.control.status()).total) == ([], 0)
+    assert f"{SITE}/reset-password/REDACTED" in [line.get("url") for line in lines]
+    assert secret not in str(lines)
+
+
 async def test_a_request_of_our_own_that_comes_back_gets_508(service):
     await service.ask(MUG)
     assert rejection(await service.ask(MUG, x_prerender="1")) == (508, "loop")
