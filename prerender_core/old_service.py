@@ -8,9 +8,13 @@ from multidict import CIMultiDictProxy
 from yarl import URL
 
 from prerender_core.clock import Clock
+from prerender_core.freshness import Reading
 from prerender_core.origin_client import OWN_NAME, open_session, read_bounded
+from prerender_core.private_links import has_credential
+from prerender_core.serving import is_private_link
 from prerender_core.settings.live import LiveSettings
 from prerender_core.settings.old_service import OldServiceSettings
+from prerender_core.sites import Location
 
 # Our own service listener refuses a request with this header and our name in it.
 SENDER_HEADER = "X-Prerender-Int-Type"
@@ -88,6 +92,15 @@ class OldServiceClient:
             body = await read_bounded(response.content, MAX_BODY_BYTES)
             is_gzip = keep_gzip and response.headers.get("Content-Encoding", "").lower() == "gzip"
             return OldServiceReply(response.status, response.headers, body, is_gzip and bool(body))
+
+
+def url_to_ask_for(location: Location, target: str, reading: Reading) -> str | None:
+    """Return the URL of a request, or None for a private link, which it would render and keep."""
+    if is_private_link(location, reading):
+        return None
+    if location.dropped_parameters and has_credential(target):
+        return location.key
+    return location.site.url.text + target.partition("#")[0]
 
 
 def _address_of(url: str, device: str, settings: OldServiceSettings) -> URL:

@@ -102,6 +102,8 @@ class Comparer:
     async def _our_answer(self, location: Location, device: str) -> PageAnswer:
         """Return what a crawler would get in the mode `on`, once any render had finished."""
         reading, decision = await self._store.read(_decide, location, device)
+        if serving.is_private_link(location, reading):
+            raise OperatorError("it seems to carry a credential, so neither service may render it")
         if decision.expects_render:
             try:
                 async with asyncio.timeout(RENDER_WAIT):
@@ -147,6 +149,7 @@ def _sample(tx: Transaction, size: int) -> list[Location]:
     for row in rows:
         with suppress(InvalidUrlError):  # its site has left the settings
             page = tx.settings.served.locate(row.key)
-            if page.is_page and row.standing not in NOT_ADMITTED:
+            is_public = row.listed or not page.has_credential
+            if page.is_page and is_public and row.standing not in NOT_ADMITTED:
                 by_route[page.route.name].append(page)
     return [page for turn in zip_longest(*by_route.values()) for page in turn if page][:size]

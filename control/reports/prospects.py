@@ -44,7 +44,8 @@ def read_prospects(
     old_service = serving.uses_old_service(mode, settings.old_service)
     for device in settings.devices.default:
         if isinstance(mode, BypassReason):
-            detail = _WORDS["off_to_old_service" if old_service else mode]
+            is_asked = old_service and not location.has_credential
+            detail = _WORDS["off_to_old_service" if is_asked else mode]
             prospects.append(Prospect(device=device, decision="bypass", reason=mode, detail=detail))
             continue
         reading, entry = pages.reading(tx, location, device), remembered.get(device)

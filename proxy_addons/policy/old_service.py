@@ -5,8 +5,9 @@ Whenever it gives no answer, each goes on as it would without one.
 
 from prerender_core import serving
 from prerender_core.crawlers.classify import Crawler
-from prerender_core.old_service import OldServiceError
-from prerender_core.settings.sites import Site
+from prerender_core.freshness import Reading
+from prerender_core.old_service import OldServiceError, url_to_ask_for
+from prerender_core.sites import Location
 from protos.edge_pb2 import AwaitRenderResponse
 from proxy_addons.edge.client import EdgeClient
 from proxy_addons.policy import answers
@@ -21,12 +22,15 @@ _MISS = b"prerender; fwd=miss; detail=old_service"
 class OldServiceExchange(CrawlerExchange):
     """A crawler's request that the old service may answer."""
 
+    location: Location
     _edge: EdgeClient
+    _reading = Reading()
 
     async def _ask_old_service(self, cache_status: bytes) -> int | None:
         """Answer with the old service's reply and return its status, or return None."""
         request = self.request
-        url = self.site.url.text + request.target.decode().partition("#")[0]
+        if not (url := url_to_ask_for(self.location, request.target.decode(), self._reading)):
+            return None
         agent = request.fields.get(b"user-agent", b"").decode("ascii", "ignore")
         try:
             reply = await self._old_service.fetch(
@@ -48,9 +52,15 @@ class OffWithOldService(OldServiceExchange):
     """In the mode `off`, the old service answers and the store is not read."""
 
     def __init__(
-        self, parts: ExchangeParts, request: Request, site: Site, crawler: Crawler, edge: EdgeClient
+        self,
+        parts: ExchangeParts,
+        request: Request,
+        location: Location,
+        crawler: Crawler,
+        edge: EdgeClient,
     ) -> None:
-        super().__init__(parts, request, site, serving.BypassReason.OFF, crawler)
+        super().__init__(parts, request, location.site, serving.BypassReason.OFF, crawler)
+        self.location = location
         self._edge = edge
 
     def look_up(self) -> Step:

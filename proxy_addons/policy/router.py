@@ -156,8 +156,8 @@ class RequestRouter:
             request.method, request.fields, location, crawler.name, settings.serve
         )
         if mode not in ("on", "shadow") or location is None:
-            if serving.uses_old_service(mode, settings.old_service):
-                return OffWithOldService(self._parts, request, site, crawler, self._edge)
+            if location and serving.uses_old_service(mode, settings.old_service):
+                return OffWithOldService(self._parts, request, location, crawler, self._edge)
             return CrawlerExchange(self._parts, request, site, mode, crawler)
         if may_answer and mode == "on":
             try:

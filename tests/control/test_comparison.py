@@ -58,8 +58,10 @@ async def test_a_sample_covers_every_route_and_says_what_it_could_not_compare(st
         assert "/news" in await compare(sample=2)
 
         await control.renderer(script=lambda job, device: gone(by_script=True))
-        found = await compare(urls=["/a", "/refused", "/unrendered"])
-    assert [it.outcome for it in found.values()] == ["same", "not_compared", "different"]
+        found = await compare(urls=["/a", "/refused", "/unrendered", "/b?token=1"])
+    outcomes = [it.outcome for it in found.values()]
+    assert outcomes == ["same", "not_compared", "different", "not_compared"]
+    assert not any("token" in seen.target for seen in old.requests)
     assert "check old_service.token" in found["/refused"].reason
     assert [(it.ours, it.theirs) for it in found["/unrendered"].differences] == [("404", "200")]
     assert "s3cret" not in str(await control.admin("ListSettings", prefix="old_service"))

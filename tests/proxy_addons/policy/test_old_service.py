@@ -51,6 +51,19 @@ async def test_it_answers_shadow_and_off_while_we_render_and_serve_our_share(pla
     assert (await plane.explain("/later")).state == "unknown"
 
 
+@pytest.mark.parametrize("mode", ["off", "shadow", "on"])
+async def test_it_never_hears_of_a_credential(plane, proxy, old, mode):
+    proxy.change_settings(
+        old_service={"url": old.url, "misses": True},
+        routes=[{"name": "shop", "prefix": "/shop", "params": ["page"]}],
+        serve={"mode": mode, "miss_wait": "0s"},
+    )
+    for private in ("/confirm?token=s3cret", "/verify/481516"):
+        assert (await proxy.crawl(private)).text == SHELL
+    assert (await proxy.crawl("/shop?page=2&token=s3cret")).text == OLD
+    assert [seen.target for seen in old.requests] == [f"/{SITE}/shop?page=2"]
+
+
 async def test_its_redirects_404s_and_compression_reach_the_crawler(start, old):
     proxy = await start(old_service={"url": old.url}, serve={"mode": "off"})
     old.serve(f"/{SITE}/moved", "", status=301, headers={"Location": "/new"})
