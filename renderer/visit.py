@@ -1,7 +1,6 @@
 """One page, from navigation to capture."""
 
 import asyncio
-import gzip
 import time
 from collections.abc import Sequence
 from dataclasses import replace
@@ -65,6 +64,7 @@ class Visit:
             state = await self._reveal(state)
         capture = "" if declared_outcome(url, state) else await self._capture()
         html, laid_out = split_capture(capture)
+        self._laid_out = laid_out
         judge = partial(judge_page, document, state, [*self.traffic.calls], html, in_time=in_time)
         return judge_document(document, "") or await asyncio.to_thread(judge, laid_out=laid_out)
 
@@ -133,5 +133,5 @@ class Visit:
 
     def _add_details(self, page: Snapshot, calls: Sequence[Call]) -> None:
         failed = map(str, faults_worth_reporting(faults(calls)))
-        html, error = gzip.decompress(page.gzip), self._script_error
+        html, error = self._laid_out, self._script_error
         page.details.CopyFrom(read_details(html, self._key, page.facts, self._sites, error, failed))

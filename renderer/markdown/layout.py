@@ -10,7 +10,7 @@ from lxml.html import HtmlElement
 
 from renderer.markdown.inline import BLOCKS, HINT
 
-_HINT_IN_CAPTURE = re.compile("\0([a-z]+)\0")
+_HINT_IN_CAPTURE = re.compile("\0([^\0]*)\0")
 # Blocks whose tags mean nothing to Markdown beyond their layout.
 _PLAIN_TAGS = frozenset({"div", "p", "dd", "dt", "section", "header", "footer", "figure"})
 _TABLES = frozenset({"table", "grid", "treegrid"})
@@ -18,9 +18,13 @@ _CELLS = frozenset({"cell", "gridcell", "columnheader", "rowheader"})
 
 
 def split_capture(capture: str) -> tuple[bytes, bytes]:
-    """Return a capture's snapshot, and the same page with its layout hints as attributes."""
+    """Return a capture's snapshot, and the same page with its hints as attributes and tags."""
     snapshot = _HINT_IN_CAPTURE.sub("", capture)
-    return snapshot.encode(), _HINT_IN_CAPTURE.sub(rf' {HINT}="\1"', capture).encode()
+    return snapshot.encode(), _HINT_IN_CAPTURE.sub(_as_markup, capture).encode()
+
+
+def _as_markup(hint: re.Match[str]) -> str:
+    return f' {HINT}="{hint[1]}"' if hint[1].isalpha() else hint[1]
 
 
 def follow_layout(content: HtmlElement) -> None:

@@ -31,6 +31,10 @@ function layoutOf(node, style, around) {
   return /mono/i.test(style.fontFamily) ? "code" : "lines";
 }
 
+// A shop's old price is mostly struck out by a style, and would read as the current one.
+const isStruckOut = ({ tag }, style) =>
+  (PHRASING.has(tag) || tag === "p" || tag === "div") && style.textDecorationLine.includes("line-through");
+
 /** Sets `layout` on the nodes under `parent`. Returns whether any element there is visible. */
 function noteLayouts(parent, around = {}) {
   let [anyVisible, previous] = [false, null];
@@ -60,6 +64,7 @@ function noteLayouts(parent, around = {}) {
     const isVisible = !isHidden || isPanel || showsContent;
     if (!isVisible) node.layout = "none";
     else if (layout !== (BLOCK_TAGS.has(node.tag) ? "block" : "inline")) node.layout = layout;
+    if (isStruckOut(node, style)) node.children = ["\0<s>\0", ...node.children, "\0</s>\0"];
     anyVisible ||= isVisible;
     previous = display === "inline" && !around.inCode ? style : null;
   }

@@ -220,20 +220,22 @@ async def test_markdown_follows_the_layout(studio):
     css = """x-a, .line { display: block } .row { display: flex } .in { display: inline }
         .gone { display: none } .code { white-space: pre; font-family: monospace }
         .lines { white-space: pre-line } .tag { margin-left: 8px } .letter { display: inline-block }
-        .t { display: table } .t > * { display: table-row } .t i { display: table-cell }"""
+        .t { display: table } .t > * { display: table-row } .t i { display: table-cell }
+        .was { text-decoration: line-through }"""
     body = """<h1><span class=letter>M</span><span class=letter>u</span>g</h1>
         <x-a>One</x-a><x-a>Two</x-a><div class=row><span>Price</span><b>9</b></div>
         <div><div class=in>Hand</div><div class=in>made</div></div><p class=gone>Sold out</p>
-        <p><span>12</span><span class=tag>9</span></p><p class=lines>a\nb</p>
+        <p><span class=was>12</span><span class=tag>9</span></p><p class=lines>a\nb</p>
         <div class=code><span class=line>if x:</span><span class=line>  y</span></div>
         <div class=t><div><i>S</i><i>200</i></div><div><i>L</i><i>400</i></div></div>
         <div role=tabpanel class=gone>Care</div><canvas><p>Fallback</p></canvas>"""
     seen = await studio.show(app("", body, f"<style>{css}</style>"))
     assert markdown_of(seen).split("\n\n") == [
-        *("# Mug", "One", "Two", "Price **9**", "Handmade", "12 9", "a  \nb"),
+        *("# Mug", "One", "Two", "Price **9**", "Handmade", "~~12~~ 9", "a  \nb"),
         "```\nif x:\n  y\n```",
         "|  |  |\n| --- | --- |\n| S | 200 |\n| L | 400 |",
         "Care",
     ]
     assert "layout" not in seen.html
+    assert "<s>" not in seen.html
     assert seen.tree.xpath("//canvas/p/text()") == ["Fallback"]
