@@ -17,7 +17,8 @@ def of_health(health: Health) -> Iterator[Condition]:
     for check in health.checks:
         if check.name not in _ABOUT_HOLDS:
             is_bad = None if check.level == "unknown" else check.level == "bad"
-            title = f"{check.title} {'is bad' if is_bad else 'has recovered'} ({check.figure})"
+            state = "is bad" if is_bad else "has recovered"
+            title = f"Health check {state}: {check.title} ({check.figure})"
             yield Condition("health", check.name, is_bad, title, check.detail)
 
 

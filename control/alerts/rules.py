@@ -115,5 +115,5 @@ def after_attempt(alert: Alert, failure: DeliveryFailure | None, now: float) -> 
         after.delivery = ABANDONED
     else:
         wait = max(FIRST_RETRY * 2 ** min(alert.attempts, 8), failure.retry_after)
-        after.next_attempt_at.CopyFrom(timestamp(now + min(wait, LONGEST_RETRY)))
+        after.MergeFrom(Alert(next_attempt_at=timestamp(now + min(wait, LONGEST_RETRY))))
     return after

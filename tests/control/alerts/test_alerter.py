@@ -7,11 +7,13 @@ import grpc
 import pytest
 from structlog.testing import capture_logs
 
+from control.alerts.alerter import AlertState
 from control.db import holds
 from prerender_core.store.connection import StoreError
 from tests.kit.control import SITE, Control
 from tests.kit.origin import ScriptedOrigin
 from tests.kit.waiting import eventually
+from tests.kit.website import html, product, rendered
 
 SECRET = "/services/T0/s3cret"
 
@@ -26,7 +28,8 @@ async def hook():
 @pytest.fixture
 def settings(hook):
     alerts = {"webhook": hook.url + SECRET, "console_url": "https://console.example"}
-    return {"alerts": alerts | {"bad_for": "0s", "good_for": "0s"}}
+    # No renderer is connected, which would otherwise be the first thing announced.
+    return {"alerts": alerts | {"bad_for": "30d", "good_for": "0s"}}
 
 
 async def posted(hook, clock, kind, times):
@@ -90,20 +93,47 @@ async def test_a_cluster_says_a_thing_once_though_its_sender_stops(
     assert [it["state"] for it in messages] == ["firing", "recovered"]
 
 
+async def test_a_kind_of_finding_is_announced_when_it_spreads_and_not_before(
+    start_control, settings, hook, clock
+):
+    async def render(paths, **faults):
+        for path in paths:
+            await control.render(path, rendered(SITE + path, html(path, **faults)))
+        await control.admin("GetSiteReport")
+
+    async def has_seen_the_report():
+        clock.advance(5)
+        return (await control.plane.store.read(AlertState.read)).has_seen_report
+
+    control = await start_control(alerts=settings["alerts"] | {"finding_urls": 2})
+    await render(["/a", "/b"], title=None)
+    await eventually(has_seen_the_report)
+    await render(["/c"], head=product(availability=None))
+    await render(["/d", "/e"], head=product().replace('"EUR"', "EUR"), h1=None)
+    [message] = await posted(hook, clock, "finding", 1)
+    assert (message["title"], message["link"]) == (
+        "New on 2 URLs: JSON-LD does not parse",
+        "https://console.example/#/report",
+    )
+    assert message["detail"].endswith(f"See {SITE}/d")
+
+
 async def test_a_store_that_fails_is_announced_all_the_same(
     start_control, settings, hook, clock, monkeypatch
 ):
     async def failing(*_):
         raise StoreError("disk I/O error")
 
-    control = await start_control(**settings)
-    await control.plane.store.write(holds.hold, "default", "most pages failed")
-    await posted(hook, clock, "hold", 1)
+    control = await start_control(alerts=settings["alerts"] | {"bad_for": "0s"})
+    await posted(hook, clock, "health", 1)
     with monkeypatch.context() as patch:
         patch.setattr(control.plane.store, "read", failing)
         patch.setattr(control.plane.store, "write", failing)
-        [message] = await posted(hook, clock, "health", 1)
-    assert (message["subject"], message["state"]) == ("store", "firing")
+        messages = await posted(hook, clock, "health", 2)
+    assert [it["title"].partition(" (")[0] for it in messages] == [
+        "Health check is bad: Renderers",
+        "Health check is bad: Store",
+    ]
 
 
 async def test_a_test_message_is_sent_at_once_or_fails_in_words(control, settings, hook):
