@@ -1,0 +1,29 @@
+"""What a release offered still works: its commands, settings, metrics, gRPC and Python names.
+
+scripts/public_surface.py wrote each surface file while it ran on that release. The settings files
+are the examples in its docs and one with every key, each with the values that it read there.
+"""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from prerender_core.settings.loading import check_settings, parse_yaml
+from scripts.public_surface import surface
+
+FOLDER = Path(__file__).parent / "control" / "releases"
+RELEASES = sorted(file.name.removesuffix(".surface.txt") for file in FOLDER.glob("*.surface.txt"))
+
+pytestmark = pytest.mark.parametrize("release", RELEASES)
+
+
+def test_nothing_that_it_offered_has_gone_or_changed(release):
+    promised = set((FOLDER / f"{release}.surface.txt").read_text().splitlines())
+    assert sorted(promised - surface(with_imports=True)) == []
+
+
+def test_its_settings_files_mean_what_they_did(release):
+    for example in json.loads((FOLDER / f"{release}.settings.json").read_text()):
+        settings = check_settings(parse_yaml("example", example["file"]))
+        assert settings.model_dump(mode="json", exclude_unset=True) == example["values"]
