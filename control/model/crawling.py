@@ -17,6 +17,8 @@ from protos.site_pb2 import CrawlProgress
 DEFAULT_DEPTH = 100
 DEFAULT_PAGES = 100_000
 FRUITLESS_PER_SHAPE = 50
+# A list that is paged past its end stays empty, while a calendar's next month may not.
+EMPTY_PER_SHAPE = 5
 # A relative link on a page that answers at any path makes /a/b/a/b/a/b and so on.
 MOST_REPEATS = 3
 
@@ -83,10 +85,12 @@ def choose_links(
     *,
     depth: int,
     has_offers: bool,
+    is_empty: bool,
 ) -> dict[str, CrawledUrl]:
     """Return those of a page's new links that are worth following, with variations first.
 
-    `spent` is how much of each shape's allowance the crawl has used.
+    `spent` is how much of each shape's allowance the crawl has used. A page `is_empty` if it has
+    next to no content, or none to index.
     """
     own, spent = shape_of(key), spent.copy()
     shapes = {link: shape_of(link) for link in new_links if not _repeats_itself(link)}
@@ -98,7 +102,8 @@ def choose_links(
     chosen = {}
     for link, shape in variations.items():
         adds_a_facet = shape.parameters > own.parameters and not shape.is_dated
-        if not adds_a_facet and spent[shape.digest] < FRUITLESS_PER_SHAPE:
+        allowance = EMPTY_PER_SHAPE if is_empty and not shape.is_dated else FRUITLESS_PER_SHAPE
+        if not adds_a_facet and spent[shape.digest] < allowance:
             spent[shape.digest] += 1
             chosen[link] = CrawledUrl(depth, is_variation=True, shape=shape.digest)
     return chosen

@@ -9,24 +9,16 @@ from control.model.site_url import SiteUrl
 from prerender_core.freshness import Standing
 from prerender_core.wording import count, one_line
 
-FEW_WORDS = 15
 # Googlebot reads 2 MB.
 NEAR_SIZE_LIMIT = 1_800_000
 # One device differs much if it lacks this share of another's words, and this many.
 MISSING_SHARE = 0.4
 MISSING_WORDS = 30
-# A longer page that says "not found" is more likely about that.
-SOFT_404_WORDS = 100
 MOST_CAUSES = 20
 
 _URL = re.compile(r"(https?://[^/\s]+)([^\s?]*?)(?:\?\S*?)?(?=:?(?:\s|$))")
 _IDENTIFIER = re.compile(r"(?<=/)(?!v\d+(?:/|$))[^/]*\d[^/]*")
-_NOT_FOUND = re.compile(
-    r"not found|(?:^|error )404\b(?! \w)|does(?:n.t| not) exist|no longer exists"
-    r"|(?:can|could ?n).{0,3}t (?:be )?(?:find|found)|nicht gefunden|niet gevonden|introuvable"
-    r"|non trouvée?|n[oã]o? encontrad[ao]|non trovat[ao]|nie znaleziono|не найден|見つかりません",
-    re.IGNORECASE,
-)
+_LATER_PAGE = re.compile(r"[?&](?:page|paged|offset|start)=\d+(?:&|$)|/page[/-]\d+/?$")
 _THREW = "; its script threw "
 
 
@@ -52,7 +44,7 @@ class SiteContext(NamedTuple):
 def faults_of(url: SiteUrl, site: SiteContext) -> dict[FaultKind, SiteFault]:
     """Return a URL's faults, with those of one kind on several devices merged into one."""
     found = [*_of_its_answer(url), *_of_its_links(url, site)]
-    if url.facts and url.standing is Standing.ACTIVE:
+    if url.facts and url.standing is Standing.ACTIVE and not url.soft_404:
         found += (*_of_its_render(url), *_between_devices(url))
     if url.is_indexable_page:
         found += _of_an_indexable_page(url, site)
@@ -68,8 +60,11 @@ def faults_of(url: SiteUrl, site: SiteContext) -> dict[FaultKind, SiteFault]:
 def text_digests(url: SiteUrl) -> Iterator[tuple[FaultKind, str, int]]:
     """Yield each text that should be a page's own, with a digest that only this process can use.
 
-    Sites and languages may share a text, as a British page does with an American one.
+    Sites and languages may share a text, as a British page does with an American one. So may the
+    pages of one list.
     """
+    if _LATER_PAGE.search(url.key):
+        return
     facts, details = next(iter(url.facts.values())), next(iter(url.details.values()), None)
     host = url.key.split("/", 3)[2]
     for kind, text in (
@@ -83,19 +78,20 @@ def text_digests(url: SiteUrl) -> Iterator[tuple[FaultKind, str, int]]:
 
 def common_cause(message: str, key: str) -> str:
     """Take out of a message what differs from page to page: ids in URLs, and the page's slug."""
-    slug = key.partition("?")[0].rstrip("/").rpartition("/")[2]
+    slug = key.partition("?")[0].rstrip("/").rpartition("/")[2].partition(".")[0]
 
     def generalised(url: re.Match[str]) -> str:
-        path = "/".join("*" if part == slug else part for part in url[2].split("/"))
-        is_file = path.endswith((".js", ".mjs", ".css"))
-        return url[1] + (path if is_file else _IDENTIFIER.sub("*", path))
+        if url[2].endswith((".js", ".mjs", ".css")):
+            return url[1] + url[2]
+        parts = ("*" if slug and it.partition(".")[0] == slug else it for it in url[2].split("/"))
+        return url[1] + _IDENTIFIER.sub("*", "/".join(parts))
 
     return _URL.sub(generalised, message)
 
 
 def _of_its_answer(url: SiteUrl) -> Iterator[SiteFault]:
-    if url.is_soft_404:
-        yield SiteFault(FaultKind.SOFT_404, detail=url.reason.partition(": ")[2])
+    if url.soft_404 and not url.is_noindex:
+        yield SiteFault(FaultKind.SOFT_404, detail=url.soft_404)
     if url.is_failing:
         yield from _of_a_failed_render(url)
     if not url.in_sitemap or url.may_be_indexed:
@@ -103,7 +99,9 @@ def _of_its_answer(url: SiteUrl) -> Iterator[SiteFault]:
     if url.standing is Standing.REDIRECTED:
         yield SiteFault(FaultKind.SITEMAP_REDIRECT, detail=url.destination)
     elif url.is_gone:
-        yield SiteFault(FaultKind.SITEMAP_GONE, detail=url.reason.partition(": ")[2])
+        yield SiteFault(
+            FaultKind.SITEMAP_GONE, detail=url.soft_404 or url.reason.partition(": ")[2]
+        )
     elif url.is_noindex:
         yield SiteFault(FaultKind.SITEMAP_NOINDEX)
     elif url.destination:
@@ -168,10 +166,6 @@ def _between_devices(url: SiteUrl) -> Iterator[SiteFault]:
 
 
 def _of_an_indexable_page(url: SiteUrl, site: SiteContext) -> Iterator[SiteFault]:
-    if heading := _says_not_found(url):
-        # Its other faults would be those of an error page, which are not worth fixing.
-        yield SiteFault(FaultKind.SOFT_404, detail=f"the page says {heading!r}")
-        return
     if not all(facts.title for facts in url.facts.values()):
         yield SiteFault(FaultKind.MISSING_TITLE)
     for kind, text, digest in text_digests(url):
@@ -191,14 +185,5 @@ def _of_its_content(url: SiteUrl) -> Iterator[SiteFault]:
             yield SiteFault(FaultKind.MISSING_DESCRIPTION)
         if not details.has_h1:
             yield SiteFault(FaultKind.MISSING_H1)
-    words = max((details.main_words for details in url.details.values()), default=FEW_WORDS)
-    if words < FEW_WORDS:
-        yield SiteFault(FaultKind.NEAR_EMPTY, detail=count(words, "word"))
-
-
-def _says_not_found(url: SiteUrl) -> str:
-    """Return the title or h1 with which a short page says that it is not there."""
-    facts, details = next(iter(url.facts.values())), next(iter(url.details.values()), None)
-    if facts.offers or (details.main_words if details else facts.words) > SOFT_404_WORDS:
-        return ""
-    return next(filter(_NOT_FOUND.search, (facts.h1, facts.title)), "")
+    if url.is_near_empty:
+        yield SiteFault(FaultKind.NEAR_EMPTY, detail=count(url.main_words, "word"))

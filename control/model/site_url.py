@@ -1,5 +1,6 @@
 """A URL with everything that its renders have recorded, as the site report and crawls read it."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,6 +12,17 @@ from prerender_core.sites import Sites
 from prerender_core.urls import InvalidUrlError
 from protos.details_pb2 import PageDetails
 from protos.render_pb2 import Facts
+
+FEW_WORDS = 15
+# A longer page that says "not found" is more likely about that.
+SOFT_404_WORDS = 100
+
+_NOT_FOUND = re.compile(
+    r"not found|(?:^|error )404\b(?! \w)|does(?:n.t| not) exist|no longer exists"
+    r"|(?:can|could ?n).{0,3}t (?:be )?(?:find|found)|nicht gefunden|niet gevonden|introuvable"
+    r"|non trouvée?|n[oã]o? encontrad[ao]|non trovat[ao]|nie znaleziono|не найден|見つかりません",
+    re.IGNORECASE,
+)
 
 
 @dataclass
@@ -57,14 +69,30 @@ class SiteUrl:
     def is_noindex(self) -> bool:
         return self._said("noindex") or any(facts.noindex for facts in self.facts.values())
 
+    @cached_property
+    def soft_404(self) -> str:
+        """Why it seems not to exist though it answers 200, or else nothing."""
+        if self._said("soft_404"):
+            return self.reason.partition(": ")[2]
+        facts = next(iter(self.facts.values()), None)
+        if facts is None or facts.offers or (self.main_words or facts.words) > SOFT_404_WORDS:
+            return ""
+        heading = next(filter(_NOT_FOUND.search, (facts.h1, facts.title)), "")
+        return heading and f"the page says {heading!r}"
+
     @property
-    def is_soft_404(self) -> bool:
-        return self._said("soft_404")
+    def main_words(self) -> int:
+        """The most that any device shows outside the navigation, header and footer."""
+        return max((details.main_words for details in self.details.values()), default=0)
+
+    @property
+    def is_near_empty(self) -> bool:
+        return bool(self.details) and self.main_words < FEW_WORDS
 
     @property
     def is_gone(self) -> bool:
         by_origin = self.standing is Standing.SUPPRESSED and self.cause is Cause.ORIGIN
-        return by_origin or self._said("gone") or self.is_soft_404
+        return by_origin or self._said("gone") or bool(self.soft_404)
 
     @property
     def destination(self) -> str:
@@ -76,7 +104,8 @@ class SiteUrl:
     @cached_property
     def may_be_indexed(self) -> bool:
         """Whether nothing that is known of it keeps it out of an index."""
-        return not (self.standing in NOT_A_PAGE or self.is_noindex or self.canonical_elsewhere)
+        is_declined = self.is_noindex or self.canonical_elsewhere
+        return not (self.standing in NOT_A_PAGE or is_declined or self.soft_404)
 
     @property
     def is_indexable_page(self) -> bool:

@@ -135,9 +135,14 @@ class _StepWriter:
             skipped["max_depth"] = len(allowed)
             return {}
         spent = crawls.spent_allowances(tx, crawl, {shape_of(key).digest for key in allowed})
-        has_offers = any(facts.offers for facts in page.url.facts.values())
         chosen = choose_links(
-            page.url.key, page.place, allowed, spent, depth=depth, has_offers=has_offers
+            page.url.key,
+            page.place,
+            allowed,
+            spent,
+            depth=depth,
+            has_offers=any(facts.offers for facts in page.url.facts.values()),
+            is_empty=page.url.is_near_empty or not page.url.is_indexable_page,
         )
         skipped["endless"] = len(allowed) - len(chosen)
         nearer = {key: it._replace(depth=depth) for key, it in before.items() if it.depth > depth}
@@ -211,10 +216,12 @@ def _ready_page(tx: Transaction, crawl: Crawl, url: SiteUrl, place: CrawledUrl) 
         if link in reached and reached[link].depth <= page.depth_of_links:
             continue
         if location := _on_the_site(link, url.key, sites):
-            if location.is_page:
-                page.links[location.key] = location
-            else:
+            if not location.is_page:
                 page.skipped["not_a_page"] += 1
+            elif location.has_credential:
+                page.skipped["private_link"] += 1
+            else:
+                page.links[location.key] = location
     return page
 
 

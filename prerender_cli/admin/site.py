@@ -27,6 +27,7 @@ _SKIPPED = {
     "max_pages": "raise --max-pages",
     "discovery_budget": "raise discovery.budget",
     "disk_full": "raise retention.disk_limit",
+    "private_link": "see a route's private_links",
 }
 
 
@@ -56,9 +57,16 @@ def report(
         _list_findings(admin, listing, summary, limit)
     else:
         shown = [it for it in summary.findings if it.new_urls or not since]
-        nothing = "Nothing new was found." if summary.findings else "No fault was found."
-        hint = "`prerender report KIND` lists the URLs." if shown else nothing
+        hint = "`prerender report KIND` lists the URLs." if shown else _why_nothing(summary)
         admin.show(summary, *map(_finding, shown), _basis(summary), hint)
+
+
+def _why_nothing(summary: pb.SiteReport) -> str:
+    if summary.findings:
+        return "Nothing new was found."
+    if summary.pages:
+        return "No fault was found."
+    return "There is no page to judge yet; add a sitemap, or run `prerender crawl /`."
 
 
 def _list_findings(
@@ -108,7 +116,7 @@ def _basis(summary: pb.SiteReport) -> RenderableType:
             if without
             else None,
             "Links not checked": f"{count(summary.unchecked_links, 'linked URL')} that we have"
-            " never rendered; `prerender crawl /` renders them"
+            " never rendered; `prerender crawl /` renders those that it may follow"
             if summary.unchecked_links
             else None,
             "Orphans": "not judged while pages wait for a render, since they may hold the links"

@@ -74,7 +74,7 @@ def _schedule(answer: pb.Explanation) -> Table:
             "Because": answer.reason,
             "Changed": changed if answer.changed else None,
             "Route": answer.route,
-            "In a sitemap": answer.listed if is_scheduled else None,
+            "Listed": answer.listed if is_scheduled else None,
             "Last modified": when(answer.lastmod),
             "Due": when(answer.due_at),
             "Rendered every": span(answer.cadence_seconds) if answer.cadence_seconds else None,

@@ -27,8 +27,9 @@ PAGES = {
         *("/a?utm_source=nav#top", "/old", "/hub", "/dead", "/secret/x", "/account/", "/a.pdf"),
         *("https://other.example/", "mailto:a@shop.example", "<a rel=nofollow href=/cart>Cart</a>"),
     ),
-    "/a": html("A", "/", "/a/deep"),
-    "/a/deep": html("Deep"),
+    "/a": html("A", "/", "/a/deep", "/unsubscribe?token=1"),
+    "/a/deep": html("Deep", "/lost"),
+    "/lost": html("Page not found", body="Sorry."),
     "/old": redirect(f"{SITE}/new", 302),
     "/new": html("New"),
     "/hub": html("Hub", "/behind-hub", head=NOINDEX),
@@ -62,9 +63,9 @@ async def test_a_crawl_stays_within_the_rules_and_keeps_its_pages(start_control,
     control = await start_control(routes=[{"name": "me", "prefix": "/account/", "mode": "pass"}])
     await control.renderer(slots=8, script=script_for(PAGES.get))
     done = await control.admin("Crawl", url="/")
-    assert (done.done, done.found, done.added, done.failed, done.problem) == (True, 8, 8, 0, "")
-    assert done.skipped == {"nofollow": 2, "not_a_page": 2, "robots_txt": 1}
-    assert (await known(control)).keys() == INDEXABLE | {"/old", "/hub", "/dead"}
+    assert (done.done, done.found, done.added, done.failed, done.problem) == (True, 9, 9, 0, "")
+    assert done.skipped == {"nofollow": 2, "not_a_page": 2, "private_link": 1, "robots_txt": 1}
+    assert (await known(control)).keys() == INDEXABLE | {"/old", "/hub", "/dead", "/lost"}
     assert await listed(control) == INDEXABLE
     assert {loc for loc, _ in (await exported(control))["sitemap.xml"]} == {
         SITE + path for path in INDEXABLE
@@ -73,7 +74,8 @@ async def test_a_crawl_stays_within_the_rules_and_keeps_its_pages(start_control,
     await list_urls(control, origin, "/a")
     await control.admin("RemoveSitemap", url="/sitemap.xml")
     report = await control.admin("GetSiteReport")
-    assert [it.kind for it in report.findings] == ["broken_link", "redirected_link"]
+    assert [it.kind for it in report.findings] == ["soft_404", "broken_link", "redirected_link"]
+    assert report.findings[1].examples == [f"{SITE}/", f"{SITE}/a/deep"]
 
     async def only_pages_are_left():
         clock.advance("2h")
@@ -199,14 +201,16 @@ async def test_lastmod_moves_only_with_the_content(control, clock, monkeypatch):
     }
 
 
-def walk(links_of):
+def walk(links_of, is_empty=lambda path: False):
     """Apply the rule alone to a site, from its home page, with no limit on depth."""
     places, spent, waiting = {f"{SITE}/": CrawledUrl(0)}, Counter(), deque([f"{SITE}/"])
     while waiting and len(places) < 5000:
         key = waiting.popleft()
         links = dict.fromkeys(SITE + path for path in links_of(key.removeprefix(SITE)))
         new = [link for link in links if link not in places]
-        chosen = choose_links(key, places[key], new, spent, depth=1, has_offers=False)
+        chosen = choose_links(
+            key, places[key], new, spent, depth=1, has_offers=False, is_empty=is_empty(key)
+        )
         spent.update(place.shape for place in chosen.values())
         places |= chosen
         waiting += chosen
@@ -258,6 +262,19 @@ def test_a_long_list_is_followed_to_its_end_through_a_thicket_of_facets():
     found = walk(links_of)
     assert sum(path.startswith("/products/") for path in found) == 2000
     assert len(found) < 2400
+
+
+def test_a_list_is_not_paged_far_past_its_end():
+    def number(path):
+        return int(path.partition("page=")[2] or 1)
+
+    def links_of(path):
+        products = [f"/products/{n}"] if 0 < (n := number(path)) <= 80 else []
+        return [f"/?page={n - 1}", f"/?page={n + 1}", *products] if "products" not in path else []
+
+    found = walk(links_of, is_empty=lambda path: not 0 < number(path) <= 80)
+    assert "/products/80" in found
+    assert len(found) < 170
 
 
 def test_a_relative_link_on_a_page_that_answers_anywhere_ends():

@@ -27,6 +27,8 @@ CLEAN = {
     "/en": html("Kettle", head=ALTERNATES),
     "/de": html("Kettle", head=ALTERNATES, description="Ein Kessel.").replace("=en>", "=de>", 1),
     "/fr": html("Bouilloire"),
+    "/mugs": html("Mugs"),
+    "/mugs?page=2": html("Mugs"),
     "/logo": html("Logo", h1=None, body=f"<h1><img alt=Shop></h1>{PROSE}"),
     "/new": html("Only reached through a redirect"),
 }
@@ -62,15 +64,15 @@ PLANTED = {
     "/old-price": ("price_mismatch", html("Q", head=product(), body=f"{PROSE} <s>12.50</s> €9")),
     "/less": ("device_mismatch", {"desktop": html("R", body=PROSE * 5), "mobile": html("R")}),
 }
-UNLINKED = {"/orphan", "/moved", "/removed", "/new"}
+UNLINKED = {"/lost", "/orphan", "/moved", "/removed", "/new"}
 
 
 @pytest.fixture
 async def planted(control, origin):
     pages = CLEAN | {path: seen for path, (_, seen) in PLANTED.items()}
     pages["/"] = html("Home", *(pages.keys() - UNLINKED))
-    await list_urls(control, origin, *pages)
-    await control.visit("/dead", "/old")
+    await list_urls(control, origin, *(pages.keys() - {"/lost"}))
+    await control.visit("/dead", "/old", "/lost")
     await render_all(control, pages | {"/old": redirect(f"{SITE}/new")})
     return pages
 
@@ -203,6 +205,7 @@ async def test_bad_requests_name_their_cause(control):
             "POST https://a.test:81/p/7/stock?x=1:2: reset",
             "POST https://a.test:81/p/*/stock: reset",
         ),
+        ("GET https://a.test/r/blue-mug.json: reset", "GET https://a.test/r/*: reset"),
         ("Failed to fetch https://a.test/4f2a.js", "Failed to fetch https://a.test/4f2a.js"),
         ("Minified React error #418", "Minified React error #418"),
     ],
