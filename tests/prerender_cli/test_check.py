@@ -64,7 +64,7 @@ async def test_a_good_build_is_saved_and_a_bad_one_fails_for_each_of_its_faults(
         "/stripped": ["lost_title", "lost_canonical", "lost_offers", "lost_text"],
         "/gone": ["gone"],
         "/hidden": ["noindex"],
-        "/broken": ["request_failed"],
+        "/broken": ["soft_404"],
     }
     assert saved.read_text() == before
     assert len(ElementTree.parse(tmp_path / "out/junit.xml").findall(".//testcase/failure")) == 4
