@@ -6,9 +6,10 @@ import re
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from prerender_core.facts import read_facts
+from prerender_core.facts import read_facts, visible_words
 from prerender_core.freshness import DECLARED_ERRORS
 from prerender_core.links import REDIRECT_STATUSES, resolve
+from prerender_core.markup import parse_html
 from prerender_core.urls import fold_escapes
 from protos.render_pb2 import Failure, Gone, Header, Markdown, Redirect, Snapshot
 from renderer.calls import Call, Importance
@@ -133,7 +134,8 @@ def _looks_complete(
     if not state.short or all(fault.call.kind != "script" for fault in failed):
         return True
     # If the script was the app itself, then the page is still its shell.
-    return page.facts.words != read_facts(bytes(document.body), str(document.url)).words
+    rendered, shell = gzip.decompress(page.gzip), bytes(document.body)
+    return visible_words(parse_html(rendered)) != visible_words(parse_html(shell))
 
 
 def _despite(failed: Sequence[Fault], page: Snapshot) -> Snapshot | Failure:

@@ -45,8 +45,8 @@ wrap(Element.prototype, "attachShadow", (attach, _, args) => watchShadow(attach(
 
 /** The parser attaches those that the server rendered, without calling `attachShadow`. */
 function watchDeclaredShadows(tree) {
-  for (const { shadowRoot } of tree.querySelectorAll("*")) {
-    if (shadowRoot) watchDeclaredShadows(watchShadow(shadowRoot));
+  for (const root of select(tree, "*").map(openShadowOf)) {
+    if (root) watchDeclaredShadows(watchShadow(root));
   }
 }
 listen(document, "DOMContentLoaded", () => watchDeclaredShadows(document));
@@ -121,7 +121,7 @@ trackUntil(streams, window, "Worker", ["error"]);
 function noteGrowth() {
   if (measuredAt === lastChange) return;
   measuredAt = lastChange;
-  let size = document.getElementsByTagName("*").length + textOf(theBody() ?? document.documentElement).length;
+  let size = elementsNamed("*").length + textOf(theBody() ?? theRoot()).length;
   for (const [host, root] of shadowRoots) if (host.isConnected) size += textOf(root).length;
   if (size > largestSize) [largestSize, lastProgress] = [size, Math.max(lastProgress, lastChange)];
 }

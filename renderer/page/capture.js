@@ -15,7 +15,8 @@ const LEFT_OUT = [
   'meta[name^="prerender-" i]',
   'meta[name="render:status_code" i]',
   'meta[name="render:header" i]',
-  // A token belongs to the session that rendered the page.
+  // A trace or a token belongs to the visit that rendered the page.
+  'meta:is([name="sentry-trace"], [name="baggage"], [name="traceparent"], [name="csp-nonce"], [property="csp-nonce"])',
   ':is(meta, input[type="hidden"]):is([name*="csrf" i], [name="authenticity_token"])',
 ].join();
 const LAZY_SOURCES = {
@@ -159,7 +160,7 @@ function copyTree(removed) {
     return `${css}background-image:url(${picture});background-size:100% 100%;`;
   }
 
-  const root = copy(document.documentElement, false);
+  const root = copy(theRoot(), false);
   const { leading, rest } = theHead() ? orderHead(strays) : { leading: [], rest: [] };
   return { root, nodes, leading: copyAll(leading, false), rest: copyAll(rest, false) };
 }

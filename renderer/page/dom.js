@@ -21,6 +21,10 @@ const hasBox = uncurry(Element.prototype.checkVisibility);
 const assignedTo = uncurry(HTMLSlotElement.prototype.assignedNodes);
 const selectInDocument = uncurry(Document.prototype.querySelectorAll);
 const selectInShadow = uncurry(DocumentFragment.prototype.querySelectorAll);
+const clientRectsOf = uncurry(Element.prototype.getClientRects);
+const contains = uncurry(Node.prototype.contains);
+const elementsNamed = Document.prototype.getElementsByTagName.bind(document);
+const theRoot = getter(Document, "documentElement").bind(null, document);
 const theHead = getter(Document, "head").bind(null, document);
 const theBody = getter(Document, "body").bind(null, document);
 

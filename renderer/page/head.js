@@ -40,7 +40,7 @@ function strayHeadTags(removed) {
   const inHead = (tag) => parentOf(tag) === theHead();
   const holdsItsPlace = (tag) => inHead(tag) && (tagOf(tag) === "title" || !isFromShell(tag));
   const taken = new Set(tags.filter(holdsItsPlace).map(kindOfTag));
-  const isRemoved = (tag) => [...removed].some((element) => element.contains(tag));
+  const isRemoved = (tag) => [...removed].some((element) => contains(element, tag));
   return theHead() ? tags.filter((tag) => !inHead(tag) && !taken.has(kindOfTag(tag)) && !isRemoved(tag)) : [];
 }
 

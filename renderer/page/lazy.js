@@ -65,7 +65,7 @@ for (const [side, usual] of [["Width", 300], ["Height", 150]]) {
 }
 
 function announceImages() {
-  for (const image of [...awaitedImages, ...document.getElementsByTagName("img")]) {
+  for (const image of [...awaitedImages, ...elementsNamed("img")]) {
     awaitedImages.delete(image);
     if (!image.src.startsWith("http") || isAnnounced(image)) continue;
     loadedSources.set(image, image.src);
@@ -114,7 +114,7 @@ const report = (observer, entries) =>
 function revealObserved() {
   let any = false;
   for (const [observer, targets] of [...unseen]) {
-    const shown = [...targets].filter((target) => target.getClientRects().length);
+    const shown = [...targets].filter((target) => clientRectsOf(target).length);
     if (!shown.length) continue;
     any = true;
     for (const target of shown) targets.delete(target), revealed.add(target);

@@ -99,6 +99,7 @@ async def test_links_resolve_as_they_do_after_a_router_adds_a_slash(studio):
 async def test_an_unchanged_page_gives_the_same_bytes(studio):
     def page(secret):
         head = f"<style nonce={secret}></style><meta name=csrf-token content={secret}>"
+        head += f"<meta name=sentry-trace content={secret}>"
         return app("show(`<p id=${Math.random()}>Mug</p>`)", head=head)
 
     first, second = await studio.show(page("one")), await studio.show(page("two"))
@@ -162,7 +163,8 @@ async def test_head_tags_left_in_the_body_come_early_unless_the_head_has_its_own
 
 async def test_a_page_may_use_the_browsers_names_for_its_own_things(studio):
     head = """<script>function Node() {}; function Set() {}; var URL = '/api';
-        Array.from = (items) => [...items];</script>"""
+        Array.from = (items) => [...items];
+        document.getElementsByTagName = document.querySelectorAll = () => ({});</script>"""
     assert (await studio.show(app("show('<img name=images>Mug')", head=head))).text == "Mug"
 
 

@@ -117,7 +117,7 @@ async def test_a_complete_page_is_reported_with_the_requests_that_failed(studio)
     studio.origin.serve("/api/500", {}, status=500)
     seen = await studio.show_all(
         data=calling("/learn.json?t=1"),
-        script=app("show('Our two mugs')", head="<script src=/extra.js></script>"),
+        script=app("show('Mugs')", head="<script src=/extra.js></script>"),
         blip=calling("/api/500"),
         sorry=calling("/api/500", "show('Something went wrong')"),
     )
