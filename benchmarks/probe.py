@@ -33,9 +33,10 @@ import uvloop
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
+from control.probe.answers import Reply, Request
+
 from benchmarks import probe_fixtures as shop
 from control.plane import ControlPlane
-from control.probe.answers import Reply, Request
 from control.schedule.dispatcher import RESULTS_PER_COMMIT
 from prerender_core.clock import SYSTEM_CLOCK
 from prerender_core.logs import configure_logs

@@ -10,13 +10,13 @@ from typing import Any
 from zlib import crc32
 
 import orjson
+from control.probe.learning import request_id
 
 from control.db import passes, targets
 from control.db.transaction import Transaction
 from control.maintenance import rerouting
 from control.model.admission import new_target
 from control.model.cadence import DEFAULT_CADENCE, spread
-from control.probe.learning import request_id
 from prerender_core.clock import SYSTEM_CLOCK
 from protos.baseline_pb2 import Baseline
 from protos.render_pb2 import Observations, ObservedRequest, ProductOffer

@@ -57,10 +57,6 @@ THREAD_SWITCH_INTERVAL = 0.0005
 ALLOCATIONS_PER_COLLECTION = 20_000
 
 
-async def _no_inputs(_: Target) -> str:
-    return ""
-
-
 class ControlPlane:
     def __init__(self, settings: LiveSettings, *, token: str, clock: Clock = SYSTEM_CLOCK) -> None:
         self._settings = settings
@@ -73,7 +69,7 @@ class ControlPlane:
         self.store = store = Store(settings, clock)
         self._disk = disk = DiskLimit(store, settings, clock)
         self.recorder = Recorder(disk)
-        self.outages = OutageWatch(store, settings, clock, client, _no_inputs)
+        self.outages = OutageWatch(store, settings, clock, client, self._check_witness)
         dispatcher = Dispatcher(store, settings, clock, self.recorder, self.outages, meters)
         self.dispatcher = dispatcher
         self.singletons, self._replica = Singletons(), None
@@ -86,13 +82,14 @@ class ControlPlane:
         discovery = Discovery(store, settings, clock, robots, fleet, self.recorder.is_junk)
         self._demand = Demand(store, settings, clock, dispatcher, discovery, disk)
         self._sitemaps = SitemapFollower(store, settings, clock, upstreams, disk, singletons)
-        self._prober = Prober(store, settings, clock, sending_through(client), meters, singletons)
+        send, explains = sending_through(upstreams), self.outages.explains
+        self.prober = Prober(store, settings, clock, send, meters, singletons, explains)
         self._link_crawler = LinkCrawler(store, settings, clock, robots, disk)
         self._analyst = SiteAnalyst(store, settings, clock, singletons)
         self._overrides = StoredOverrides(store, settings, clock)
         self._purger = Purger(store, clock)
         self.screenshots = ScreenshotQueue(store, clock, fleet)
-        probing = partial(probe_status, store, self._prober)
+        probing = partial(probe_status, store, self.prober)
         self.health = HealthMonitor(store, settings, clock, fleet, probing, meters)
         self._alerter = Alerter(store, settings, clock, self.health)
 
@@ -125,11 +122,14 @@ class ControlPlane:
         """Take this process's report on itself."""
         await record_heartbeat(self.store, report)
 
+    async def _check_witness(self, witness: Target) -> str:
+        return await self.prober.single.trouble_with(witness)
+
     def _start_jobs(self, tasks: Tasks) -> None:
         store, settings, clock = self.store, self._settings, self._clock
         for job, work in {
             "housekeeping": Maintenance(store, settings, clock, self._disk).run,
-            "probe": self._prober.run,
+            "probe": self.prober.run,
             "alerts": self._alerter.run,
             "clearing": self._purger.run,
             "outages": self.outages.run,
@@ -159,7 +159,7 @@ class ControlPlane:
             self._purger,
             self.health,
             self._overrides,
-            self._prober,
+            self.prober,
             self._analyst,
             self._link_crawler,
             self._alerter,

@@ -52,6 +52,7 @@ from protos.operations_pb2 import UrlHistory as UrlHistory
 from protos.operations_pb2 import UrlSummary as UrlSummary
 from protos.probe_pb2 import CanaryReading as CanaryReading
 from protos.probe_pb2 import CancelProbeRequest as CancelProbeRequest
+from protos.probe_pb2 import CoverageGap as CoverageGap
 from protos.probe_pb2 import Deploy as Deploy
 from protos.probe_pb2 import GetProbeStatusRequest as GetProbeStatusRequest
 from protos.probe_pb2 import InvalidateRequest as InvalidateRequest
@@ -62,11 +63,13 @@ from protos.probe_pb2 import ListInvalidationsResponse as ListInvalidationsRespo
 from protos.probe_pb2 import ProbeExample as ProbeExample
 from protos.probe_pb2 import ProbePass as ProbePass
 from protos.probe_pb2 import ProbeStatus as ProbeStatus
+from protos.probe_pb2 import ProbedHost as ProbedHost
 from protos.probe_pb2 import ReportChangedRequest as ReportChangedRequest
 from protos.probe_pb2 import ReportChangedResponse as ReportChangedResponse
 from protos.probe_pb2 import RunCanaryRequest as RunCanaryRequest
 from protos.probe_pb2 import RunCanaryResponse as RunCanaryResponse
 from protos.probe_pb2 import RunProbeRequest as RunProbeRequest
+from protos.probe_pb2 import TemplateSummary as TemplateSummary
 from protos.probe_pb2 import WatchedRequest as WatchedRequest
 from protos.probe_pb2 import Watching as Watching
 from protos.site_pb2 import CrawlProgress as CrawlProgress
@@ -188,6 +191,26 @@ class Status(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
+    @_typing.final
+    class CoverageEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.int
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.int = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     TOTAL_FIELD_NUMBER: _builtins.int
     STATES_FIELD_NUMBER: _builtins.int
     UNSERVED_FIELD_NUMBER: _builtins.int
@@ -205,6 +228,8 @@ class Status(_message.Message):
     RENDERER_KILLERS_FIELD_NUMBER: _builtins.int
     STORE_BYTES_FIELD_NUMBER: _builtins.int
     DISK_FULL_FIELD_NUMBER: _builtins.int
+    COVERAGE_FIELD_NUMBER: _builtins.int
+    TEMPLATES_UNTRIED_FIELD_NUMBER: _builtins.int
     total: _builtins.int
     unserved: _builtins.int
     """URLs that should have a page and have none that can be served."""
@@ -216,6 +241,8 @@ class Status(_message.Message):
     store_bytes: _builtins.float
     disk_full: _builtins.bool
     """Set while the store is at `retention.disk_limit`."""
+    templates_untried: _builtins.int
+    """Templates whose experiments have not ended yet."""
     @_builtins.property
     def states(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
         """State to count. Every state is present, and they sum to `total`."""
@@ -246,6 +273,10 @@ class Status(_message.Message):
     def renderer_killers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """URLs whose jobs keep ending with a lost renderer. At most 20."""
 
+    @_builtins.property
+    def coverage(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
+        """"full", "by_render" and "none" to count. They sum to `total`: a URL with no page has none."""
+
     def __init__(
         self,
         *,
@@ -266,10 +297,12 @@ class Status(_message.Message):
         renderer_killers: _abc.Iterable[_builtins.str] | None = ...,
         store_bytes: _builtins.float = ...,
         disk_full: _builtins.bool = ...,
+        coverage: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
+        templates_untried: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["first_retirement_at", b"first_retirement_at", "last_retirement_at", b"last_retirement_at", "oldest_changed_at", b"oldest_changed_at", "oldest_unserved_at", b"oldest_unserved_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["counters", b"counters", "disk_full", b"disk_full", "due_changed", b"due_changed", "first_retirement_at", b"first_retirement_at", "holds", b"holds", "last_retirement_at", b"last_retirement_at", "oldest_changed_at", b"oldest_changed_at", "oldest_unserved_at", b"oldest_unserved_at", "paused", b"paused", "renderer_killers", b"renderer_killers", "renderers", b"renderers", "retired", b"retired", "retiring_unrendered", b"retiring_unrendered", "states", b"states", "store_bytes", b"store_bytes", "total", b"total", "unserved", b"unserved"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["counters", b"counters", "coverage", b"coverage", "disk_full", b"disk_full", "due_changed", b"due_changed", "first_retirement_at", b"first_retirement_at", "holds", b"holds", "last_retirement_at", b"last_retirement_at", "oldest_changed_at", b"oldest_changed_at", "oldest_unserved_at", b"oldest_unserved_at", "paused", b"paused", "renderer_killers", b"renderer_killers", "renderers", b"renderers", "retired", b"retired", "retiring_unrendered", b"retiring_unrendered", "states", b"states", "store_bytes", b"store_bytes", "templates_untried", b"templates_untried", "total", b"total", "unserved", b"unserved"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -377,6 +410,9 @@ class Explanation(_message.Message):
     PROSPECTS_FIELD_NUMBER: _builtins.int
     CRAWLER_FIELD_NUMBER: _builtins.int
     WATCHING_FIELD_NUMBER: _builtins.int
+    COVERAGE_FIELD_NUMBER: _builtins.int
+    TEMPLATE_FIELD_NUMBER: _builtins.int
+    CHECKED_AT_FIELD_NUMBER: _builtins.int
     FETCHES_FIELD_NUMBER: _builtins.int
     key: _builtins.str
     state: _builtins.str
@@ -394,6 +430,9 @@ class Explanation(_message.Message):
     """The last result's outcome."""
     crawler: _builtins.str
     """The name of that crawler."""
+    coverage: _builtins.str
+    """"full", "by_render" or "none"."""
+    template: _builtins.str
     @_builtins.property
     def due_at(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
@@ -420,6 +459,10 @@ class Explanation(_message.Message):
 
     @_builtins.property
     def watching(self) -> _probe_pb2.Watching: ...
+    @_builtins.property
+    def checked_at(self) -> _timestamp_pb2.Timestamp:
+        """When all of its inputs were last asked for, by a render or a check."""
+
     @_builtins.property
     def fetches(self) -> _containers.RepeatedCompositeFieldContainer[_site_pb2.LastFetch]:
         """The last request of each tracked crawler that has made one."""
@@ -448,11 +491,14 @@ class Explanation(_message.Message):
         prospects: _abc.Iterable[_operations_pb2.Prospect] | None = ...,
         crawler: _builtins.str = ...,
         watching: _probe_pb2.Watching | None = ...,
+        coverage: _builtins.str = ...,
+        template: _builtins.str = ...,
+        checked_at: _timestamp_pb2.Timestamp | None = ...,
         fetches: _abc.Iterable[_site_pb2.LastFetch] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["changed_at", b"changed_at", "due_at", b"due_at", "first_seen_at", b"first_seen_at", "last_visit_at", b"last_visit_at", "lastmod", b"lastmod", "retires_at", b"retires_at", "watching", b"watching"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["changed_at", b"changed_at", "checked_at", b"checked_at", "due_at", b"due_at", "first_seen_at", b"first_seen_at", "last_visit_at", b"last_visit_at", "lastmod", b"lastmod", "retires_at", b"retires_at", "watching", b"watching"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cadence_seconds", b"cadence_seconds", "changed", b"changed", "changed_at", b"changed_at", "crawler", b"crawler", "due_at", b"due_at", "fetches", b"fetches", "first_seen_at", b"first_seen_at", "generation", b"generation", "key", b"key", "last_visit_at", b"last_visit_at", "lastmod", b"lastmod", "listed", b"listed", "outcome", b"outcome", "pages", b"pages", "prospects", b"prospects", "reason", b"reason", "retires_at", b"retires_at", "route", b"route", "state", b"state", "strikes", b"strikes", "verdicts", b"verdicts", "watching", b"watching"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cadence_seconds", b"cadence_seconds", "changed", b"changed", "changed_at", b"changed_at", "checked_at", b"checked_at", "coverage", b"coverage", "crawler", b"crawler", "due_at", b"due_at", "fetches", b"fetches", "first_seen_at", b"first_seen_at", "generation", b"generation", "key", b"key", "last_visit_at", b"last_visit_at", "lastmod", b"lastmod", "listed", b"listed", "outcome", b"outcome", "pages", b"pages", "prospects", b"prospects", "reason", b"reason", "retires_at", b"retires_at", "route", b"route", "state", b"state", "strikes", b"strikes", "template", b"template", "verdicts", b"verdicts", "watching", b"watching"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -52,6 +52,7 @@ from protos.operations_pb2 import UrlHistory as UrlHistory
 from protos.operations_pb2 import UrlSummary as UrlSummary
 from protos.probe_pb2 import CanaryReading as CanaryReading
 from protos.probe_pb2 import CancelProbeRequest as CancelProbeRequest
+from protos.probe_pb2 import CoverageGap as CoverageGap
 from protos.probe_pb2 import Deploy as Deploy
 from protos.probe_pb2 import GetProbeStatusRequest as GetProbeStatusRequest
 from protos.probe_pb2 import InvalidateRequest as InvalidateRequest
@@ -62,11 +63,13 @@ from protos.probe_pb2 import ListInvalidationsResponse as ListInvalidationsRespo
 from protos.probe_pb2 import ProbeExample as ProbeExample
 from protos.probe_pb2 import ProbePass as ProbePass
 from protos.probe_pb2 import ProbeStatus as ProbeStatus
+from protos.probe_pb2 import ProbedHost as ProbedHost
 from protos.probe_pb2 import ReportChangedRequest as ReportChangedRequest
 from protos.probe_pb2 import ReportChangedResponse as ReportChangedResponse
 from protos.probe_pb2 import RunCanaryRequest as RunCanaryRequest
 from protos.probe_pb2 import RunCanaryResponse as RunCanaryResponse
 from protos.probe_pb2 import RunProbeRequest as RunProbeRequest
+from protos.probe_pb2 import TemplateSummary as TemplateSummary
 from protos.probe_pb2 import WatchedRequest as WatchedRequest
 from protos.probe_pb2 import Watching as Watching
 from protos.site_pb2 import CrawlProgress as CrawlProgress

@@ -7,6 +7,7 @@ from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
+from protos import inputs_pb2 as _inputs_pb2
 from protos import render_pb2 as _render_pb2
 import builtins as _builtins
 import sys
@@ -35,6 +36,12 @@ class Baseline(_message.Message):
     MISMATCH_FIELD_NUMBER: _builtins.int
     BUNDLE_FIELD_NUMBER: _builtins.int
     RENDERED_AT_FIELD_NUMBER: _builtins.int
+    INPUTS_FIELD_NUMBER: _builtins.int
+    TEMPLATE_FIELD_NUMBER: _builtins.int
+    TRAITS_FIELD_NUMBER: _builtins.int
+    CONTENT_FIELD_NUMBER: _builtins.int
+    PRICES_FIELD_NUMBER: _builtins.int
+    OFFERS_FIELD_NUMBER: _builtins.int
     recipe: _builtins.int
     """A checksum of the settings that the answers were read under."""
     rule: _builtins.str
@@ -44,17 +51,33 @@ class Baseline(_message.Message):
     awaits_render: _builtins.bool
     """The probe has filed the URL, and no render has come of it yet."""
     partial: _builtins.bool
-    """Some of the page's content comes from elsewhere."""
+    """The page had more inputs than were recorded."""
     mismatch: _builtins.str
     """A disagreement between the page's offers and the origin's that has survived a render."""
     bundle: _builtins.int
-    """A checksum of the script and stylesheet URLs that the document named."""
+    """Only release 0.1.0 sets it."""
     rendered_at: _builtins.float
+    template: _builtins.str
+    """The rest is as in InputRecord."""
+    content: _builtins.int
+    prices: _builtins.int
     @_builtins.property
-    def watches(self) -> _containers.RepeatedCompositeFieldContainer[Global___Watch]: ...
+    def watches(self) -> _containers.RepeatedCompositeFieldContainer[Global___Watch]:
+        """A rule's request, or the requests that release 0.1.0 recorded."""
+
     @_builtins.property
     def pages(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The digests of the pages that the last render made."""
+
+    @_builtins.property
+    def inputs(self) -> _containers.RepeatedCompositeFieldContainer[_inputs_pb2.Input]:
+        """Those of every device. Under a rule, only the document."""
+
+    @_builtins.property
+    def traits(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]: ...
+    @_builtins.property
+    def offers(self) -> _containers.RepeatedCompositeFieldContainer[_render_pb2.ProductOffer]:
+        """The offers that go with these inputs: the document's own, or else the snapshot's."""
 
     def __init__(
         self,
@@ -69,14 +92,176 @@ class Baseline(_message.Message):
         mismatch: _builtins.str = ...,
         bundle: _builtins.int = ...,
         rendered_at: _builtins.float = ...,
+        inputs: _abc.Iterable[_inputs_pb2.Input] | None = ...,
+        template: _builtins.str = ...,
+        traits: _abc.Iterable[_builtins.int] | None = ...,
+        content: _builtins.int = ...,
+        prices: _builtins.int = ...,
+        offers: _abc.Iterable[_render_pb2.ProductOffer] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["awaits_render", b"awaits_render", "bundle", b"bundle", "mismatch", b"mismatch", "pages", b"pages", "partial", b"partial", "recipe", b"recipe", "rendered_at", b"rendered_at", "rule", b"rule", "vouches", b"vouches", "watches", b"watches"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["awaits_render", b"awaits_render", "bundle", b"bundle", "content", b"content", "inputs", b"inputs", "mismatch", b"mismatch", "offers", b"offers", "pages", b"pages", "partial", b"partial", "prices", b"prices", "recipe", b"recipe", "rendered_at", b"rendered_at", "rule", b"rule", "template", b"template", "traits", b"traits", "vouches", b"vouches", "watches", b"watches"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Baseline: _TypeAlias = Baseline  # noqa: Y015
+
+@_typing.final
+class Template(_message.Message):
+    """What is known of the pages that run the same code over the same kinds of input."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class FieldNamesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.int
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.int = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
+    class UsesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _inputs_pb2.Findings.Use.ValueType
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _inputs_pb2.Findings.Use.ValueType = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    ID_FIELD_NUMBER: _builtins.int
+    ROUTE_FIELD_NUMBER: _builtins.int
+    EXAMPLE_FIELD_NUMBER: _builtins.int
+    SCRIPTS_FIELD_NUMBER: _builtins.int
+    STYLESHEETS_FIELD_NUMBER: _builtins.int
+    FIELD_NAMES_FIELD_NUMBER: _builtins.int
+    HAS_PRICED_INPUTS_FIELD_NUMBER: _builtins.int
+    HIDDEN_FIELD_NUMBER: _builtins.int
+    SHOWN_FIELD_NUMBER: _builtins.int
+    USES_FIELD_NUMBER: _builtins.int
+    TRIED_TRAITS_FIELD_NUMBER: _builtins.int
+    SCRIPTED_PRICES_FIELD_NUMBER: _builtins.int
+    EXPERIMENTS_FIELD_NUMBER: _builtins.int
+    LOADS_FIELD_NUMBER: _builtins.int
+    WITHDRAWALS_FIELD_NUMBER: _builtins.int
+    HAS_SNAPSHOTS_FIELD_NUMBER: _builtins.int
+    PENDING_FIELD_NUMBER: _builtins.int
+    ASKED_AT_FIELD_NUMBER: _builtins.int
+    ASKED_TRAITS_FIELD_NUMBER: _builtins.int
+    NEW_CODE_FIELD_NUMBER: _builtins.int
+    DEPLOY_NOTICED_AT_FIELD_NUMBER: _builtins.int
+    DEPLOY_OUTCOME_FIELD_NUMBER: _builtins.int
+    DEPLOY_APPLIED_FIELD_NUMBER: _builtins.int
+    DEPLOY_SAMPLE_FIELD_NUMBER: _builtins.int
+    DEPLOY_COMPARED_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    route: _builtins.str
+    example: _builtins.str
+    """The first page that was seen."""
+    has_priced_inputs: _builtins.bool
+    """Some input holds a price that the page shows."""
+    experiments: _builtins.int
+    """Experiments that have ended since the last withdrawal, and page loads in all."""
+    loads: _builtins.int
+    withdrawals: _builtins.int
+    has_snapshots: _builtins.bool
+    """A page has been rendered to a snapshot, so there is something to experiment on."""
+    pending: _builtins.int
+    """Experiments that have been asked for and have not ended, and when there was last news of one."""
+    asked_at: _builtins.float
+    deploy_noticed_at: _builtins.float
+    deploy_outcome: _builtins.str
+    """As in Deploy, and the outcome that has been applied to the template's pages."""
+    deploy_applied: _builtins.str
+    deploy_compared: _builtins.int
+    @_builtins.property
+    def scripts(self) -> _containers.RepeatedCompositeFieldContainer[_inputs_pb2.Script]: ...
+    @_builtins.property
+    def stylesheets(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def field_names(self) -> _containers.ScalarMap[_builtins.int, _builtins.str]: ...
+    @_builtins.property
+    def hidden(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """What experiments have found, and the traits of the pages that they were made on."""
+
+    @_builtins.property
+    def shown(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]: ...
+    @_builtins.property
+    def uses(self) -> _containers.ScalarMap[_builtins.str, _inputs_pb2.Findings.Use.ValueType]: ...
+    @_builtins.property
+    def tried_traits(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]: ...
+    @_builtins.property
+    def scripted_prices(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]: ...
+    @_builtins.property
+    def asked_traits(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]: ...
+    @_builtins.property
+    def new_code(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """Checksums of the newer code that checks have found in place of the template's own."""
+
+    @_builtins.property
+    def deploy_sample(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """The sampled URLs that have not been rendered yet, and how many ran the new code."""
+
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        route: _builtins.str = ...,
+        example: _builtins.str = ...,
+        scripts: _abc.Iterable[_inputs_pb2.Script] | None = ...,
+        stylesheets: _abc.Iterable[_builtins.str] | None = ...,
+        field_names: _abc.Mapping[_builtins.int, _builtins.str] | None = ...,
+        has_priced_inputs: _builtins.bool = ...,
+        hidden: _abc.Iterable[_builtins.int] | None = ...,
+        shown: _abc.Iterable[_builtins.int] | None = ...,
+        uses: _abc.Mapping[_builtins.str, _inputs_pb2.Findings.Use.ValueType] | None = ...,
+        tried_traits: _abc.Iterable[_builtins.int] | None = ...,
+        scripted_prices: _abc.Iterable[_builtins.int] | None = ...,
+        experiments: _builtins.int = ...,
+        loads: _builtins.int = ...,
+        withdrawals: _builtins.int = ...,
+        has_snapshots: _builtins.bool = ...,
+        pending: _builtins.int = ...,
+        asked_at: _builtins.float = ...,
+        asked_traits: _abc.Iterable[_builtins.int] | None = ...,
+        new_code: _abc.Iterable[_builtins.int] | None = ...,
+        deploy_noticed_at: _builtins.float = ...,
+        deploy_outcome: _builtins.str = ...,
+        deploy_applied: _builtins.str = ...,
+        deploy_sample: _abc.Iterable[_builtins.int] | None = ...,
+        deploy_compared: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["asked_at", b"asked_at", "asked_traits", b"asked_traits", "deploy_applied", b"deploy_applied", "deploy_compared", b"deploy_compared", "deploy_noticed_at", b"deploy_noticed_at", "deploy_outcome", b"deploy_outcome", "deploy_sample", b"deploy_sample", "example", b"example", "experiments", b"experiments", "field_names", b"field_names", "has_priced_inputs", b"has_priced_inputs", "has_snapshots", b"has_snapshots", "hidden", b"hidden", "id", b"id", "loads", b"loads", "new_code", b"new_code", "pending", b"pending", "route", b"route", "scripted_prices", b"scripted_prices", "scripts", b"scripts", "shown", b"shown", "stylesheets", b"stylesheets", "tried_traits", b"tried_traits", "uses", b"uses", "withdrawals", b"withdrawals"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Template: _TypeAlias = Template  # noqa: Y015
 
 @_typing.final
 class Watch(_message.Message):
@@ -114,7 +299,7 @@ class Watch(_message.Message):
 
     @_builtins.property
     def noise(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
-        """Fields that moved while the page's content stayed the same."""
+        """Fields that release 0.1.0 took for noise."""
 
     @_builtins.property
     def price_fields(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:

@@ -599,6 +599,8 @@ class SearchUrlsRequest(_message.Message):
     INVALIDATION_FIELD_NUMBER: _builtins.int
     SITEMAP_FIELD_NUMBER: _builtins.int
     LISTED_FIELD_NUMBER: _builtins.int
+    COVERAGE_FIELD_NUMBER: _builtins.int
+    TEMPLATE_FIELD_NUMBER: _builtins.int
     query: _builtins.str
     """A URL or a path matches the URLs that start with it. Other text matches anywhere, in any case."""
     state: _builtins.str
@@ -623,6 +625,9 @@ class SearchUrlsRequest(_message.Message):
     """Only URLs that this followed sitemap lists."""
     listed: _builtins.bool
     """Only URLs that some sitemap lists, or that none does."""
+    coverage: _builtins.str
+    """Only URLs with this coverage ("full", "by_render" or "none"), or with this cause of a gap."""
+    template: _builtins.str
     def __init__(
         self,
         *,
@@ -640,10 +645,12 @@ class SearchUrlsRequest(_message.Message):
         invalidation: _builtins.str = ...,
         sitemap: _builtins.str = ...,
         listed: _builtins.bool | None = ...,
+        coverage: _builtins.str = ...,
+        template: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_listed", b"_listed", "listed", b"listed"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_listed", b"_listed", "changed", b"changed", "due", b"due", "held_back", b"held_back", "invalidation", b"invalidation", "listed", b"listed", "locate", b"locate", "page_size", b"page_size", "page_token", b"page_token", "query", b"query", "retiring", b"retiring", "route", b"route", "sitemap", b"sitemap", "state", b"state", "unserved", b"unserved"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_listed", b"_listed", "changed", b"changed", "coverage", b"coverage", "due", b"due", "held_back", b"held_back", "invalidation", b"invalidation", "listed", b"listed", "locate", b"locate", "page_size", b"page_size", "page_token", b"page_token", "query", b"query", "retiring", b"retiring", "route", b"route", "sitemap", b"sitemap", "state", b"state", "template", b"template", "unserved", b"unserved"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__listed: _TypeAlias = _typing.Literal["listed"]  # noqa: Y015
     _WhichOneofArgType__listed: _TypeAlias = _typing.Literal["_listed", b"_listed"]  # noqa: Y015
@@ -693,6 +700,8 @@ class UrlSummary(_message.Message):
     RENDERED_AT_FIELD_NUMBER: _builtins.int
     OUTCOME_FIELD_NUMBER: _builtins.int
     REASON_FIELD_NUMBER: _builtins.int
+    COVERAGE_FIELD_NUMBER: _builtins.int
+    TEMPLATE_FIELD_NUMBER: _builtins.int
     key: _builtins.str
     state: _builtins.str
     route: _builtins.str
@@ -701,6 +710,8 @@ class UrlSummary(_message.Message):
     outcome: _builtins.str
     """The last result's outcome, and its reason."""
     reason: _builtins.str
+    coverage: _builtins.str
+    template: _builtins.str
     @_builtins.property
     def due_at(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
@@ -717,10 +728,12 @@ class UrlSummary(_message.Message):
         rendered_at: _timestamp_pb2.Timestamp | None = ...,
         outcome: _builtins.str = ...,
         reason: _builtins.str = ...,
+        coverage: _builtins.str = ...,
+        template: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["due_at", b"due_at", "rendered_at", b"rendered_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["changed", b"changed", "due_at", b"due_at", "key", b"key", "listed", b"listed", "outcome", b"outcome", "reason", b"reason", "rendered_at", b"rendered_at", "route", b"route", "state", b"state"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["changed", b"changed", "coverage", b"coverage", "due_at", b"due_at", "key", b"key", "listed", b"listed", "outcome", b"outcome", "reason", b"reason", "rendered_at", b"rendered_at", "route", b"route", "state", b"state", "template", b"template"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -71,6 +71,26 @@ class ProbePass(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class CausesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.int
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.int = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     ID_FIELD_NUMBER: _builtins.int
     STATE_FIELD_NUMBER: _builtins.int
     STARTED_BY_FIELD_NUMBER: _builtins.int
@@ -101,6 +121,9 @@ class ProbePass(_message.Message):
     RESUMED_AT_FIELD_NUMBER: _builtins.int
     RESUMED_FROM_CURSOR_FIELD_NUMBER: _builtins.int
     EXAMPLES_FIELD_NUMBER: _builtins.int
+    UNKNOWN_FIELD_NUMBER: _builtins.int
+    CAUSES_FIELD_NUMBER: _builtins.int
+    FAILED_FIELD_NUMBER: _builtins.int
     id: _builtins.int
     state: _builtins.str
     """"waiting", "running", "suspended" (the probe is disabled), "finished" or "cancelled"."""
@@ -141,6 +164,10 @@ class ProbePass(_message.Message):
     """How long the walk waited because every action slot was busy."""
     resumes: _builtins.int
     resumed_from_cursor: _builtins.int
+    unknown: _builtins.int
+    """Pages that it could neither vouch for nor show to be changed, and their number by cause."""
+    failed: _builtins.bool
+    """It finished, but most of its probes ended in an error."""
     @_builtins.property
     def started_at(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
@@ -153,6 +180,8 @@ class ProbePass(_message.Message):
     def examples(self) -> _containers.RepeatedCompositeFieldContainer[Global___ProbeExample]:
         """The first few URLs of each outcome that an operator may want to look into."""
 
+    @_builtins.property
+    def causes(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]: ...
     def __init__(
         self,
         *,
@@ -186,10 +215,13 @@ class ProbePass(_message.Message):
         resumed_at: _timestamp_pb2.Timestamp | None = ...,
         resumed_from_cursor: _builtins.int = ...,
         examples: _abc.Iterable[Global___ProbeExample] | None = ...,
+        unknown: _builtins.int = ...,
+        causes: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
+        failed: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["finished_at", b"finished_at", "heartbeat_at", b"heartbeat_at", "resumed_at", b"resumed_at", "started_at", b"started_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["action_errors", b"action_errors", "actions_in_flight", b"actions_in_flight", "cursor", b"cursor", "dry_run", b"dry_run", "errors", b"errors", "examples", b"examples", "finished_at", b"finished_at", "healed", b"healed", "heartbeat_at", b"heartbeat_at", "id", b"id", "last_row", b"last_row", "mismatched", b"mismatched", "most_actions_in_flight", b"most_actions_in_flight", "postponed", b"postponed", "probed", b"probed", "requests", b"requests", "reseed", b"reseed", "resumed_at", b"resumed_at", "resumed_from_cursor", b"resumed_from_cursor", "resumes", b"resumes", "scope", b"scope", "seeded", b"seeded", "slot_wait_seconds", b"slot_wait_seconds", "soft", b"soft", "started_at", b"started_at", "started_by", b"started_by", "state", b"state", "triggered", b"triggered", "unchanged", b"unchanged", "unwatched", b"unwatched"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["action_errors", b"action_errors", "actions_in_flight", b"actions_in_flight", "causes", b"causes", "cursor", b"cursor", "dry_run", b"dry_run", "errors", b"errors", "examples", b"examples", "failed", b"failed", "finished_at", b"finished_at", "healed", b"healed", "heartbeat_at", b"heartbeat_at", "id", b"id", "last_row", b"last_row", "mismatched", b"mismatched", "most_actions_in_flight", b"most_actions_in_flight", "postponed", b"postponed", "probed", b"probed", "requests", b"requests", "reseed", b"reseed", "resumed_at", b"resumed_at", "resumed_from_cursor", b"resumed_from_cursor", "resumes", b"resumes", "scope", b"scope", "seeded", b"seeded", "slot_wait_seconds", b"slot_wait_seconds", "soft", b"soft", "started_at", b"started_at", "started_by", b"started_by", "state", b"state", "triggered", b"triggered", "unchanged", b"unchanged", "unknown", b"unknown", "unwatched", b"unwatched"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -204,7 +236,7 @@ class ProbeExample(_message.Message):
     REASON_FIELD_NUMBER: _builtins.int
     key: _builtins.str
     outcome: _builtins.str
-    """"changed", "soft", "mismatched", "failed" or "action_failed"."""
+    """"changed", "soft", "mismatched", "unknown", "failed" or "action_failed"."""
     reason: _builtins.str
     def __init__(
         self,
@@ -253,6 +285,9 @@ class ProbeStatus(_message.Message):
     NEEDED_RATE_PER_SECOND_FIELD_NUMBER: _builtins.int
     CANARY_FIELD_NUMBER: _builtins.int
     DEPLOYS_FIELD_NUMBER: _builtins.int
+    HOSTS_FIELD_NUMBER: _builtins.int
+    TEMPLATES_FIELD_NUMBER: _builtins.int
+    GAPS_FIELD_NUMBER: _builtins.int
     enabled: _builtins.bool
     mode: _builtins.str
     watched: _builtins.int
@@ -279,6 +314,16 @@ class ProbeStatus(_message.Message):
     def canary(self) -> _containers.RepeatedCompositeFieldContainer[Global___CanaryReading]: ...
     @_builtins.property
     def deploys(self) -> _containers.RepeatedCompositeFieldContainer[Global___Deploy]: ...
+    @_builtins.property
+    def hosts(self) -> _containers.RepeatedCompositeFieldContainer[Global___ProbedHost]: ...
+    @_builtins.property
+    def templates(self) -> _containers.RepeatedCompositeFieldContainer[Global___TemplateSummary]:
+        """The 50 with the most pages."""
+
+    @_builtins.property
+    def gaps(self) -> _containers.RepeatedCompositeFieldContainer[Global___CoverageGap]:
+        """Why pages are not fully covered, the commonest cause first."""
+
     def __init__(
         self,
         *,
@@ -295,14 +340,124 @@ class ProbeStatus(_message.Message):
         needed_rate_per_second: _builtins.float = ...,
         canary: _abc.Iterable[Global___CanaryReading] | None = ...,
         deploys: _abc.Iterable[Global___Deploy] | None = ...,
+        hosts: _abc.Iterable[Global___ProbedHost] | None = ...,
+        templates: _abc.Iterable[Global___TemplateSummary] | None = ...,
+        gaps: _abc.Iterable[Global___CoverageGap] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["longest_unprobed_since", b"longest_unprobed_since", "next_pass_at", b"next_pass_at", "running", b"running"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["canary", b"canary", "current_rate_per_second", b"current_rate_per_second", "deploys", b"deploys", "enabled", b"enabled", "longest_unprobed_key", b"longest_unprobed_key", "longest_unprobed_since", b"longest_unprobed_since", "mode", b"mode", "needed_rate_per_second", b"needed_rate_per_second", "next_pass_at", b"next_pass_at", "passes", b"passes", "rate_per_second", b"rate_per_second", "running", b"running", "watched", b"watched"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["canary", b"canary", "current_rate_per_second", b"current_rate_per_second", "deploys", b"deploys", "enabled", b"enabled", "gaps", b"gaps", "hosts", b"hosts", "longest_unprobed_key", b"longest_unprobed_key", "longest_unprobed_since", b"longest_unprobed_since", "mode", b"mode", "needed_rate_per_second", b"needed_rate_per_second", "next_pass_at", b"next_pass_at", "passes", b"passes", "rate_per_second", b"rate_per_second", "running", b"running", "templates", b"templates", "watched", b"watched"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ProbeStatus: _TypeAlias = ProbeStatus  # noqa: Y015
+
+@_typing.final
+class ProbedHost(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    HOST_FIELD_NUMBER: _builtins.int
+    REQUESTS_PER_DAY_FIELD_NUMBER: _builtins.int
+    RATE_PER_SECOND_FIELD_NUMBER: _builtins.int
+    FIRST_PARTY_FIELD_NUMBER: _builtins.int
+    host: _builtins.str
+    requests_per_day: _builtins.int
+    """In the last 24 hours."""
+    rate_per_second: _builtins.float
+    first_party: _builtins.bool
+    def __init__(
+        self,
+        *,
+        host: _builtins.str = ...,
+        requests_per_day: _builtins.int = ...,
+        rate_per_second: _builtins.float = ...,
+        first_party: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["first_party", b"first_party", "host", b"host", "rate_per_second", b"rate_per_second", "requests_per_day", b"requests_per_day"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ProbedHost: _TypeAlias = ProbedHost  # noqa: Y015
+
+@_typing.final
+class TemplateSummary(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    ROUTE_FIELD_NUMBER: _builtins.int
+    EXAMPLE_FIELD_NUMBER: _builtins.int
+    URLS_FIELD_NUMBER: _builtins.int
+    UNTRIED_FIELD_NUMBER: _builtins.int
+    EXPERIMENTS_FIELD_NUMBER: _builtins.int
+    LOADS_FIELD_NUMBER: _builtins.int
+    HIDDEN_FIELDS_FIELD_NUMBER: _builtins.int
+    WITHDRAWALS_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    route: _builtins.str
+    example: _builtins.str
+    urls: _builtins.int
+    untried: _builtins.bool
+    """Its experiments have not ended yet."""
+    experiments: _builtins.int
+    loads: _builtins.int
+    """Page loads that its experiments have taken."""
+    hidden_fields: _builtins.int
+    withdrawals: _builtins.int
+    """How often a render has contradicted its experiments."""
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        route: _builtins.str = ...,
+        example: _builtins.str = ...,
+        urls: _builtins.int = ...,
+        untried: _builtins.bool = ...,
+        experiments: _builtins.int = ...,
+        loads: _builtins.int = ...,
+        hidden_fields: _builtins.int = ...,
+        withdrawals: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["example", b"example", "experiments", b"experiments", "hidden_fields", b"hidden_fields", "id", b"id", "loads", b"loads", "route", b"route", "untried", b"untried", "urls", b"urls", "withdrawals", b"withdrawals"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___TemplateSummary: _TypeAlias = TemplateSummary  # noqa: Y015
+
+@_typing.final
+class CoverageGap(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CAUSE_FIELD_NUMBER: _builtins.int
+    COVERAGE_FIELD_NUMBER: _builtins.int
+    URLS_FIELD_NUMBER: _builtins.int
+    DESCRIPTION_FIELD_NUMBER: _builtins.int
+    ADVICE_FIELD_NUMBER: _builtins.int
+    cause: _builtins.str
+    coverage: _builtins.str
+    """"by_render" or "none"."""
+    urls: _builtins.int
+    description: _builtins.str
+    advice: _builtins.str
+    def __init__(
+        self,
+        *,
+        cause: _builtins.str = ...,
+        coverage: _builtins.str = ...,
+        urls: _builtins.int = ...,
+        description: _builtins.str = ...,
+        advice: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["advice", b"advice", "cause", b"cause", "coverage", b"coverage", "description", b"description", "urls", b"urls"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CoverageGap: _TypeAlias = CoverageGap  # noqa: Y015
 
 @_typing.final
 class RunCanaryRequest(_message.Message):
@@ -341,7 +496,7 @@ Global___RunCanaryResponse: _TypeAlias = RunCanaryResponse  # noqa: Y015
 
 @_typing.final
 class CanaryReading(_message.Message):
-    """The canary's latest sample of the pages that share a route and a rule."""
+    """The canary's latest sample of the pages that share a template and a rule."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -353,6 +508,7 @@ class CanaryReading(_message.Message):
     CHANGED_FIELD_NUMBER: _builtins.int
     ERRORS_FIELD_NUMBER: _builtins.int
     TRIPPED_FIELD_NUMBER: _builtins.int
+    TEMPLATE_FIELD_NUMBER: _builtins.int
     route: _builtins.str
     rule: _builtins.str
     """Empty where the probe is learned."""
@@ -362,6 +518,7 @@ class CanaryReading(_message.Message):
     changed: _builtins.int
     errors: _builtins.int
     tripped: _builtins.bool
+    template: _builtins.str
     @_builtins.property
     def at(self) -> _timestamp_pb2.Timestamp: ...
     def __init__(
@@ -375,10 +532,11 @@ class CanaryReading(_message.Message):
         changed: _builtins.int = ...,
         errors: _builtins.int = ...,
         tripped: _builtins.bool = ...,
+        template: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["at", b"at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["at", b"at", "changed", b"changed", "compared", b"compared", "errors", b"errors", "route", b"route", "rule", b"rule", "sampled", b"sampled", "tripped", b"tripped"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["at", b"at", "changed", b"changed", "compared", b"compared", "errors", b"errors", "route", b"route", "rule", b"rule", "sampled", b"sampled", "template", b"template", "tripped", b"tripped"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -386,16 +544,18 @@ Global___CanaryReading: _TypeAlias = CanaryReading  # noqa: Y015
 
 @_typing.final
 class Deploy(_message.Message):
-    """The latest new script bundle of a route."""
+    """The latest new code in place of a template's."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     ROUTE_FIELD_NUMBER: _builtins.int
     NOTICED_AT_FIELD_NUMBER: _builtins.int
     OUTCOME_FIELD_NUMBER: _builtins.int
+    TEMPLATE_FIELD_NUMBER: _builtins.int
     route: _builtins.str
     outcome: _builtins.str
-    """"sampling", "harmless", "content_changed" or "stylesheets_gone"."""
+    """"sampling", "harmless", "content_changed", "stylesheets_gone" or "prices_changed"."""
+    template: _builtins.str
     @_builtins.property
     def noticed_at(self) -> _timestamp_pb2.Timestamp: ...
     def __init__(
@@ -404,10 +564,11 @@ class Deploy(_message.Message):
         route: _builtins.str = ...,
         noticed_at: _timestamp_pb2.Timestamp | None = ...,
         outcome: _builtins.str = ...,
+        template: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["noticed_at", b"noticed_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["noticed_at", b"noticed_at", "outcome", b"outcome", "route", b"route"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["noticed_at", b"noticed_at", "outcome", b"outcome", "route", b"route", "template", b"template"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -424,6 +585,7 @@ class Watching(_message.Message):
     REQUESTS_FIELD_NUMBER: _builtins.int
     PROBED_AT_FIELD_NUMBER: _builtins.int
     MISMATCH_FIELD_NUMBER: _builtins.int
+    GAP_FIELD_NUMBER: _builtins.int
     mode: _builtins.str
     """"rule", "learned" or "unwatched"."""
     rule: _builtins.str
@@ -435,6 +597,10 @@ class Watching(_message.Message):
     def probed_at(self) -> _timestamp_pb2.Timestamp:
         """When the origin was last seen to agree with the baseline."""
 
+    @_builtins.property
+    def gap(self) -> Global___CoverageGap:
+        """Set unless the page is fully covered."""
+
     def __init__(
         self,
         *,
@@ -443,10 +609,11 @@ class Watching(_message.Message):
         requests: _abc.Iterable[Global___WatchedRequest] | None = ...,
         probed_at: _timestamp_pb2.Timestamp | None = ...,
         mismatch: _builtins.str = ...,
+        gap: Global___CoverageGap | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["probed_at", b"probed_at"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["gap", b"gap", "probed_at", b"probed_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["mismatch", b"mismatch", "mode", b"mode", "probed_at", b"probed_at", "requests", b"requests", "rule", b"rule"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["gap", b"gap", "mismatch", b"mismatch", "mode", b"mode", "probed_at", b"probed_at", "requests", b"requests", "rule", b"rule"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -462,14 +629,32 @@ class WatchedRequest(_message.Message):
     FIELDS_FIELD_NUMBER: _builtins.int
     NOISE_FIELDS_FIELD_NUMBER: _builtins.int
     SHARED_FIELD_NUMBER: _builtins.int
+    TREATMENT_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    WATCHED_FIELD_NUMBER: _builtins.int
+    UNWATCHED_FIELD_NUMBER: _builtins.int
+    CARRIES_FIELD_NUMBER: _builtins.int
     method: _builtins.str
     url: _builtins.str
     status: _builtins.int
     fields: _builtins.int
     noise_fields: _builtins.int
-    """Fields that moved while the page's content stayed the same."""
+    """Fields that are not watched."""
     shared: _builtins.bool
-    """Many pages make this request, so its change is soft."""
+    """Many pages make this request, so a pass makes it once."""
+    treatment: _builtins.str
+    """"repeated", "by_render" or "left_out", and why in words."""
+    reason: _builtins.str
+    @_builtins.property
+    def watched(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The names of its fields, at most 100 of each."""
+
+    @_builtins.property
+    def unwatched(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def carries(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The fields of earlier answers whose values it carries."""
+
     def __init__(
         self,
         *,
@@ -479,10 +664,15 @@ class WatchedRequest(_message.Message):
         fields: _builtins.int = ...,
         noise_fields: _builtins.int = ...,
         shared: _builtins.bool = ...,
+        treatment: _builtins.str = ...,
+        reason: _builtins.str = ...,
+        watched: _abc.Iterable[_builtins.str] | None = ...,
+        unwatched: _abc.Iterable[_builtins.str] | None = ...,
+        carries: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["fields", b"fields", "method", b"method", "noise_fields", b"noise_fields", "shared", b"shared", "status", b"status", "url", b"url"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["carries", b"carries", "fields", b"fields", "method", b"method", "noise_fields", b"noise_fields", "reason", b"reason", "shared", b"shared", "status", b"status", "treatment", b"treatment", "unwatched", b"unwatched", "url", b"url", "watched", b"watched"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

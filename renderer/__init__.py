@@ -15,8 +15,9 @@ headers       which headers are served with a snapshot
 soft_404      a page whose subject has gone from its API
 details       what the site report needs besides: links, description and faults
 products      what is wrong with a page's JSON-LD and its offers
-observations  the data requests that the change probe repeats
 screenshots   pictures for the service listener
+inputs/       the record of what a snapshot was made from
+experiments/  which fields of those inputs a page shows
 comparison/   a snapshot beside what a visitor sees, for `preview --compare`
 markdown/     a snapshot's main content as Markdown
 browser/      Chromium, its tabs, and their recycling

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import orjson
 
 from renderer.calls import Call, Importance
+from renderer.inputs.repeating import is_unknown_query
 
 # Every render is a stranger's visit, so these may well answer 401 or 403.
 _ASKS_WHO = re.compile(
@@ -41,7 +42,8 @@ class Fault(NamedTuple):
 
 def faults(calls: Sequence[Call]) -> list[Fault]:
     """The requests that failed, and that did not succeed on another try."""
-    outcomes = [(call, _fault_of(call)) for call in calls if call.ended or call.status >= 400]
+    finished = (call for call in calls if call.ended or call.status >= 400)
+    outcomes = [(call, _fault_of(call)) for call in finished if not _is_resent(call, calls)]
     succeeded = {call.identity for call, fault in outcomes if fault is None}
     last = {call.identity: fault for call, fault in outcomes if fault}
     return [fault for identity, fault in last.items() if identity not in succeeded]
@@ -66,6 +68,14 @@ def blocking_faults(
         is_doubtful = call.importance is Importance.FOREIGN or fault.cause == _ABORTED
         if not is_doubtful or withdrawn or looks_broken:
             yield fault
+
+
+def _is_resent(call: Call, calls: Sequence[Call]) -> bool:
+    """Return whether a persisted query was unknown to the server, and the page then asked again."""
+    if not (call.exchange and is_unknown_query(call.exchange.body)):
+        return False
+    path = call.url.partition("?")[0]
+    return any(c.url.partition("?")[0] == path for c in calls[calls.index(call) + 1 :])
 
 
 def _fault_of(call: Call) -> Fault | None:

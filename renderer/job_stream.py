@@ -13,6 +13,7 @@ import structlog
 
 from prerender_core.errors import OperatorError
 from prerender_core.settings.live import LiveSettings
+from prerender_core.tasks import keep_running
 from protos.render_pb2 import (
     ControlMessage,
     Hello,
@@ -26,6 +27,7 @@ from protos.render_pb2 import (
 from renderer.browser.pool import BrowserLostError
 from renderer.capacity import pause_after, slots_for
 from renderer.engine import Engine, Rendering, device_result
+from renderer.experiments.queue import ExperimentQueue
 from renderer.outbox import Outbox
 from renderer.verdict import failure
 
@@ -36,6 +38,10 @@ MAX_LOSSES = 3
 MAX_SUSPECTS = 1000
 FAULT_PAUSE_SECONDS = 5.0
 GOODBYE_SECONDS = 2.0
+# A slot counts as idle once the control plane has had this long to fill it.
+IDLE_SECONDS = 0.05
+# A renderer that is never idle gives an experiment one page load after this many jobs.
+JOBS_PER_TRIAL = 100
 
 type Stream = grpc.aio.StreamStreamCall[RendererMessage, ControlMessage]
 
@@ -51,6 +57,11 @@ class JobStream:
         self._outbox = Outbox()
         self._jobs: dict[int, asyncio.Task[None]] = {}
         self._losses: dict[str, int] = {}
+        self._experiments = ExperimentQueue(
+            engine, self._wait_for_room, lambda found: self._send(RendererMessage(findings=found))
+        )
+        self._jobs_since_trial = 0
+        self._last_full_at = 0.0
         self._pushbacks = 0
         self._paused_until = 0.0
         self._resuming: asyncio.TimerHandle | None = None
@@ -60,17 +71,20 @@ class JobStream:
     async def run(self, on_welcome: Callable[[], None]) -> None:
         self.offer()
         writing = asyncio.create_task(self._write())
+        trying = asyncio.create_task(keep_running("experiments", self._experiments.run))
         try:
             async for message in self._stream:
                 if message.HasField("welcome"):
                     on_welcome()
+                if message.HasField("experiment"):
+                    self._experiments.add(message.experiment)
                 for job in message.jobs.jobs:
                     self._accept(job)
         finally:
             self._ended.set()
             if self._resuming:
                 self._resuming.cancel()
-            tasks = [writing, *self._jobs.values()]
+            tasks = [writing, trying, *self._jobs.values()]
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
@@ -105,7 +119,11 @@ class JobStream:
             renderings = await self._render(job)
             self._heed_pushback(renderings)
             devices = [rendering.result for rendering in renderings]
-            self._outbox.put_result(Result(token=job.token, devices=devices))
+            result = Result(token=job.token, devices=devices)
+            for device in result.devices if job.omit_answers else ():
+                del device.observations.requests[:]
+            self._experiments.keep(job.token, renderings)
+            self._outbox.put_result(result)
         except (BrowserLostError, OperatorError) as error:
             log.warning("job_released", key=job.url, reason=str(error))
             if isinstance(error, OperatorError):  # no browser starts, so the next would fail too
@@ -113,7 +131,22 @@ class JobStream:
             self._send(RendererMessage(release=Release(tokens=[job.token])))
         finally:
             renewing.cancel()
+            if self._is_full:
+                self._last_full_at = time.monotonic()
+            self._jobs_since_trial += 1
             del self._jobs[job.token]
+
+    @property
+    def _is_full(self) -> bool:
+        return len(self._jobs) >= slots_for(self._settings.current)
+
+    async def _wait_for_room(self) -> None:
+        """Hold an experiment's next page load back while renders need the machine."""
+        while self._jobs_since_trial < JOBS_PER_TRIAL and (  # noqa: ASYNC110
+            self._is_full or time.monotonic() < self._last_full_at + IDLE_SECONDS
+        ):
+            await asyncio.sleep(IDLE_SECONDS)
+        self._jobs_since_trial = 0
 
     async def _render(self, job: Job) -> list[Rendering]:
         renders = (self._engine.render(job.url, device) for device in job.devices)

@@ -6,6 +6,7 @@ when it was cached or failed a CORS check. The gateway has the bytes.
 
 import asyncio
 import time
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 
 from playwright.async_api import Error, Request, Response
@@ -17,6 +18,7 @@ from prerender_core.settings.schema import Settings
 from renderer.calls import Call, Importance, PollingDetector, importance_of
 from renderer.egress.blocking import is_blocked
 from renderer.egress.relay import Exchange
+from renderer.egress.scripts import ScriptHistory, is_for_one_page
 
 MAX_REQUESTS = 2000
 # An answer that was sent this long ago, and has not ended, is one that nobody is reading.
@@ -24,21 +26,31 @@ UNREAD_SECONDS = 1.0
 
 _KINDS = {"fetch": "data", "xhr": "data", "script": "script", "stylesheet": "stylesheet"}
 
+type StandIn = Callable[[Exchange], Exchange | None]
+"""Returns the recorded exchange that answers a request, or None if it is to be sent."""
+
 
 class Traffic:
-    def __init__(self, settings: Settings, page: PageSettings, key: str) -> None:
+    def __init__(
+        self, settings: Settings, page: PageSettings, key: str, stand_in: StandIn | None = None
+    ) -> None:
         self.calls: list[Call] = []
         self.document: Exchange | None = None
+        self.documents: list[Exchange] = []
+        """The document, after any redirects and reloads that led to it."""
+        self.exchanges: list[Exchange] = []
+        """Every request that was let through, including those of frames and workers."""
+        self.scripts = ScriptHistory()
         self.last_ended = time.monotonic()
         """When a request that the page was waiting for last ended."""
         self._settings = settings
         self._page = page
         self._key = key
+        self._stand_in = stand_in
         self._expects_document = False
         self._in_flight: dict[Request, Call] = {}
         self._unclaimed: list[Exchange] = []
         self._polling = PollingDetector()
-        self._sent = 0
         self._changed = asyncio.Event()
 
     def expect_document(self) -> None:
@@ -69,7 +81,7 @@ class Traffic:
             return
         url = URL(request.url, encoded=True).with_fragment(None).with_user(None)
         importance = importance_of(url, self._key, self._settings, self._page)
-        if kind == "data" and _is_prefetch(request.headers):
+        if kind == "data" and is_prefetch(request.headers):
             importance = Importance.INCIDENTAL
         body = request.post_data_buffer or b""
         call = Call(kind, request.method, str(url), body, importance, time.monotonic())
@@ -95,18 +107,22 @@ class Traffic:
     def may_send(self, exchange: Exchange) -> bool:
         if self._expects_document and "Upgrade-Insecure-Requests" in exchange.request_headers:
             self._expects_document, self.document = False, exchange
-            return True
-        self._sent += 1
-        if self._sent > MAX_REQUESTS or is_blocked(exchange.url, self._page.block):
+            self.documents.append(exchange)
+        elif len(self.exchanges) > MAX_REQUESTS or is_blocked(exchange.url, self._page.block):
             return False
-        self._unclaimed.append(exchange)
-        self._pair()
+        else:
+            self._unclaimed.append(exchange)
+            self._pair()
+        self.exchanges.append(exchange)
+        exchange.stand_in = self._stand_in(exchange) if self._stand_in else None
         return True
 
     def may_deliver(self, exchange: Exchange) -> bool:
         """Let a document through only if it is a page to render, or a redirect to that page."""
         self._changed.set()
         if exchange is not self.document:
+            if exchange.content_type.endswith("script"):
+                exchange.is_data |= self._is_data_script(exchange)
             return True
         if location := exchange.redirect:
             self._expects_document = leads_to(self._settings.served, location, self._key)
@@ -115,6 +131,13 @@ class Traffic:
 
     def exchange_ended(self, exchange: Exchange) -> None:
         self._end_delivered()
+
+    def _is_data_script(self, exchange: Exchange) -> bool:
+        return (
+            self.scripts.is_restless(str(exchange.url))
+            or is_for_one_page(exchange.url, exchange.headers.get("Cache-Control", ""), self._key)
+            or any(call.exchange is exchange and call.kind == "data" for call in self.calls)
+        )
 
     def _pair(self) -> None:
         """Match the browser's requests with the gateway's, whichever was reported first."""
@@ -138,9 +161,9 @@ def _is_from_the_page(request: Request) -> bool:
         return False
 
 
-def _is_prefetch(headers: dict[str, str]) -> bool:
+def is_prefetch(headers: Mapping[str, str]) -> bool:
     """Routers fetch the data of other pages ahead of a click, and say so in a header."""
-    return headers.get("purpose") == "prefetch" or any("prefetch" in name for name in headers)
+    return headers.get("purpose") == "prefetch" or any("prefetch" in n.lower() for n in headers)
 
 
 def _is_of(call: Call, exchange: Exchange) -> bool:

@@ -16,7 +16,7 @@ from renderer.details import read_details
 from renderer.guard import blocking_faults, faults, faults_worth_reporting
 from renderer.markdown.layout import split_capture
 from renderer.settling import RESTLESS_AGAIN_SECONDS, RESTLESS_SECONDS, PageState, is_done
-from renderer.traffic import Traffic
+from renderer.traffic import StandIn, Traffic
 from renderer.verdict import Outcome, declared_outcome, failure, judge_document, judge_page
 
 MAX_RELOADS = 3
@@ -27,13 +27,15 @@ SLICE_SECONDS = 0.5
 
 
 class Visit:
-    def __init__(self, settings: Settings, location: Location) -> None:
+    def __init__(
+        self, settings: Settings, location: Location, stand_in: StandIn | None = None
+    ) -> None:
         self.page = location.route.page.over(location.site.page)
         self.timeout = self.page.timeout or settings.renderer.timeout
         self._key = location.key
         self._sites = settings.served
         self._script_error = ""
-        self.traffic = Traffic(settings, self.page, location.key)
+        self.traffic = Traffic(settings, self.page, location.key, stand_in)
 
     async def run(self, tab: Tab) -> Outcome:
         self._tab = tab

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from control.probe.fields import select
+from control.probe.watches.fields import select
 from control.sitemaps.dates import EARLIEST, ZONE_ALLOWANCE, read_lastmod
 from control.sitemaps.download import SitemapError, unpack
 from control.sitemaps.parser import parse

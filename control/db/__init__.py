@@ -19,7 +19,8 @@ fetches        crawlers' requests
 crawls         crawls, and the URLs that each has reached
 baselines      what the probe compares with
 passes         the probe's passes
-samples        the canary's samples, and each route's script bundle
+samples        the canary's samples and readings
+templates      what experiments and deploys have shown about each template
 announcements  URLs that IndexNow has not been told of yet
 telemetry      counters, series and heartbeats
 clock          bounds the timers that a wrong clock has set

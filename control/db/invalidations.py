@@ -36,13 +36,14 @@ def with_reasons(tx: Transaction) -> list[tuple[str, float, str]]:
     return tx.db.rows("SELECT scope, at, reason FROM invalidations ORDER BY at DESC")
 
 
-def invalidate(tx: Transaction, scope: str, reason: str) -> None:
-    """Put under suspicion every page of a scope whose render was granted by now."""
+def invalidate(tx: Transaction, scope: str, reason: str, stamp: float | None = None) -> None:
+    """Put under suspicion every page of a scope whose render was granted by now, or by `stamp`."""
     tx.db.run(
         "INSERT INTO invalidations VALUES (:scope, :stamp, :reason)"
-        " ON CONFLICT (scope) DO UPDATE SET at = excluded.at, reason = excluded.reason",
+        " ON CONFLICT (scope) DO UPDATE SET at = excluded.at, reason = excluded.reason"
+        " WHERE invalidations.at < excluded.at",
         scope=scope,
-        stamp=dispatch.next_stamp(tx),
+        stamp=stamp or dispatch.next_stamp(tx),
         reason=reason,
     )
     tx.log("invalidated", scope=scope, reason=reason)

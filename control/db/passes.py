@@ -4,17 +4,22 @@ Unfinished passes stand in one line: the canary's, then the operators', then the
 the first runs, and one that is overtaken keeps its cursor and goes on afterwards.
 """
 
-from control.db import notes, targets
+from collections import Counter
+from collections.abc import Mapping
+
+from control.db import notes, targets, telemetry
 from control.db.transaction import Transaction
 from control.model.passes import usable_start
 from control.model.timestamps import timestamp
 from prerender_core.errors import NotFoundError
 from prerender_core.settings.sites import ALL_ROUTES
+from prerender_core.settings.values import DAY
 from protos.probe_pb2 import ProbePass
 
 CANARY, OPERATOR, SCHEDULE = "canary", "operator", "schedule"
 PASSES_KEPT = 50
 
+_REQUESTS = "probe_requests"
 _LAST_START = "probe_last_start"
 _FIRST_IN_LINE = f"""
     SELECT id FROM probe_passes WHERE finished_at IS NULL
@@ -60,14 +65,10 @@ def state_of_unfinished(tx: Transaction, pass_id: int) -> str:
     return "running" if pass_id == first_in_line(tx) else "waiting"
 
 
-def is_reseeding(tx: Transaction, route: str) -> bool:
-    return bool(
-        tx.db.row(
-            "SELECT 1 FROM probe_passes"
-            " WHERE finished_at IS NULL AND reseed AND NOT dry_run AND scope IN :scopes",
-            scopes=[route, ALL_ROUTES],
-        )
-    )
+def being_reseeded(tx: Transaction) -> list[str]:
+    """Return the scopes of the reseeds that have not finished."""
+    query = "SELECT scope FROM probe_passes WHERE finished_at IS NULL AND reseed AND NOT dry_run"
+    return tx.db.column(query)
 
 
 def begin(tx: Transaction, pass_id: int) -> ProbePass:
@@ -108,8 +109,12 @@ def finish(tx: Transaction, report: ProbePass) -> None:
         "DELETE FROM probe_passes WHERE finished_at IS NOT NULL AND id <= :old",
         old=report.id - PASSES_KEPT,
     )
-    counts = {"probed": report.probed, "triggered": report.triggered, "errors": report.errors}
-    tx.log("probe_finished", **_terms(report), **counts)
+    counts = {name: getattr(report, name) for name in ("probed", "triggered", "errors", "unknown")}
+    tx.log("probe_finished", **_terms(report), **counts, failed=has_failed(report))
+
+
+def has_failed(report: ProbePass) -> bool:
+    return 2 * report.errors > report.probed
 
 
 def cancel(tx: Transaction, pass_id: int) -> ProbePass:
@@ -144,6 +149,7 @@ def read(tx: Transaction, pass_id: int | None = None) -> list[ProbePass]:
             report.state = state_of_unfinished(tx, number)
         else:
             report.state = "cancelled" if cancelled else "finished"
+        report.failed = report.state == "finished" and has_failed(report)
         if report.state != "running":
             report.actions_in_flight = 0
         if started_at is not None or heartbeat_at is not None:
@@ -166,6 +172,15 @@ def start_counting(tx: Transaction) -> float:
     """Make the first pass due one interval from now, whatever restarts follow."""
     notes.put(tx, _LAST_START, repr(tx.now))
     return tx.now
+
+
+def count_requests(tx: Transaction, by_host: Mapping[str, int]) -> None:
+    telemetry.add_to_series(tx, {(_REQUESTS, host): sent for host, sent in by_host.items()})
+
+
+def requests_in_a_day(tx: Transaction) -> Counter[str]:
+    """Return how many requests the probe has sent to each host in the last 24 hours."""
+    return Counter(telemetry.totals(tx, DAY)[_REQUESTS])
 
 
 def _terms(report: ProbePass) -> dict[str, object]:

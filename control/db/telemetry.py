@@ -32,7 +32,7 @@ def count(tx: Transaction, amounts: Mapping[str, int]) -> None:
         " ON CONFLICT (name) DO UPDATE SET value = counters.value + excluded.value",
         [{"name": name, "amount": amount} for name, amount in sorted(amounts.items()) if amount],
     )
-    _add_to_series(tx, {(EVENTS, name): amount for name, amount in amounts.items()})
+    add_to_series(tx, {(EVENTS, name): amount for name, amount in amounts.items()})
 
 
 def counters(tx: Transaction) -> dict[str, int]:
@@ -73,7 +73,7 @@ def record_heartbeat(tx: Transaction, report: NodeReport) -> None:
         before = NodeReport()
     if before.leaving:  # its farewell overtook this one
         return
-    _add_to_series(tx, growth(before.samples, report.samples))
+    add_to_series(tx, growth(before.samples, report.samples))
     tx.db.run(
         "INSERT INTO nodes VALUES (:name, :now, :report)"
         " ON CONFLICT (name) DO UPDATE SET seen_at = :now, report = :report",
@@ -102,7 +102,7 @@ def prune(tx: Transaction) -> None:
     tx.db.run("DELETE FROM nodes WHERE seen_at < :before", before=tx.now - REPORT_KEPT_FOR)
 
 
-def _add_to_series(tx: Transaction, amounts: Mapping[tuple[str, str], float]) -> None:
+def add_to_series(tx: Transaction, amounts: Mapping[tuple[str, str], float]) -> None:
     """Add each amount, by series and label, at every resolution, so nothing is ever rolled up."""
     tx.db.run_many(
         "INSERT INTO series VALUES (?, ?, ?, ?, ?)"

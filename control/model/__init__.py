@@ -11,6 +11,8 @@ settling      the row after that outcome
 page          a stored page, and what a render or a rollback puts in its place
 route_health  when a route's renders have gone so bad that it is held
 outages       when bad news about a page is really an outage of its site
+coverage      how far checks can vouch for a page, and why some cannot
+deploys       what new code can turn out to do to a template's pages
 duplicates    renders that show what another URL's did
 jobs          the work granted to renderers, and how their slots are shared
 traffic       the series that heartbeats feed, and the nodes that send them

@@ -39,3 +39,13 @@ def usable_start(started_at: object, heartbeat_at: object, now: float) -> float:
         if isinstance(moment, float) and math.isfinite(moment) and 0 < moment <= now:
             return moment
     return now
+
+
+def template_scope(template: str) -> str:
+    """Return the scope of a pass over one template. No route's name has a space in it."""
+    return f"template {template}"
+
+
+def template_in(scope: str) -> str:
+    """Return the template that a pass's scope names, if it names one."""
+    return scope.partition("template ")[2]

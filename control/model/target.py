@@ -140,6 +140,8 @@ class Target(NamedTuple):
     rendered_at: float | None = None
     fresh_until: float | None = None
     verified_at: float | None = None
+    checked_at: float | None = None
+    """When all of its inputs were last asked for, by a render or a check. None if it has none."""
 
     standing: Standing = Standing.ACTIVE
     cause: Cause = Cause.NONE

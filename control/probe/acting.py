@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from control.db import baselines, targets
+from control.db import baselines, targets, templates
 from control.db.baselines import Subject
 from control.db.batching import Batcher
 from control.db.store import Store
@@ -13,7 +13,7 @@ from control.db.transaction import BATCH_ROWS, Transaction
 from control.invalidation import actions
 from control.model.target import Target
 from control.model.transitions import file_now
-from control.probe.comparison import Finding, Outcome
+from control.probe.verdicts import CheckOutcome, PageCheck
 from prerender_core.freshness import Standing
 from prerender_core.settings.live import LiveSettings
 
@@ -22,7 +22,7 @@ type Verb = Callable[[Transaction, Sequence[Target], str], object]
 
 class Action(NamedTuple):
     subject: Subject
-    finding: Finding
+    check: PageCheck
     pass_id: int = 0
     reseed: bool = False
 
@@ -46,7 +46,7 @@ class Actor:
             await self._freed.wait()
 
     def start(self, action: Action) -> asyncio.Future[bool]:
-        """Call it straight after `wait_for_slot`. The outcome is that of `commit`."""
+        """Commit an action, with the outcome of `commit`. A pass calls `wait_for_slot` first."""
         self.in_flight += 1
         committed = self._batcher.submit(action)
         committed.add_done_callback(self._free_slot)
@@ -61,39 +61,43 @@ class Actor:
 
 
 def commit(tx: Transaction, batch: list[Action]) -> list[bool]:
-    """False for an action whose baseline was replaced while it was being compared."""
+    """Commit some actions. Return False for an action whose baseline has been replaced."""
     ids = [action.subject.id for action in batch]
     rows = {row.id: row for row in targets.lock(tx, ids)}
     revisions = baselines.revisions(tx, ids)
     groups: defaultdict[tuple[Verb, str], list[Target]] = defaultdict(list)
     written, outcomes = [], []
     for action in batch:
-        subject, finding = action.subject, action.finding
+        subject, check = action.subject, action.check
         row = rows.get(subject.id)
         is_current = row is not None and revisions.get(row.id, 0) == subject.revision
         outcomes.append(is_current)
-        if row and is_current and finding.baseline:
+        if row and is_current and check.baseline:
             revisions[row.id] = subject.revision + 1
-            is_seed = finding.outcome is Outcome.SEEDED
-            written.append((row.id, finding.baseline, 0 if is_seed else action.pass_id))
-            if verb := _verb(row, finding.outcome, reseed=action.reseed):
-                groups[verb, f"probe: {finding.reason or 'a new baseline'}"].append(row)
+            is_seed = check.outcome is CheckOutcome.SEEDED
+            written.append((row.id, check.baseline, 0 if is_seed else action.pass_id))
+            if verb := _verb(row, check.outcome, reseed=action.reseed):
+                groups[verb, f"probe: {check.reason or 'a new baseline'}"].append(row)
     for (verb, reason), group in groups.items():
         verb(tx, group, reason)
     baselines.put(tx, written)
+    done = [action for action, is_done in zip(batch, outcomes, strict=True) if is_done]
+    baselines.note_checked(tx, [(s.id, c.asked_at) for s, c, *_ in done if c.saw_everything])
+    changed = (a.subject for a in done if a.check.outcome is CheckOutcome.CHANGED)
+    templates.note_changed(tx, {subject.baseline.template for subject in changed})
     return outcomes
 
 
-def _verb(row: Target, outcome: Outcome, *, reseed: bool) -> Verb | None:
+def _verb(row: Target, outcome: CheckOutcome, *, reseed: bool) -> Verb | None:
     is_leased = row.lease_token is not None
-    if outcome is Outcome.SEEDED:
+    if outcome is CheckOutcome.SEEDED:
         # The render in flight may have been answered before this baseline was.
         return _file if is_leased else None
     if row.rendered_at is None and row.standing is Standing.ACTIVE and not is_leased:
         return None  # nothing stored can be wrong, and its first render is still to come
     if reseed:
-        return _file_as_changed if outcome is Outcome.CHANGED else _file
-    return actions.mark_changed if outcome is Outcome.CHANGED else actions.revalidate
+        return _file_as_changed if outcome is CheckOutcome.CHANGED else _file
+    return actions.mark_changed if outcome is CheckOutcome.CHANGED else actions.revalidate
 
 
 def _file(tx: Transaction, rows: Sequence[Target], reason: str) -> None:

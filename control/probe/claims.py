@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
-from control.probe.fields import number_of
+from control.probe.watches.fields import number_of
 from protos.render_pb2 import ProductOffer
 
 WITHDRAWN = ProductOffer(availability="(withdrawn)")
@@ -16,7 +16,7 @@ _NOT_LETTERS = re.compile(r"[^a-z]")
 
 
 def disagreement(page: Sequence[ProductOffer], origin: Sequence[ProductOffer]) -> str:
-    """Offers are paired by SKU. Without one in common, a single offer that agrees is enough."""
+    """Say how the offers differ, if they do. With no SKU in common, one that agrees is enough."""
     if not (page and origin):
         return ""
     if len(page) == len(origin) == 1 and _agree(page[0], origin[0]):
@@ -36,7 +36,7 @@ def prices_shown(page: Sequence[ProductOffer]) -> set[Decimal]:
 
 
 def find_price_fields(fields: Mapping[str, list[Any]], shown: set[Decimal]) -> list[int]:
-    """The fields of an answer that the page took a price from."""
+    """Return the fields of an answer that the page took a price from."""
     return [
         number_of(name)
         for name, values in fields.items()
@@ -47,13 +47,13 @@ def find_price_fields(fields: Mapping[str, list[Any]], shown: set[Decimal]) -> l
 
 
 def offers_in(fields: Mapping[str, list[Any]], numbers: Collection[int]) -> list[ProductOffer]:
-    """Every price that those fields state now."""
+    """Return every price that those fields state now."""
     prices = [str(v) for name in fields if number_of(name) in numbers for v in fields[name]]
     return [ProductOffer(price=price) for price in dict.fromkeys(prices)]
 
 
 def _agree(ours: ProductOffer, theirs: ProductOffer) -> bool:
-    """What only one side states is no disagreement."""
+    """Compare what both offers state."""
     if theirs.availability == WITHDRAWN.availability:
         return False
     if ours.price != theirs.price:
@@ -68,7 +68,7 @@ def _agree(ours: ProductOffer, theirs: ProductOffer) -> bool:
 
 
 def _amounts(price: str) -> tuple[Decimal, ...]:
-    """What a price may mean: APIs often count in cents."""
+    """Return the amounts that a price may mean, since APIs often count in cents."""
     try:
         amount = Decimal(price)
         if not amount.is_finite() or abs(amount.adjusted()) > 20:

@@ -1,160 +1,149 @@
-"""What the origin's answers mean for a URL."""
+"""What the answers to a page's repeated inputs mean for the page."""
 
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime
-from enum import StrEnum
 from typing import Any, NamedTuple
 
-from control.db.baselines import Subject
-from control.probe.answers import STATUS, Seen
-from control.probe.claims import disagreement
-from control.probe.fields import field_of, number_of
-from control.probe.rules import Ruled
+from control.probe.fetcher import ProbeError
+from control.probe.verdicts import STATUS
+from control.probe.watches.fields import matcher
+from prerender_core.inputs.answers import ParsedAnswer, field_number, is_text
+from prerender_core.inputs.data import CODE, INLINE_CODE, LENGTH
+from prerender_core.inputs.documents import STRUCTURE
+from prerender_core.inputs.prices import checksum_of_prices, is_price_name
+from prerender_core.settings.probe import ProbeSettings
 from prerender_core.settings.values import HOUR, MINUTE
-from prerender_core.wording import one_line
-from protos.baseline_pb2 import Baseline, Watch
-from protos.render_pb2 import ProductOffer
+from protos.inputs_pb2 import AnswerChecksums, Input
 
-NAMES_IN_A_REASON = 5
+GONE = (404, 410)
+REDIRECTS = (301, 302, 303, 307, 308)
+UNNAMED = "a field that is gone"
+DOCUMENT_CODE = field_number("document", CODE)
 
-
-class Outcome(StrEnum):
-    UNCHANGED = "unchanged"
-    CHANGED = "changed"
-    SOFT = "soft"
-    SEEDED = "seeded"
-    MISMATCHED = "mismatched"
-    UNWATCHED = "unwatched"
-    """What could be asked has not moved, but the page's content comes from elsewhere."""
-    NOTHING_TO_ASK = "nothing_to_ask"
-    FAILED = "failed"
-    ACTION_FAILED = "action_failed"
+_ERROR_FIELDS = ("errors[].message", "[].errors[].message", "error", "error.message")
 
 
-class Look(NamedTuple):
-    """One request, repeated."""
+class Move(NamedTuple):
+    """A watched field that is not as it was."""
 
-    seen: Seen | None
-    """None if the answer is the baseline's, or if the request failed."""
-    asked_at: float
-    differing: Set[int] = frozenset()
-    """The fields that are not as in the baseline."""
-    noise: Set[int] = frozenset()
-    """The fields that differ between back-to-back fetches."""
-    shared: bool = False
-    failure: str = ""
+    number: int
+    name: str
+    is_price: bool = False
+    """It may be a price that the page shows, so nothing but the operator's word excuses it."""
+    is_soft: bool = False
 
 
-class Finding(NamedTuple):
-    outcome: Outcome
-    reason: str = ""
-    baseline: Baseline | None = None
-    """Set if there is something to write."""
-    asked_at: float = 0.0
-    """When the earliest of its requests was made."""
+def expected(made: Input) -> AnswerChecksums:
+    """Return what the input was last known to answer, so that a change is found only once."""
+    return made.latest if made.HasField("latest") else made.answer
 
 
-def judge_by_rule(subject: Subject, ruled: Ruled, look: Look) -> Finding:
-    old = subject.baseline
-    if old.recipe == ruled.recipe and old.watches:
-        return _judge(subject, {0: look}, ruled.recipe)
-    assert look.seen is not None
-    if not look.seen.fields:
-        return Finding(Outcome.UNWATCHED)
-    new = _copy(old)
-    new.rule, new.recipe, new.partial = ruled.rule.name, ruled.recipe, False
-    del new.watches[:]
-    look.seen.store_in(new.watches.add().answer)
-    mismatch = _mismatch(subject, look.seen.offers)
-    if mismatch not in ("", old.mismatch):
-        return _change(Outcome.CHANGED, mismatch, new)
-    # An answer from after the render says nothing of the page, unless their offers agree.
-    new.vouches = bool(look.seen.offers and any(subject.offers()) and not mismatch)
-    new.vouches &= not old.awaits_render
-    return Finding(Outcome.SEEDED, "", new, look.asked_at)
+def checksums_in(answer: AnswerChecksums) -> dict[int, int]:
+    return dict(zip(answer.fields[:], answer.values[:], strict=True)) | dict(answer.header_fields)
 
 
-def judge_learned(subject: Subject, recipe: int, looks: Mapping[int, Look]) -> Finding:
-    """`looks` is by the id of the watch."""
-    finding = _judge(subject, looks, recipe)
-    if subject.baseline.recipe == recipe or any(look.failure for look in looks.values()):
-        return finding
-    # `probe.ignore` was edited. The fields that both answers have are compared all the same.
-    new = finding.baseline or _copy(subject.baseline)
-    new.recipe = recipe
-    for watch in new.watches:
-        if (look := looks.get(watch.id)) and look.seen:
-            look.seen.store_in(watch.answer, watch.price_fields)
-    return finding if finding.baseline else Finding(Outcome.SEEDED, "", new, finding.asked_at)
+def differing(before: AnswerChecksums, after: AnswerChecksums) -> set[int]:
+    """Return the fields that differ, appeared or vanished."""
+    return {number for number, _ in checksums_in(before).items() ^ checksums_in(after).items()}
 
 
-def _judge(subject: Subject, looks: Mapping[int, Look], recipe: int) -> Finding:
-    old = subject.baseline
-    hard: list[str] = []
-    soft: list[str] = []
-    answers: dict[int, Seen] = {}
-    mismatch = ""
-    for watch in old.watches[:]:
-        if (look := looks.get(watch.id)) is None or look.failure:
-            continue
-        if seen := look.seen:
-            numbers = set(look.differing).difference(look.noise, watch.noise[:])
-            if recipe != old.recipe and number_of(STATUS) not in numbers:
-                numbers = {n for n in numbers if n in seen.sums and n in watch.answer.fields}
-            if numbers:
-                answers[watch.id] = seen
-                _sort_changes(numbers, watch, look, hard, soft, learned=not old.rule)
-        if not (hard or mismatch):
-            mismatch = _mismatch(subject, _on_offer(watch, look))
-
-    if not hard and mismatch not in ("", old.mismatch):
-        return _change(Outcome.CHANGED, mismatch, _with_answers(old, answers))
-    if names := hard or soft:
-        outcome = Outcome.CHANGED if hard else Outcome.SOFT
-        return _change(outcome, _reason(names), _with_answers(old, answers))
-    return _no_change(old, looks, mismatch)
+def needs_parsing(made: Input, answer: ParsedAnswer) -> bool:
+    return answer.status != 304 and answer.digest != expected(made).digest
 
 
-def _reason(names: list[str]) -> str:
-    if STATUS in names:
-        return "its data was withdrawn, redirected or restored"
-    return one_line(", ".join(list(dict.fromkeys(names))[:NAMES_IN_A_REASON]) + " moved")
+def require_an_answer(made: Input, answer: ParsedAnswer) -> None:
+    """Raise ProbeError for a refusal, an error or a challenge, which is no news of the data."""
+    old, status = expected(made), answer.status
+    was_failing = not old.status or old.status >= 500
+    if 200 <= status < 300:
+        if 200 <= old.status < 300 and needs_parsing(made, answer):
+            _require_data(made, answer)
+    elif not (
+        status in (304, old.status, *GONE)
+        or (made.is_document and status in REDIRECTS)
+        or (was_failing and status >= 500)
+    ):
+        raise ProbeError(f"the origin answered {status}", status=status)
 
 
-def _no_change(old: Baseline, looks: Mapping[int, Look], mismatch: str) -> Finding:
-    for look in looks.values():
-        if look.failure:
-            return Finding(Outcome.FAILED, look.failure)
-    asked_at = min(look.asked_at for look in looks.values())
-    if mismatch:
-        return Finding(Outcome.MISMATCHED, mismatch, None, asked_at)
-    return Finding(Outcome.UNWATCHED if old.partial else Outcome.UNCHANGED, "", None, asked_at)
+def _require_data(made: Input, answer: ParsedAnswer) -> None:
+    old = expected(made)
+    if old.format == "json" and answer.format != "json" and answer.body:
+        raise ProbeError("the answer is no longer JSON", status=answer.status)
+    before = checksums_in(old)
+    for name in _ERROR_FIELDS:
+        number = field_number(made.kind, name)
+        if any(answer.fields.get(name, ())) and before.get(number) != answer.checksums.get(name):
+            raise ProbeError("the answer reports errors", status=answer.status)
 
 
-def _sort_changes(
-    numbers: set[int], watch: Watch, look: Look, hard: list[str], soft: list[str], *, learned: bool
-) -> None:
-    assert look.seen is not None
-    fields = look.seen.fields
-    changed = {field_of(number) for number in numbers}
-    if number_of(STATUS) in changed:
-        (soft if look.shared else hard).append(STATUS)
-        return
-    for name, values in fields.items():
-        if (number := number_of(name)) in changed:
-            changed.remove(number)
-            is_soft = look.shared or number in look.seen.soft
-            # Only a re-render proves a coarse clock noise, but it is no reason to stop serving.
-            is_soft = is_soft or (learned and _tells_the_time(values[0], look.asked_at))
-            (soft if is_soft else hard).append(name)
-            if not changed:
-                break
-    if changed:
-        is_soft = look.shared or changed <= set(watch.answer.soft_fields)
-        (soft if is_soft else hard).append("a field that is gone")
+def find_moves(
+    made: Input,
+    answer: ParsedAnswer,
+    hidden: Collection[int],
+    names: Mapping[int, str],
+    settings: ProbeSettings,
+    *,
+    is_shared: bool,
+    now: float,
+) -> list[Move]:
+    """Return an input's watched fields that have moved. `names` names those that have vanished."""
+    old = expected(made)
+    if answer.status == 304:
+        return []
+    if _status_class(answer.status) != _status_class(old.status):
+        return [Move(0, STATUS, is_price=True, is_soft=is_shared and not made.price_fields)]
+    before, current = dict(old.header_fields), answer.header_checksums
+    if needs_parsing(made, answer):
+        before, current = checksums_in(old), current | answer.checksums
+    moved = {}
+    for name, checksum in current.items():
+        if before.pop(number := field_number(made.kind, name), None) != checksum:
+            moved[number] = name
+    moved |= {number: names.get(number, UNNAMED) for number in before}
+    is_ignored, tokens = matcher(settings.ignore), made.token_fields[:]
+    watched = {n: name for n, name in moved.items() if n not in hidden and n not in tokens}
+    if len(watched.keys() - {DOCUMENT_CODE}) > 1:  # the others say more, and may be ignored
+        watched = {n: name for n, name in watched.items() if name != STRUCTURE}
+    return [
+        _weigh(made, answer, number, name, settings, is_shared=is_shared, now=now)
+        for number, name in watched.items()
+        if number != DOCUMENT_CODE and not is_ignored(name)
+    ]
 
 
-def _tells_the_time(value: Any, now: float) -> bool:
+def _status_class(status: int) -> int:
+    return 200 if 200 <= status < 300 else 404 if status in GONE else min(status or 500, 500)
+
+
+def _weigh(
+    made: Input,
+    answer: ParsedAnswer,
+    number: int,
+    name: str,
+    settings: ProbeSettings,
+    *,
+    is_shared: bool,
+    now: float,
+) -> Move:
+    values = answer.values_of(name)
+    if answer.format == "html" and (is_text(name) or name == UNNAMED):
+        is_price = checksum_of_prices(answer.prices) != expected(made).prices
+        is_price |= is_price_name(name) and number in expected(made).fields and bool(values)
+    else:
+        is_price = number in made.price_fields or (is_price_name(name) and "@class" not in name)
+    if is_shared and is_price and len(values) > 1 and number in made.price_fields:
+        # A catalogue that every page loads is wrong only for those that show a price that has gone.
+        stated = {str(v) for each in answer.fields.values() for v in each} if values else set()
+        is_price = not stated.issuperset(made.quoted_prices)
+    is_mild = is_shared or name == INLINE_CODE or bool(values and tells_the_time(values[0], now))
+    return Move(
+        number, name, is_price, bool(matcher(settings.soft)(name)) or (is_mild and not is_price)
+    )
+
+
+def tells_the_time(value: Any, now: float) -> bool:
+    """Return whether a value is a moment of the last hour, as `generated_at` usually is."""
     if isinstance(value, str):
         try:
             value = datetime.fromisoformat(value).timestamp() if ":" in value else float(value)
@@ -166,41 +155,27 @@ def _tells_the_time(value: Any, now: float) -> bool:
     return now - HOUR <= seconds <= now + MINUTE
 
 
-def _on_offer(watch: Watch, look: Look) -> Sequence[ProductOffer]:
-    """What the origin offers now. A price that is never the same twice says nothing."""
-    prices = watch.price_fields[:]
-    if not look.noise.isdisjoint(prices):
-        return ()
-    if look.seen and not (prices and look.differing.isdisjoint(prices)):
-        return look.seen.stated_offers(prices)
-    return watch.answer.offers
+def restless_among(moves: Iterable[Move], first: ParsedAnswer, second: ParsedAnswer) -> set[int]:
+    """Return the moved fields that differ again between two fetches in a row."""
+    return {m.number for m in moves if first.values_of(m.name) != second.values_of(m.name)}
 
 
-def _mismatch(subject: Subject, stated: Sequence[ProductOffer]) -> str:
-    if not stated or subject.baseline.awaits_render:
-        return ""
-    for offers in subject.offers():
-        if found := disagreement(offers, stated):
-            return one_line(found)
-    return ""
-
-
-def _change(outcome: Outcome, reason: str, new: Baseline) -> Finding:
-    new.vouches, new.awaits_render = False, True
-    return Finding(outcome, reason, new)
-
-
-def _with_answers(old: Baseline, answers: Mapping[int, Seen]) -> Baseline:
-    new = _copy(old)
-    for watch in new.watches[:]:
-        if seen := answers.get(watch.id):
-            if not watch.HasField("rendered"):
-                watch.rendered.CopyFrom(watch.answer)
-            seen.store_in(watch.answer, watch.price_fields[:])
-    return new
-
-
-def _copy(baseline: Baseline) -> Baseline:
-    copy = Baseline()
-    copy.CopyFrom(baseline)
-    return copy
+def is_loss(made: Input, answer: ParsedAnswer, moves: Sequence[Move]) -> bool:
+    """Return whether an input that had content has lost most of it."""
+    old = expected(made)
+    if not 200 <= old.status < 300:
+        return False
+    if not 200 <= answer.status < 300:
+        return True
+    if answer.format == "html" and made.is_document:
+        before = checksums_in(old)
+        kept = (before.get(field_number(made.kind, n)) == c for n, c in answer.checksums.items())
+        if before.get(DOCUMENT_CODE) == answer.checksums.get(CODE) is not None:
+            return False
+        return 2 * sum(kept) < len(old.fields)
+    emptied = sum(
+        all(value in (None, "") or (value == 0 and m.name.endswith(LENGTH)) for value in values)
+        for m in moves
+        for values in [answer.values_of(m.name)]
+    )
+    return 2 * emptied > len(old.fields) or (emptied > 0 and 2 * emptied > len(answer.fields))

@@ -1,42 +1,57 @@
-"""What finding no change does to a URL: it heals an invalidated page, and may postpone a render."""
+"""What a check that finds no change does to a URL.
+
+Only the verdict `same` heals an invalidated page or postpones a render. `unknown` lowers the page's
+coverage, and puts it in line to be checked by a render.
+"""
 
 from collections.abc import Sequence
 
-from control.db import baselines, invalidations, pages, targets
+from control.db import baselines, dispatch, invalidations, pages, targets
 from control.db.baselines import Subject
 from control.db.transaction import Transaction
+from control.model.coverage import Coverage, coverage_of, render_check_rank
 from control.model.page import Pages, summarised
 from control.model.target import NOT_A_PAGE, State, Target
 from control.model.transitions import postpone
-from control.probe.comparison import Finding, Outcome
+from control.probe import deploys
+from control.probe.verdicts import CheckVerdict, PageCheck
 
-type Probed = tuple[Subject, Finding]
+type Checked = tuple[Subject, PageCheck]
 
 
-def confirm(tx: Transaction, probed: Sequence[Probed]) -> tuple[int, int]:
-    """Note the URLs that answered. Returns how many were healed, and how many postponed."""
-    agreed = {subject.id: (subject, finding) for subject, finding in probed if finding.asked_at}
-    baselines.note_probed(tx, list(agreed))
+def confirm(tx: Transaction, checked: Sequence[Checked]) -> tuple[int, int]:
+    """Store what some checks found. Return how many URLs were healed, and how many postponed."""
+    if new_code := {
+        (subject.baseline.template, check.new_code): subject
+        for subject, check in reversed(checked)
+        if check.new_code is not None
+    }:
+        deploys.notice(tx, new_code)
+    _note_coverage(tx, checked)
+    same = {s.id: (s, check) for s, check in checked if check.verdict is CheckVerdict.SAME}
+    baselines.note_checked(tx, [(s.id, c.asked_at) for s, c in checked if c.saw_everything])
     scopes, max_age = invalidations.in_force(tx), tx.settings.probe.postpone_up_to
     if not (scopes or max_age):
         return 0, 0
-    ids = [i for i, (s, _) in agreed.items() if max_age or scopes.covering(s.route)]
+    ids = [i for i, (subject, _) in same.items() if max_age or scopes.covering(subject.route)]
     rows = targets.lock(tx, ids)
     revisions, stored = baselines.revisions(tx, ids), pages.load(tx, ids)
     healed = postponed = 0
     edits, rewritten = [], []
+    stamp = dispatch.next_stamp(tx) if scopes and rows else 0.0
     for row in rows:
-        (subject, finding), before = agreed[row.id], stored[row.id]
-        if not _vouches(subject, finding, revisions.get(row.id)):
+        (subject, check), before = same[row.id], stored[row.id]
+        if revisions.get(row.id) != subject.revision + (check.baseline is not None):
             continue
-        digests = (finding.baseline or subject.baseline).pages
+        digests = (check.baseline or subject.baseline).pages
         vouched = {
             device: page
             for device, page in before.items()
             if page.generation == row.generation and page.digest in digests
         }
-        invalidated_at = scopes.covering(row.route)
-        healed += _heal(tx, row, vouched, invalidated_at, finding.asked_at)
+        # A sample may have missed what new code does, and the invalidation may be about just that.
+        if check.new_code is None and 0 < subject.invalidated_at == scopes.covering(row.route):
+            healed += heal(tx, row, vouched, subject.invalidated_at, stamp)
         new = row
         if max_age and vouched.keys() >= set(tx.settings.devices.default):
             new = _postpone(row, vouched, max_age, tx.now)
@@ -48,29 +63,34 @@ def confirm(tx: Transaction, probed: Sequence[Probed]) -> tuple[int, int]:
     return healed, postponed
 
 
-def _vouches(subject: Subject, finding: Finding, revision: int | None) -> bool:
-    """Whether the origin still gives the answers that the baseline's pages were made from."""
-    baseline = finding.baseline or subject.baseline
-    is_current = revision == subject.revision + (finding.baseline is not None)
-    is_doubted = baseline.partial or finding.outcome is Outcome.MISMATCHED
-    return is_current and baseline.vouches and not is_doubted
+def _note_coverage(tx: Transaction, checked: Sequence[Checked]) -> None:
+    gaps, ranked, covered = [], [], []
+    for subject, check in checked:
+        if check.cause is None and not check.saw_everything:
+            continue
+        baseline = check.baseline or subject.baseline
+        if check.cause is not subject.cause:
+            gaps.append((subject.id, subject.revision + (check.baseline is not None), check.cause))
+        if coverage_of(check.cause, tx.settings.probe.render_share) is not Coverage.BY_RENDER:
+            covered += [subject.id] if subject.cause else []
+        elif subject.revision and not baseline.awaits_render:
+            rank = render_check_rank(baseline.rendered_at, subject.last_visit_at, tx.now)
+            ranked.append((subject.id, rank))
+    baselines.set_gaps(tx, gaps)
+    baselines.queue_render_checks(tx, ranked)
+    baselines.drop_render_checks(tx, covered)
 
 
-def _heal(
-    tx: Transaction, row: Target, vouched: Pages, invalidated_at: float, asked_at: float
-) -> bool:
-    if not 0 < invalidated_at < asked_at:
-        return False
-    doubted = [page for page in vouched.values() if page.verified_at <= invalidated_at]
-    vouched.update({page.device: page._replace(verified_at=asked_at) for page in doubted})
-    verdicts = row.standing in NOT_A_PAGE and pages.verify_verdicts(
-        tx, row, invalidated_at, asked_at
-    )
+def heal(tx: Transaction, row: Target, among: Pages, invalidated_at: float, stamp: float) -> bool:
+    """Verify those of a URL's pages that an invalidation covers. The caller stores them."""
+    doubted = [page for page in among.values() if page.verified_at <= invalidated_at]
+    among.update({page.device: page._replace(verified_at=stamp) for page in doubted})
+    verdicts = row.standing in NOT_A_PAGE and pages.verify_verdicts(tx, row, invalidated_at, stamp)
     return bool(doubted or verdicts)
 
 
 def _postpone(row: Target, vouched: Pages, max_age: float, now: float) -> Target:
-    """A row that is already due stays due: somebody may have filed it."""
+    """Put off a URL's render, unless it is due already: somebody may have filed it."""
     if row.state(now) is not State.FRESH or row.rendered_at is None:
         return row
     for device, page in vouched.items():

@@ -1,55 +1,119 @@
-"""Notices a new script bundle, and refreshes the routes that it makes a difference to."""
+"""Finds out what new code does to a template's pages, by rendering a sample of them.
+
+A page that is rendered with new scripts moves to a new template, so the pages that are left in the
+old one are exactly those that the deploy may have made wrong.
+"""
 
 import asyncio
-from enum import StrEnum
 from functools import partial
-from typing import NamedTuple
-from zlib import crc32
 
-import ada_url
-import orjson
-
-from control.db import lanes, pages, samples, targets
+from control.db import baselines, targets, templates
+from control.db.baselines import Subject
 from control.db.store import Store
 from control.db.transaction import Transaction
 from control.invalidation import actions
+from control.model.deploys import DeployOutcome, deploys_since
 from control.model.target import Target
 from control.model.transitions import file_first
-from control.probe.answers import GONE, ProbeError, Reply, Request
-from control.probe.fetcher import Fetcher
-from control.probe.fields import document_fields
-from control.probe.learning import STYLESHEETS, asset_urls, bundle_checksum
-from prerender_core.freshness import Standing
-from prerender_core.markup import parse_html
+from control.probe.checker import Checker
+from control.probe.comparison import DOCUMENT_CODE, GONE, checksums_in
+from control.probe.experiments import moved_fields
+from control.probe.fetcher import Fetcher, ProbeError, host_of
+from prerender_core.inputs.requests import PageRequest
 from prerender_core.settings.live import LiveSettings
-from protos.baseline_pb2 import Baseline
+from protos.baseline_pb2 import Baseline, Template
 
-SAMPLE_SIZE = 5
-MAX_ASSETS = 20
-
-
-class Effect(StrEnum):
-    SAMPLING = "sampling"
-    HARMLESS = "harmless"
-    CONTENT_CHANGED = "content_changed"
-    STYLESHEETS_GONE = "stylesheets_gone"
+# A sample has at least the first number of pages, and more while they bring new traits.
+SMALLEST_SAMPLE = 5
+LARGEST_SAMPLE = 20
+CANDIDATES = 250
+CODES_KEPT = 32
 
 
-class Witness(NamedTuple):
-    """The page whose document stands for its route."""
+def choose_sample(candidates: list[Subject]) -> list[int]:
+    """Pick pages that between them have every trait, since a deploy may change only one branch."""
+    chosen: list[int] = []
+    met: set[int] = set()
+    for subject in candidates:
+        if len(chosen) < LARGEST_SAMPLE and not met.issuperset(subject.baseline.traits):
+            chosen.append(subject.id)
+            met.update(subject.baseline.traits)
+    others = [subject.id for subject in candidates if subject.id not in chosen]
+    return chosen + others[: max(0, SMALLEST_SAMPLE - len(chosen))]
 
-    route: str
-    key: str
-    bundle: int
-    """Of the asset URLs that its last render saw."""
-    checksum: int | None
-    """Of those URLs and their bodies, at the last check."""
+
+def effect_of(old: Baseline, new: Baseline, template: Template) -> DeployOutcome:
+    """Say what new code did to one page."""
+    if (old.content, old.prices, bool(old.pages)) == (new.content, new.prices, bool(new.pages)):
+        return DeployOutcome.HARMLESS
+    moved = moved_fields(old, new, data_only=True)
+    is_same_data = moved is not None and not (old.rule or moved.difference(template.hidden))
+    if is_same_data and new.pages and old.prices != new.prices:
+        return DeployOutcome.PRICES_CHANGED
+    return DeployOutcome.CONTENT_CHANGED
 
 
-class Sampled(NamedTuple):
-    id: int
-    generation: int
-    content: int
+def notice(tx: Transaction, found: dict[tuple[str, int], Subject]) -> None:
+    """File a sample for each template and new code. `found` has a page that showed each."""
+    with templates.editing(tx, {name for name, _ in found}) as known:
+        for (name, code), witness in found.items():
+            template = known.get(name)
+            if template is None or code in deploys_since(witness.baseline, template):
+                continue
+            template.new_code[:] = [*template.new_code[-CODES_KEPT:], code]
+            sample = [witness.id]
+            if template.deploy_outcome != DeployOutcome.SAMPLING:
+                ids = [witness.id, *baselines.ids_in(tx, name, CANDIDATES)]
+                sample += choose_sample(baselines.subjects(tx, ids))
+                del template.deploy_sample[:]
+                template.deploy_compared = 0
+            template.deploy_noticed_at = tx.now
+            template.deploy_outcome, template.deploy_applied = DeployOutcome.SAMPLING, ""
+            rows = targets.lock(tx, sorted(set(sample).difference(template.deploy_sample)))
+            template.deploy_sample.extend(row.id for row in rows)
+            edits = ((row, file_first(row, tx.now)) for row in rows)
+            targets.save(tx, edits, "a sample of a new script bundle")
+            tx.log("bundle_changed", route=template.route, template=name, sample=len(rows))
+
+
+def note_render(
+    tx: Transaction, template: Template, target_id: int, old: Baseline, new: Baseline
+) -> None:
+    """Weigh any page of the template that is rendered after its deploy, sampled or not."""
+    if not template.new_code:
+        return
+    is_sampled = target_id in template.deploy_sample
+    if is_sampled:
+        template.deploy_sample.remove(target_id)
+    if new.template and (new.template != old.template or _script_names(old) != _script_names(new)):
+        template.deploy_compared += 1
+        effect = effect_of(old, new, template)
+        # Outside the sample, other content is most likely other data, which checks find.
+        if effect is DeployOutcome.PRICES_CHANGED or (
+            is_sampled and effect is not DeployOutcome.HARMLESS
+        ):
+            _worsen(template, effect)
+    _close_if_done(template)
+    tx.made_work_due |= template.deploy_outcome != template.deploy_applied
+
+
+def _script_names(baseline: Baseline) -> list[int | None]:
+    documents = (made.answer for made in baseline.inputs if made.is_document)
+    return [checksums_in(answer).get(DOCUMENT_CODE) for answer in documents][:1]
+
+
+def _worsen(template: Template, outcome: DeployOutcome) -> None:
+    both = DeployOutcome(template.deploy_outcome), outcome
+    template.deploy_outcome = max(both, key=list(DeployOutcome).index)
+
+
+def _close_if_done(template: Template) -> None:
+    if template.deploy_sample or template.deploy_outcome != DeployOutcome.SAMPLING:
+        return
+    # Where the prices are in the scripts themselves, a sample says nothing of the other pages.
+    has_prices = len(template.scripted_prices) > template.has_priced_inputs
+    is_harmless = template.deploy_compared and not has_prices
+    _worsen(template, DeployOutcome.HARMLESS if is_harmless else DeployOutcome.CONTENT_CHANGED)
 
 
 class Deploys:
@@ -59,143 +123,74 @@ class Deploys:
         self._fetcher = fetcher
         self._turn = asyncio.Lock()
 
-    async def check(self) -> None:
-        """Look at each route's bundle. One that cannot be fetched waits for the next check."""
-        async with self._turn:
-            bodies: dict[str, int] = {}
-            for witness in await self._store.read(_witnesses):
-                try:
-                    await self._check(witness, bodies)
-                except ProbeError:
-                    continue
+    async def look(self, checker: Checker) -> None:
+        """Check the code of one page of each template, which finds a deploy ahead of a pass."""
+        after = ""
+        while ids := await self._store.read(templates.witnesses, after):
+            found = {}
+            after = max(ids)
+            for subject in await checker.load(partial(baselines.subjects, ids=[*ids.values()])):
+                if (code := (await checker.check_code(subject)).new_code) is not None:
+                    found[subject.baseline.template, code] = subject
+            if found:
+                await self._store.write(notice, found)
 
     async def conclude(self) -> None:
-        """Refresh the routes whose samples call for it. The record is closed only afterwards."""
+        """Apply each judged deploy to its template's pages. Its record is closed afterwards."""
         store = self._store
         async with self._turn:
-            for route, noticed_at, effect in await store.read(_conclusions):
-                if effect is not Effect.HARMLESS:
-                    await store.walk(
-                        targets.on_route(route) & targets.rendered_between(0, noticed_at),
-                        partial(actions.revalidate, reason="a new script bundle"),
+            for template in await store.read(templates.with_open_deploys):
+                if template.deploy_outcome == DeployOutcome.SAMPLING:
+                    await store.write(_drop_finished, template.id)
+                    continue
+                outcome = DeployOutcome(template.deploy_outcome)
+                if outcome is DeployOutcome.HARMLESS and await self._lost_stylesheets(template):
+                    outcome = DeployOutcome.STYLESHEETS_GONE
+                if outcome is not DeployOutcome.HARMLESS:
+                    pages = baselines.of_template(template.id) & targets.rendered_between(
+                        0, template.deploy_noticed_at + 1e-6
                     )
-                await store.write(samples.close_deploy, route, str(effect))
+                    await store.walk(pages, partial(_refresh, outcome))
+                await store.write(_close, template.id, template.deploy_noticed_at, outcome)
 
-    async def _check(self, witness: Witness, bodies: dict[str, int]) -> None:
-        named = await asyncio.to_thread(asset_urls, await self._body(witness.key.partition("#")[0]))
-        checksum = bundle = bundle_checksum(named)
-        # A deploy may change a script without renaming it.
-        for url in self._our_own(witness.key, named):
-            if url not in bodies:
-                bodies[url] = crc32(await self._body(url))
-            checksum = crc32(bodies[url].to_bytes(4), checksum)
-        if witness.checksum == checksum:
-            return
-        if witness.checksum is None and witness.bundle == bundle:
-            await self._store.write(_remember, witness, checksum)
-            return
-        sample, stylesheets = await self._store.read(_choose_sample, witness.route)
-        gone = False
-        for url in self._our_own(witness.key, stylesheets):
-            reply = await self._get(url)
-            # A single-page app's server answers with its shell for a file that is gone.
-            gone |= reply.status in GONE or (reply.status == 200 and "html" in reply.content_type)
-        await self._store.write(_open, witness, checksum, sample, stylesheets_gone=gone)
-
-    def _our_own(self, page: str, references: list[str]) -> list[str]:
-        served, urls = self._settings.current.served, []
-        for reference in dict.fromkeys(references):
+    async def _lost_stylesheets(self, template: Template) -> bool:
+        served = self._settings.current.served
+        for url in (url for url in template.stylesheets if served.first_party(host_of(url))):
             try:
-                url = ada_url.URL(reference, page)
-            except ValueError:
+                reply = await self._fetcher.fetch(PageRequest("GET", url, {}))
+            except ProbeError:
                 continue
-            if served.first_party(url.host):
-                urls.append(url.origin + url.pathname + url.search)
-        return urls[:MAX_ASSETS]
-
-    async def _get(self, url: str) -> Reply:
-        return (await self._fetcher.fetch(Request("GET", url, {}))).reply
-
-    async def _body(self, url: str) -> bytes:
-        reply = await self._get(url)
-        if reply.status >= 400 and reply.status not in GONE:
-            raise ProbeError(f"the origin answered {reply.status}")
-        return reply.body if reply.status == 200 else b""
+            # A single-page app's server answers with its shell for a file that is gone.
+            is_shell = reply.status == 200 and "html" in reply.header("content-type")
+            if is_shell or reply.status in GONE:
+                return True
+        return False
 
 
-def _witnesses(tx: Transaction) -> list[Witness]:
-    checksums = samples.bundle_checksums(tx)
-    return [
-        Witness(route, key, bundle, checksums.get((route, key)))
-        for route in sorted({lane.route for lane in lanes.heads(tx) if lane.is_page})
-        for key, data in samples.first_rendered(tx, route)
-        if (bundle := Baseline.FromString(data).bundle)
-    ]
+def _refresh(outcome: DeployOutcome, tx: Transaction, rows: list[Target]) -> int:
+    if outcome is DeployOutcome.PRICES_CHANGED:
+        actions.mark_changed(tx, rows, "a new script bundle changes its prices")
+    else:
+        actions.revalidate(tx, rows, "a new script bundle")
+    return len(rows)
 
 
-def _choose_sample(tx: Transaction, route: str) -> tuple[list[Sampled], list[str]]:
-    """The oldest pages, which surely predate the deploy, and the stylesheets that they link to."""
-    rows = samples.oldest_rendered(tx, route, SAMPLE_SIZE)
-    pairs = [(row, _html(tx, row)) for row in rows]
-    sample = [Sampled(row.id, row.generation, _content(html)) for row, html in pairs]
-    return sample, [url for _, html in pairs for url in asset_urls(html, STYLESHEETS)]
+def _drop_finished(tx: Transaction, name: str) -> None:
+    """Stop waiting for sampled pages whose render failed, or that are gone."""
+    with templates.editing(tx, [name]) as known:
+        for template in known.values():
+            template.deploy_sample[:] = [
+                row.id
+                for row in targets.find_ids(tx, template.deploy_sample)
+                if row.lease_token is not None or (row.due_at <= tx.now and not row.strikes)
+            ]
+            _close_if_done(template)
 
 
-def _remember(tx: Transaction, witness: Witness, checksum: int) -> None:
-    samples.put_bundle(tx, witness.route, witness.key, checksum)
-
-
-def _open(
-    tx: Transaction,
-    witness: Witness,
-    checksum: int,
-    sample: list[Sampled],
-    *,
-    stylesheets_gone: bool,
-) -> None:
-    _remember(tx, witness, checksum)
-    text = orjson.dumps([stylesheets_gone, *map(list, sample)]).decode()
-    samples.open_deploy(tx, witness.route, str(Effect.SAMPLING), text)
-    edits = [
-        (row, file_first(row, tx.now)) for row in targets.lock(tx, [page.id for page in sample])
-    ]
-    targets.save(tx, edits, "a sample of a new script bundle")
-    tx.log("bundle_changed", route=witness.route, sample=len(edits))
-
-
-def _conclusions(tx: Transaction) -> list[tuple[str, float, Effect]]:
-    found: list[tuple[str, float, Effect]] = []
-    for route, noticed_at, text in samples.deploys_with(tx, str(Effect.SAMPLING)):
-        stylesheets_gone, *sample = orjson.loads(text)
-        before = {page[0]: Sampled(*page) for page in sample}
-        effect = Effect.STYLESHEETS_GONE if stylesheets_gone else _effect(tx, before)
-        if effect is not Effect.SAMPLING:
-            found.append((route, noticed_at, effect))
-    return found
-
-
-def _effect(tx: Transaction, before: dict[int, Sampled]) -> Effect:
-    rows = targets.find_ids(tx, before)
-    rendered = [r for r in rows if r.lease_token is None and r.due_at > tx.now and not r.strikes]
-    # A page whose data changed meanwhile says nothing about the bundle.
-    telling = [row for row in rendered if row.generation == before[row.id].generation]
-    for row in telling:
-        if (
-            row.standing is not Standing.ACTIVE
-            or _content(_html(tx, row)) != before[row.id].content
-        ):
-            return Effect.CONTENT_CHANGED
-    waiting = [row for row in rows if row not in rendered]
-    if waiting and not (telling and all(row.strikes for row in waiting)):
-        return Effect.SAMPLING
-    return Effect.HARMLESS if telling else Effect.CONTENT_CHANGED
-
-
-def _content(html: bytes) -> int:
-    """What a crawler reads. A build renames classes and stylesheets without changing that."""
-    fields = document_fields(parse_html(html))
-    return crc32(b"".join(sorted(orjson.dumps(v) for values in fields.values() for v in values)))
-
-
-def _html(tx: Transaction, row: Target) -> bytes:
-    return pages.html(tx, row.id, tx.settings.devices.default[0])
+def _close(tx: Transaction, name: str, noticed_at: float, outcome: DeployOutcome) -> None:
+    with templates.editing(tx, [name]) as known:
+        for template in known.values():
+            if template.deploy_noticed_at == noticed_at:
+                _worsen(template, outcome)
+                template.deploy_applied = outcome
+                tx.log("bundle_judged", route=template.route, template=name, outcome=outcome)

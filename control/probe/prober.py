@@ -1,30 +1,37 @@
 """Decides what the probe does next, and runs it."""
 
 import asyncio
+from collections import Counter
 from collections.abc import AsyncIterator
+from functools import partial
 
-from control.db import notes, passes
+from control.db import notes, passes, templates
 from control.db.store import Store
 from control.db.transaction import Transaction
 from control.model.passes import next_start
 from control.pacing import Alarm, repeat
 from control.probe.acting import Actor
 from control.probe.canary import Canary
+from control.probe.checker import Checker, ExplainLoss
 from control.probe.deploys import Deploys
-from control.probe.examiner import Examiner
+from control.probe.experiments import revive_lost
 from control.probe.fetcher import Fetcher, Send
-from control.probe.noise import NoiseMemory
-from control.probe.walk import Walk
+from control.probe.passes import PassRunner
+from control.probe.render_checks import file_render_checks
+from control.probe.single import SingleChecker
 from control.singletons import Singletons
 from prerender_core.clock import Clock
 from prerender_core.errors import OperatorError
 from prerender_core.settings.live import LiveSettings
+from prerender_core.settings.values import DAY, MINUTE
 from prerender_core.telemetry.catalogue import CANARY_TRIPS
 from prerender_core.telemetry.meters import Meters
 from protos.probe_pb2 import CanaryReading, ProbePass
 
 # Another control plane may put a pass in line, and samples are rendered, without ringing an alarm.
 TICK = 5.0
+FOLLOW_UP_EVERY = 2.0
+DEPLOY_SHOWN_FOR = 7 * DAY
 FOLLOW_SECONDS = 0.05
 FOLLOW_SECONDS_LATER = 1.0
 
@@ -40,14 +47,18 @@ class Prober:
         send: Send,
         meters: Meters,
         singletons: Singletons,
+        explain_loss: ExplainLoss,
     ) -> None:
         self._store = store
         self._settings = settings
         self._clock = clock
         self._meters = meters
         self._fetcher = Fetcher(send, settings, clock)
-        self._noise = NoiseMemory()
+        self._checker = partial(Checker, store, settings, clock, self._fetcher, explain_loss)
         self._actor = Actor(store, settings)
+        self.single = SingleChecker(
+            store, settings, clock, self._fetcher, self._actor, explain_loss
+        )
         self._deploys = Deploys(store, settings, self._fetcher)
         self._singletons = singletons
         self._pass_due = Alarm(clock, rung_by=settings)
@@ -56,9 +67,11 @@ class Prober:
         async with asyncio.TaskGroup() as jobs:
             jobs.create_task(repeat("probe", self._pass_due, self._next_pass))
             jobs.create_task(repeat("canary", Alarm(self._clock), self._between_passes))
+            jobs.create_task(repeat("deploys", Alarm(self._clock), self._follow_up))
+            jobs.create_task(repeat("templates", Alarm(self._clock), self._tend_templates))
 
     async def request_pass(self, *, dry_run: bool, reseed: bool) -> AsyncIterator[ProbePass]:
-        """Reports on the pass for as long as it waits or runs."""
+        """Ask for a pass, and report on it for as long as it waits or runs."""
         self._require_enabled()
         store, pause = self._store, FOLLOW_SECONDS
         pass_id = await store.write(passes.request, passes.OPERATOR, dry_run=dry_run, reseed=reseed)
@@ -74,9 +87,7 @@ class Prober:
         self._require_enabled()
         async with self._singletons.alone("canary"):
             await self._store.write(_note_sampled)
-            readings = await Canary(
-                self._store, self._settings, self._examiner(), self._actor
-            ).run()
+            readings = await Canary(self._store, self._settings, self._checker(), self._actor).run()
         for reading in readings:
             if reading.tripped:
                 self._meters.values(CANARY_TRIPS)[(reading.route,)] += 1
@@ -86,6 +97,11 @@ class Prober:
     @property
     def rate(self) -> float:
         return self._fetcher.rate
+
+    @property
+    def uncounted_requests(self) -> Counter[str]:
+        """By host, those that the store has not been told of yet."""
+        return self._fetcher.sent.copy()
 
     @property
     def actions_in_flight(self) -> int:
@@ -102,30 +118,44 @@ class Prober:
                 return min(due_at, now + TICK)
             pass_id = await store.write(passes.request, passes.SCHEDULE)
         report = await store.write(passes.begin, pass_id)
+        checker = self._checker()
         if not (report.cursor or report.dry_run or report.reseed):
-            await self._deploys.check()
-        await Walk(
-            store, self._settings, self._clock, self._examiner(), self._actor, self._meters, report
+            await self._deploys.look(checker)
+        await PassRunner(
+            store, self._settings, self._clock, checker, self._actor, self._meters, report
         ).run()
         return now
 
+    async def _follow_up(self) -> float:
+        """Act on what passes and renders have left to be done."""
+        await self.single.store_counts()
+        if self._settings.current.probe.enabled:
+            await self._deploys.conclude()
+            await self._store.write(file_render_checks)
+        return self._clock.now() + FOLLOW_UP_EVERY
+
+    async def _tend_templates(self) -> float:
+        await self._store.write(_tend_templates)
+        return self._clock.now() + MINUTE
+
     async def _between_passes(self) -> float:
         store, settings = self._store, self._settings.current.probe
-        if settings.enabled:
-            await self._deploys.conclude()
-            if settings.canary.enabled and settings.mode != "manual":
-                last = await store.read(_sampled_at) or await store.write(_note_sampled)
-                if self._clock.now() >= last + settings.canary.interval:
-                    await self.sample()
-                    await self._deploys.check()
+        if settings.enabled and settings.canary.enabled and settings.mode != "manual":
+            last = await store.read(_sampled_at) or await store.write(_note_sampled)
+            if self._clock.now() >= last + settings.canary.interval:
+                await self.sample()
+                await self._deploys.look(self._checker())
         return self._clock.now() + min(TICK, settings.canary.interval)
-
-    def _examiner(self) -> Examiner:
-        return Examiner(self._store, self._settings, self._clock, self._fetcher, self._noise)
 
     def _require_enabled(self) -> None:
         if not self._settings.current.probe.enabled:
             raise OperatorError("the probe is disabled; set probe.enabled to true")
+
+
+def _tend_templates(tx: Transaction) -> None:
+    if tx.settings.probe.enabled:
+        revive_lost(tx)
+    templates.delete_unused(tx, tx.now - DEPLOY_SHOWN_FOR)
 
 
 def _sampled_at(tx: Transaction) -> float | None:

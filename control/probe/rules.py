@@ -7,7 +7,7 @@ from zlib import crc32
 
 import orjson
 
-from control.probe.answers import Request
+from prerender_core.inputs.requests import PageRequest
 from prerender_core.settings.probe import PLACEHOLDER, ProbeRule
 from prerender_core.settings.schema import Settings
 from prerender_core.urls import fold_escapes
@@ -15,14 +15,14 @@ from prerender_core.urls import fold_escapes
 _KEY = re.compile(r"(https?://([^/]+))([^?#]*)\??([^#]*)")
 
 
-class Ruled(NamedTuple):
+class RuleMatch(NamedTuple):
     rule: ProbeRule
     recipe: int
-    request: Request
+    request: PageRequest
 
 
 class Rulebook:
-    """A recipe is a checksum of what decides an answer's fields. A new one re-baselines."""
+    """Finds a URL's rule. A recipe is a checksum of the settings that decide an answer's fields."""
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
@@ -31,8 +31,8 @@ class Rulebook:
         pages = [site.page for site in settings.served.all] + [r.page for r in settings.routes]
         self._has_cookies = any(page.cookies for page in pages)
 
-    def with_cookies(self, request: Request, key: str, route: str) -> Request:
-        """The cookies that the renderer's visitor has may choose a currency or a warehouse."""
+    def with_cookies(self, request: PageRequest, key: str, route: str) -> PageRequest:
+        """Add `page.cookies` to a watch's request, since they may choose a currency."""
         if not self._has_cookies:
             return request
         served, host = self.settings.served, key.split("/", 3)[2]
@@ -43,7 +43,7 @@ class Rulebook:
         cookie = "; ".join(f"{name}={value}" for name, value in cookies.items())
         return request._replace(headers={"cookie": cookie} | request.headers)
 
-    def find(self, key: str) -> Ruled | None:
+    def find(self, key: str) -> RuleMatch | None:
         parts = _KEY.match(key) if self._rules else None
         if parts is None:
             return None
@@ -55,12 +55,12 @@ class Rulebook:
             if rule.pattern and not match:
                 continue
             if rule.request is None:
-                return Ruled(rule, recipe, Request("GET", parts[0], headers))
+                return RuleMatch(rule, recipe, PageRequest("GET", parts[0], headers))
             values = {"url": parts[0], "path": path} | (match.groupdict("") if match else {})
             url = _fill_url(rule.request.url, values, query)
             body = _fill_body(rule.request.body, values, query)
             url = site + url if url.startswith("/") else url
-            return Ruled(rule, recipe, Request(rule.request.method, url, headers, body))
+            return RuleMatch(rule, recipe, PageRequest(rule.request.method, url, headers, body))
         return None
 
 
@@ -69,7 +69,7 @@ def path_of(key: str) -> str:
 
 
 def _fill_url(template: str, values: dict[str, str], query: str) -> str:
-    """Parts of the page's path are escaped already, but may hold what a query cannot."""
+    """Fill in a URL. Parts of the page's path are escaped, but may hold what a query cannot."""
     query_at = (template + "?").index("?")
 
     def fill(found: re.Match[str]) -> str:
@@ -81,7 +81,7 @@ def _fill_url(template: str, values: dict[str, str], query: str) -> str:
 
 
 def _fill_body(template: str, values: dict[str, str], query: str) -> bytes:
-    """Braces that name nothing stay, because GraphQL is full of them."""
+    """Fill in a body. Braces that name nothing stay, because GraphQL is full of them."""
 
     def fill(found: re.Match[str]) -> str:
         if found[1].startswith("query."):

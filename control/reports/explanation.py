@@ -7,10 +7,11 @@ from control.db.holds import HoldRow
 from control.db.targets import UNVISITED
 from control.db.transaction import Transaction
 from control.model.cadence import retires_at
+from control.model.coverage import Coverage
 from control.model.page import StoredPage
 from control.model.target import NOT_ADMITTED, State, Target
 from control.model.timestamps import timestamp
-from control.reports.probe import watching
+from control.reports.probe import checked_at, coverage_by_id, watching
 from prerender_core.clock import iso_time
 from prerender_core.freshness import Page, Reading, freshness, header_lines
 from prerender_core.sites import Location
@@ -31,9 +32,16 @@ def explain(tx: Transaction, location: Location) -> Explanation:
     target = targets.find(tx, location.key)
     if target is None:
         state, reason = _absence(tx, location)
-        return Explanation(key=location.key, route=location.route.name, state=state, reason=reason)
+        return Explanation(
+            key=location.key,
+            route=location.route.name,
+            state=state,
+            reason=reason,
+            coverage=Coverage.NONE,
+        )
     hold = holds.in_force(tx).get(target.route)
     state = target.state(tx.now, held=hold is not None)
+    coverage, template = coverage_by_id(tx, [target.id])[target.id]
     return Explanation(
         key=target.key,
         state=state,
@@ -53,6 +61,9 @@ def explain(tx: Transaction, location: Location) -> Explanation:
         lastmod=timestamp(target.lastmod),
         verdicts=_verdicts(tx, target),
         watching=watching(tx, target),
+        coverage=coverage,
+        template=template,
+        checked_at=timestamp(checked_at(target, tx.now)),
         retires_at=timestamp(retires_at(target, tx.settings.retention)),
     )
 

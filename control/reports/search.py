@@ -2,12 +2,24 @@
 
 from collections.abc import Collection
 
-from control.db import holds, invalidations, lanes, pages, positions, purges, sitemaps, targets
+from control.db import (
+    baselines,
+    holds,
+    invalidations,
+    lanes,
+    pages,
+    positions,
+    purges,
+    sitemaps,
+    targets,
+)
 from control.db.positions import Position
 from control.db.targets import Selection
 from control.db.transaction import Transaction
+from control.model.coverage import Coverage, GapCause, coverage_of
 from control.model.target import NOT_ADMITTED, State, Target
 from control.model.timestamps import timestamp
+from control.reports.probe import coverage_by_id
 from prerender_core.errors import BadRequestError, NotFoundError
 from prerender_core.wording import no_such
 from protos.operations_pb2 import SearchUrlsRequest, UrlSummary
@@ -34,6 +46,9 @@ def search(
         ordering, selection = positions.URLS, _selection(tx, asked, held)
         rows = targets.by_key(tx, selection, after, size + 1)
         found = [_summary(row, tx.now, held=row.route in held) for row in rows]
+        covered = coverage_by_id(tx, [row.id for row in rows])
+        for summary, row in zip(found, rows, strict=True):
+            summary.coverage, summary.template = covered[row.id]
     if not asked.locate:
         return found, None
     if not after and len(found) <= size:  # a rare text would take a second scan to count
@@ -69,7 +84,7 @@ def _summary(row: Target, now: float, *, held: bool) -> UrlSummary:
 
 
 def _selection(tx: Transaction, asked: SearchUrlsRequest, held: Collection[str]) -> Selection:
-    selection = _by_name(tx, asked)
+    selection = _by_name(tx, asked) & _by_baseline(tx, asked)
     if asked.state or asked.due:
         selection &= _by_state(tx, asked, held)
     if asked.changed:
@@ -127,6 +142,27 @@ def _by_state(tx: Transaction, asked: SearchUrlsRequest, held: Collection[str]) 
     if is_due or asked.state == State.FRESH:
         selection &= targets.due_or_not(tx.now, due=is_due)
     return selection
+
+
+def _by_baseline(tx: Transaction, asked: SearchUrlsRequest) -> Selection:
+    selection = baselines.of_template(asked.template) if asked.template else targets.EVERY
+    if asked.coverage:
+        selection &= _by_coverage(asked.coverage, tx.settings.probe.render_share)
+    return selection
+
+
+def _by_coverage(asked: str, render_share: float) -> Selection:
+    """Select by a level of coverage, or by the cause of a gap in it."""
+    levels = {cause: coverage_of(cause, render_share) for cause in (None, *GapCause)}
+    if asked == Coverage.NONE:  # which includes the URLs that have no baseline
+        covered = [cause for cause, level in levels.items() if level is not Coverage.NONE]
+        return baselines.with_gap(covered, negated=True)
+    if asked not in Coverage and asked not in GapCause:
+        raise BadRequestError(
+            f"{asked[:80]!r} is not a coverage; use {', '.join(Coverage)},"
+            " or a cause that `prerender probe status` lists"
+        )
+    return baselines.with_gap([cause for cause, level in levels.items() if asked in (cause, level)])
 
 
 def _containing(text: str) -> Selection:

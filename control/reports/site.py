@@ -2,11 +2,11 @@
 
 from typing import NamedTuple, Self
 
-from control.db import samples, site_findings
+from control.db import site_findings, templates
 from control.db.site_findings import FindingFilter
 from control.db.transaction import Transaction
 from control.model.fault_kinds import FAULT_KINDS
-from control.model.timestamps import moment_of, timestamp
+from control.model.timestamps import timestamp
 from prerender_core.errors import BadRequestError, NotFoundError
 from prerender_core.settings.values import parse_duration
 from prerender_core.wording import no_such
@@ -88,4 +88,4 @@ def _moment(tx: Transaction, since: str) -> float:
 
 
 def _last_deploy(tx: Transaction) -> float:
-    return max((moment_of(it.noticed_at) for it in samples.latest_deploys(tx)), default=0.0)
+    return max((it.deploy_noticed_at for it in templates.latest_deploys(tx, 1)), default=0.0)

@@ -3,11 +3,12 @@
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 
-from control.db import dispatch, holds, invalidations, lanes, pages, targets, telemetry
+from control.db import dispatch, holds, invalidations, lanes, pages, targets, telemetry, templates
 from control.db.lanes import LaneCounts
 from control.db.transaction import Transaction
 from control.model.target import NOT_ADMITTED, Lane, State
 from control.model.timestamps import timestamp
+from control.reports.probe import count_coverage
 from prerender_core.settings.sites import ALL_ROUTES
 from prerender_core.wording import count
 from protos.admin_pb2 import Hold, Status
@@ -43,6 +44,8 @@ def read_status(tx: Transaction) -> Status:
         ],
         renderer_killers=lanes.renderer_killers(tx, KILLERS_SHOWN),
         store_bytes=pages.store_bytes(tx),
+        coverage=count_coverage(tx, states.total()),
+        templates_untried=templates.count_untried(tx),
     )
 
 

@@ -24,6 +24,7 @@ from control.model.transitions import end_lease
 from control.probe.baselines import BaselineWriter
 from control.results.guard import RouteGuard
 from prerender_core.urls import InvalidUrlError
+from protos.inputs_pb2 import Experiment
 from protos.render_pb2 import Facts, Result
 
 _VERDICTS = (FindingKind.REDIRECT, FindingKind.NOT_INDEXABLE)
@@ -42,6 +43,8 @@ class Recorded(NamedTuple):
     reason: str = ""
     changed_for: float | None = None
     """How long the URL had been marked changed, if this result ended that."""
+    experiment: Experiment | None = None
+    """To be asked of the renderer that holds the result's answers."""
 
 
 class Recorder:
@@ -97,7 +100,7 @@ class _Batch:
 
     def record(self) -> list[Recorded]:
         recorded = [self._record(*delivery) for delivery in self._deliveries]
-        for grant, outcome, reason, _ in recorded:
+        for grant, outcome, reason, *_ in recorded:
             if outcome is not Outcome.DOUBTED:
                 self._tx.log(
                     "result", key=grant.key, job=grant.token, outcome=outcome, reason=reason
@@ -111,6 +114,8 @@ class _Batch:
             outages.suspect(self._tx, key)
         if self._found_junk:
             self._refuse_junk()
+        if asked := self._baselines.experiments:
+            return [it._replace(experiment=asked.get(it.grant.target_id)) for it in recorded]
         return recorded
 
     def _record(self, grant: Grant, result: Result, outage: str | None) -> Recorded:
@@ -157,12 +162,17 @@ class _Batch:
         if decision.suspicion:
             self._suspects[site_of(row.key)] = row.key
         believed = decision.of_kind(FindingKind.PAGE, *_VERDICTS)
-        self._baselines.rendered(row, [seen[it] for it in believed], whole=decision.is_whole)
-        return self._apply(grant, row, decision)
+        checked_at = self._baselines.rendered(
+            row, [seen[it] for it in believed], grant.granted_at, whole=decision.is_whole
+        )
+        return self._apply(grant, row, decision, checked_at)
 
-    def _apply(self, grant: Grant, row: Target, decision: Decision) -> Recorded:
+    def _apply(
+        self, grant: Grant, row: Target, decision: Decision, checked_at: float | None
+    ) -> Recorded:
         tx, stored = self._tx, self._pages[row.id]
         settled = settle(row, decision, tx.settings.served.route_named(row.route), tx.now)
+        settled = settled._replace(checked_at=checked_at)
         first = grant.devices[0]
         before = stored.get(first)
         if decision.ends_pages:

@@ -8,6 +8,7 @@ from contextlib import suppress
 from control.db import fetches, targets, telemetry
 from control.db.store import Store
 from control.db.transaction import Transaction
+from control.model.jobs import Grant
 from control.overrides import StoredOverrides
 from control.pacing import YieldBudget
 from control.rpc.interceptor import Context
@@ -31,6 +32,7 @@ from protos.edge_pb2 import (
     ReportVisitsResponse,
     WatchOverridesRequest,
 )
+from protos.inputs_pb2 import Experiment
 from protos.render_pb2 import ControlMessage, Job, Jobs, RendererMessage, Welcome
 
 _COUNTER_NAME = re.compile(r"[a-z][a-z0-9_]{0,63}")
@@ -131,16 +133,25 @@ class RenderServicer(render_pb2_grpc.RenderServicer):
         listening = asyncio.create_task(self._listen(renderer, messages))
         try:
             yield ControlMessage(welcome=Welcome())
-            while grants := await renderer.outbox.get():
-                lease = self._settings.current.render.lease
-                jobs = (
-                    Job(token=it.token, url=it.key, devices=it.devices, lease_seconds=lease)
-                    for it in grants
-                )
-                yield ControlMessage(jobs=Jobs(jobs=jobs))
+            while sent := await renderer.outbox.get():
+                if isinstance(sent, Experiment):
+                    yield ControlMessage(experiment=sent)
+                else:
+                    yield ControlMessage(jobs=Jobs(jobs=map(self._job_for, sent)))
         finally:
             listening.cancel()
             await asyncio.shield(self._dispatcher.disconnect(renderer))
+
+    def _job_for(self, grant: Grant) -> Job:
+        settings = self._settings.current
+        return Job(
+            token=grant.token,
+            url=grant.key,
+            devices=grant.devices,
+            lease_seconds=settings.render.lease,
+            # Only a rule reads whole answers. Otherwise the renderer's checksums are enough.
+            omit_answers=not settings.probe.rules,
+        )
 
     async def _listen(self, renderer: Renderer, messages: AsyncIterator[RendererMessage]) -> None:
         try:

@@ -44,7 +44,7 @@ class ProbeCalls:
     async def GetProbeStatus(
         self, request: pb.GetProbeStatusRequest, context: Context
     ) -> pb.ProbeStatus:
-        return await probe_status(self._store, self._prober)
+        return await probe_status(self._store, self._prober, in_full=True)
 
     async def ReportChanged(
         self, request: pb.ReportChangedRequest, context: Context

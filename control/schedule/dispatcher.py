@@ -14,6 +14,7 @@ from control.model.jobs import Grant
 from control.model.target import NEVER
 from control.outages import OutageWatch
 from control.pacing import Alarm, repeat
+from control.probe import experiments
 from control.results.recorder import Delivery, Recorded, Recorder
 from control.schedule import claims
 from control.schedule.fleet import Fleet, Renderer, Waiters
@@ -24,6 +25,7 @@ from prerender_core.tasks import Tasks, log_fault
 from prerender_core.telemetry.catalogue import CHANGE_TO_LIVE_SECONDS, RENDER_SECONDS, RESULTS
 from prerender_core.telemetry.meters import Meters
 from protos import render_pb2
+from protos.inputs_pb2 import Findings
 
 log = structlog.get_logger()
 
@@ -99,6 +101,8 @@ class Dispatcher:
             case "results":
                 for result in message.results.results:
                     await self._accept(renderer, result)
+            case "findings":
+                await self._record_findings(message.findings)
         if renderer.free:
             self.work_due.ring()
 
@@ -140,6 +144,12 @@ class Dispatcher:
             await self._store.write(dispatch.renew_leases, [grant.token for grant in grants])
         except StoreError as error:
             log_fault("leases_not_renewed", error)
+
+    async def _record_findings(self, findings: Findings) -> None:
+        try:
+            await self._store.write(experiments.record_findings, findings)
+        except StoreError as error:  # the experiment is asked for again
+            log_fault("findings_not_recorded", error)
 
     async def _give_back(self, grants: list[Grant], reason: str, *, blame: bool) -> None:
         if not grants:
@@ -193,6 +203,9 @@ class Dispatcher:
                 self.waiters.announce(grant, Outcome.FAILED, f"not_stored: {error}")
             return
         recorded = committed.result()
+        if experiment := recorded.experiment:
+            experiment.token = grant.token
+            renderer.outbox.put_nowait(experiment)
         self._meters.values(RESULTS)[grant.route, recorded.outcome] += 1
         for seen in delivery.result.devices:
             if seen.device in grant.devices:

@@ -57,6 +57,10 @@ def _status_summary(answer: admin_pb2.Status) -> Table:
             "Rendering": rendering,
             "Without a page": _backlog(answer.unserved, answer.oldest_unserved_at),
             "Changed, waiting": _backlog(answer.due_changed, answer.oldest_changed_at),
+            "Coverage": ", ".join(
+                f"{answer.coverage[level]:,} {level}" for level in ("full", "by_render", "none")
+            ),
+            "Templates untried": answer.templates_untried or None,
             "Retiring unrendered": cell(retiring, "yellow") if answer.retiring_unrendered else None,
             "Store": cell(f"{store}, and out of room; see `prerender health`", "red")
             if answer.disk_full

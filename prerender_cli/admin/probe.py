@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Annotated
 
 from rich.table import Table
+from rich.text import Text
 from typer import Argument, Option, Typer
 
 from prerender_cli.admin.command import AdminClient, admin_command
@@ -15,6 +16,7 @@ from protos import probe_pb2 as pb
 probe = Typer(help="Look for changes at the origin.", no_args_is_help=True)
 
 PASSES_SHOWN = 10
+TEMPLATES_SHOWN = 20
 
 
 @probe.command()
@@ -38,12 +40,14 @@ def run(
         raise OperatorError(f"pass {report.id} was cancelled; `prerender audit` says by whom")
     if report.state != "finished":
         raise OperatorError(f"pass {report.id} is suspended; it goes on once probe.enabled is true")
+    failures = f"{report.errors:,} of {count(report.probed, 'check')} ended in an error"
     examples = ((each.key, each.outcome, each.reason) for each in report.examples)
     admin.show(
         report,
         _totals(report),
         table(["For example", "Outcome", "Because"], examples),
         "A dry run: nothing was changed. The log names every URL, as `probed`." if dry_run else "",
+        failure=f"pass {report.id} failed: {failures}" if report.failed else "",
     )
 
 
@@ -63,20 +67,37 @@ def cancel(
 @probe.command()
 @admin_command
 def status(admin: AdminClient) -> None:
-    """Show the running and past passes, the longest-unprobed URL, and the canary."""
+    """Show passes, requests by host, gaps in coverage, templates and the canary."""
     answer = admin.call(admin.stub.GetProbeStatus, pb.GetProbeStatusRequest())
     past = (
-        (p.id, _kind(p), p.state, when(p.started_at), p.probed, p.triggered, p.errors)
+        (p.id, _kind(p), _state(p), when(p.started_at), p.probed, p.triggered, p.unknown, p.errors)
         for p in answer.passes[:PASSES_SHOWN]
     )
-    deploys = ((each.route, when(each.noticed_at), each.outcome) for each in answer.deploys)
+    deploys = ((it.route, it.template, when(it.noticed_at), it.outcome) for it in answer.deploys)
+    hosts = ((it.host, it.requests_per_day, f"{it.rate_per_second:g}") for it in answer.hosts)
+    gaps = ((it.cause, it.urls, it.coverage, it.description) for it in answer.gaps)
+    templates = (
+        (
+            it.id,
+            it.urls,
+            "under way" if it.untried else it.experiments,
+            it.hidden_fields,
+            it.example,
+        )
+        for it in answer.templates[:TEMPLATES_SHOWN]
+    )
     admin.show(
         answer,
         _health(answer),
         _totals(answer.running) if answer.HasField("running") else None,
-        table(["Pass", "Kind", "State", "Started", "Probed", "Acted on", "Errors"], past),
+        table(
+            ["Pass", "Kind", "State", "Started", "Probed", "Acted on", "Unknown", "Errors"], past
+        ),
+        table(["Host", "Requests in 24 hours", "Rate"], hosts),
+        table(["Gap", "URLs", "Coverage", "Because"], gaps),
+        table(["Template", "URLs", "Experiments", "Hidden fields", "For example"], templates),
         _canary(answer.canary),
-        table(["New bundle on", "Noticed", "Outcome"], deploys),
+        table(["New bundle on", "Template", "Noticed", "Outcome"], deploys),
     )
 
 
@@ -122,6 +143,7 @@ def _health(answer: pb.ProbeStatus) -> Table:
 def _totals(report: pb.ProbePass) -> Table:
     is_running = report.state == "running"
     resumed = f"{when(report.resumed_at)}, from row {report.resumed_from_cursor:,}"
+    causes = ", ".join(f"{urls:,} {cause}" for cause, urls in sorted(report.causes.items()))
     waited = report.slot_wait_seconds
     return facts(
         {
@@ -136,6 +158,7 @@ def _totals(report: pb.ProbePass) -> Table:
             "Errors": cell(report.errors, "red" if report.errors else ""),
             "Of those, actions": report.action_errors or None,
             "Unchanged": report.unchanged,
+            "Unknown": cell(f"{report.unknown:,} ({causes})", "yellow") if report.unknown else None,
             "Unwatched": report.unwatched or None,
             "New baselines": report.seeded or None,
             "Still mismatched": report.mismatched or None,
@@ -148,6 +171,10 @@ def _totals(report: pb.ProbePass) -> Table:
     )
 
 
+def _state(report: pb.ProbePass) -> Text:
+    return cell("failed", "red") if report.failed else cell(report.state)
+
+
 def _kind(report: pb.ProbePass) -> str:
     terms = [report.started_by, "dry run" * report.dry_run, "reseed" * report.reseed]
     return ", ".join(filter(None, terms)) + ("" if report.scope == "all" else f" of {report.scope}")
@@ -158,6 +185,7 @@ def _canary(readings: Iterable[pb.CanaryReading]) -> AlignedRows | None:
         (
             r.route,
             r.rule or "learned",
+            r.template,
             when(r.at),
             r.sampled,
             r.compared,
@@ -167,5 +195,15 @@ def _canary(readings: Iterable[pb.CanaryReading]) -> AlignedRows | None:
         )
         for r in readings
     )
-    headings = ["Canary", "Rule", "Taken", "Sampled", "Compared", "Changed", "Errors", "Tripped"]
+    headings = [
+        "Canary",
+        "Rule",
+        "Template",
+        "Taken",
+        "Sampled",
+        "Compared",
+        "Changed",
+        "Errors",
+        "Tripped",
+    ]
     return table(headings, rows)

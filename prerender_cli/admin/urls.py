@@ -1,6 +1,7 @@
 """The commands that look up URLs, their snapshots and what has been done to them."""
 
 import sys
+from collections.abc import Sequence
 from typing import Annotated
 
 from rich.console import Console
@@ -15,15 +16,22 @@ from prerender_cli.display import cell, facts, plain, print_document, table, whe
 from prerender_cli.options import Url
 from prerender_core.documents import as_document
 from prerender_core.errors import OperatorError
-from prerender_core.wording import span
+from prerender_core.wording import count, span
 from protos import admin_pb2 as pb
-from protos import operations_pb2
+from protos import operations_pb2, probe_pb2
 
 Device = Annotated[str, Option(metavar="NAME", help="Without one, the first default device.")]
 
 _COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
 Limit = Annotated[int, Option(metavar="N", min=1, max=100_000, help="At most this many.")]
+
+FIELDS_SHOWN = 12
+_TREATMENTS = {
+    "repeated": "repeats it",
+    "by_render": "cannot vouch for it",
+    "left_out": "leaves it out",
+}
 
 _MORE = "There are more; raise --limit."
 
@@ -40,10 +48,6 @@ def explain(
         (each.device, each.status, "; ".join(f"{h.name}: {h.value}" for h in each.headers))
         for each in answer.verdicts
     )
-    watched = (
-        (each.fields, each.noise_fields, each.shared, f"{each.method} {each.url}")
-        for each in answer.watching.requests
-    )
     admin.show(
         answer,
         _schedule(answer),
@@ -56,7 +60,7 @@ def explain(
             ((it.crawler, when(it.fetched_at), f"{it.status} {it.got}") for it in answer.fetches),
         ),
         *map(_page, answer.pages),
-        table(["Fields", "Noise", "Shared", "The probe repeats"], watched),
+        *map(_input, answer.watching.requests),
         table(["Declared by script for", "Status", "Headers"], verdicts),
     )
 
@@ -66,6 +70,7 @@ def _schedule(answer: pb.Explanation) -> Table:
     effect = "so its pages are not served" if is_withheld else "and waits for a render"
     changed = cell(f"{when(answer.changed_at)}, {effect}", "red")
     crawled = when(answer.last_visit_at)
+    gap = answer.watching.gap.description and f", because {answer.watching.gap.description}"
     is_scheduled = answer.HasField("first_seen_at")
     return facts(
         {
@@ -81,13 +86,35 @@ def _schedule(answer: pb.Explanation) -> Table:
             "Last result": answer.outcome,
             "Strikes": answer.strikes or None,
             "Probe": f"{answer.watching.mode} {answer.watching.rule}".strip(),
-            "Last probed": when(answer.watching.probed_at),
+            "Coverage": f"{answer.coverage}{gap}" if is_scheduled else None,
+            "Template": answer.template,
+            "Last checked": when(answer.checked_at),
             "Mismatch": answer.watching.mismatch,
             "First seen": when(answer.first_seen_at),
             "Last crawled": crawled and f"{crawled} (noted hourly)",
             "Retires": when(answer.retires_at),
         }
     )
+
+
+def _input(made: probe_pb2.WatchedRequest) -> Table:
+    shared = ", and pages share its answer" * made.shared
+    return facts(
+        {
+            "Input": cell(f"{made.method} {made.url}", "bold"),
+            "A check": f"{_TREATMENTS[made.treatment]}, because {made.reason}{shared}",
+            "Renews": ", ".join(made.carries),
+            "Watched": _field_names(made.watched, made.fields - made.noise_fields),
+            "Not watched": _field_names(made.unwatched, made.noise_fields),
+        }
+    )
+
+
+def _field_names(names: Sequence[str], total: int) -> str:
+    shown = names[:FIELDS_SHOWN]
+    if not shown:
+        return count(total, "field") if total else ""
+    return ", ".join(shown) + (f" and {total - len(shown):,} more" if total > len(shown) else "")
 
 
 def _page(page: pb.PageSummary) -> Table:
@@ -164,6 +191,10 @@ def search(
     due: Annotated[bool, Option("--due", help="Only those that wait for a renderer.")] = False,
     invalidation: Annotated[str, Option(metavar="SCOPE", help="Only those that it covers.")] = "",
     sitemap: Annotated[str, Option(metavar="URL", help="Only those that it lists.")] = "",
+    coverage: Annotated[
+        str, Option(metavar="NAME", help="Only full, by_render or none; or one cause of a gap.")
+    ] = "",
+    template: Annotated[str, Option(metavar="ID", help="Only this template's pages.")] = "",
     limit: Limit = 50,
     as_csv: AsCsv = False,
 ) -> None:
@@ -177,6 +208,8 @@ def search(
         due=due,
         invalidation=invalidation,
         sitemap=sitemap,
+        coverage=coverage,
+        template=template,
     )
     if as_csv:
         print_csv(admin, pb.ExportCsvRequest(urls=request))

@@ -103,9 +103,9 @@ class CanarySettings(Section):
     interval: Period = seconds("30m")
     """How often it is taken."""
     sample: Annotated[int, Field(ge=1, le=10_000)] = 500
-    """How many URLs it holds for each route and rule."""
+    """How many URLs it holds for each route and rule, shared among their templates."""
     threshold: Annotated[float, Field(gt=0, lt=1)] = 0.7
-    """The changed share above which the route is invalidated."""
+    """The changed share above which a template's pages are invalidated."""
     min_compared: PositiveInt = 50
     """A sample that compares fewer URLs cannot trip."""
 
@@ -124,7 +124,11 @@ class ProbeSettings(Section):
     timezone: TimeZone = "UTC"
     """The zone of that time."""
     rate_per_second: PositiveFloat = 10
-    """The most requests a second, for passes and the canary together."""
+    """The most requests a second to each host, for passes and the canary together."""
+    host_rates: dict[Annotated[str, AfterValidator(str.lower)], PositiveFloat] = {}  # noqa: RUF012
+    """Other rates for some hosts, such as `{api.example.net: 2}`."""
+    render_share: Annotated[float, Field(ge=0, le=1)] = 0.2
+    """The share of `render.max_per_second` for pages that only a render can check."""
     timeout: Period = seconds("10s")
     """How long one request may take."""
     concurrency: Annotated[int, Field(ge=1, le=1000)] = 8
@@ -138,6 +142,8 @@ class ProbeSettings(Section):
     """The first that matches a URL applies."""
     learn: bool = True
     """Whether a URL that matches no rule is probed by repeating its page's own requests."""
+    never_repeat: Many[Text] = ()
+    """Requests whose URL contains one of these are not repeated. `*` stands for any characters."""
     ignore: Many[Text] = ()
     """Fields of those requests whose change does nothing."""
     soft: Many[Text] = ()

@@ -130,7 +130,8 @@ class _Move:
         for table in self._sizes:
             for (sequence,) in db.execute(
                 "SELECT pg_get_serial_sequence(%(table)s::text, 'id') FROM pg_attribute"
-                " WHERE attrelid = %(table)s::text::regclass AND attname = 'id'",
+                " WHERE attrelid = %(table)s::text::regclass AND attname = 'id'"
+                " AND atttypid != 'text'::regtype",
                 {"table": table},
             ):
                 last = SQL("SELECT setval(%s, max(id)) FROM {}").format(Identifier(table))

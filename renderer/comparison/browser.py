@@ -21,6 +21,7 @@ from renderer.comparison.view import REMOVED, STYLES, PageView, read_view
 from renderer.egress.blocking import is_blocked
 from renderer.egress.gateway import Gateway
 from renderer.egress.relay import Exchange
+from renderer.egress.scripts import ScriptHistory
 
 # A page is at rest when it has had no request in flight and no change for this long.
 REST_SECONDS = 2.0
@@ -42,6 +43,7 @@ class _PassThrough:
     """Lets the gateway relay every request but trackers and those that the settings block."""
 
     def __init__(self, blocked: tuple[str, ...]) -> None:
+        self.scripts = ScriptHistory()
         self._blocked = blocked
 
     def may_send(self, exchange: Exchange) -> bool:

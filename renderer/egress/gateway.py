@@ -14,6 +14,7 @@ from aiohttp import web
 from prerender_core.egress import Upstreams
 from renderer.egress.certificate import gateway_identity
 from renderer.egress.relay import Watcher, refusal, relay
+from renderer.egress.scripts import ScriptHistory
 
 _TLS_HANDSHAKE = b"\x16"
 _MAX_LINE_BYTES = 1 << 20
@@ -32,6 +33,7 @@ class Gateway:
     def __init__(self, upstreams: Upstreams) -> None:
         self._upstreams = upstreams
         self._watcher: Watcher | None = None
+        self._scripts = ScriptHistory()
         self._relays: set[asyncio.Task[Any]] = set()
         self._greetings: set[asyncio.Task[None]] = set()
         self.password = secrets.token_urlsafe()
@@ -45,7 +47,7 @@ class Gateway:
 
     @contextmanager
     def open_to(self, watcher: Watcher) -> Iterator[None]:
-        self._watcher = watcher
+        self._watcher, watcher.scripts = watcher, self._scripts
         try:
             yield
         finally:

@@ -3,6 +3,7 @@
 import asyncio
 from dataclasses import dataclass, field
 from typing import Protocol
+from zlib import crc32
 
 import aiohttp
 from aiohttp import web
@@ -10,6 +11,7 @@ from multidict import CIMultiDict, MultiMapping
 from yarl import URL
 
 from prerender_core.egress import Dial, Upstreams
+from prerender_core.inputs.answers import MAX_ANSWER_BYTES
 from prerender_core.links import REDIRECT_STATUSES, resolve
 from renderer.egress.blocking import is_media
 from renderer.egress.headers import (
@@ -18,8 +20,8 @@ from renderer.egress.headers import (
     request_headers,
     response_headers,
 )
+from renderer.egress.scripts import ScriptHistory
 
-MAX_KEPT_BYTES = 2 << 20
 MAX_RESPONSE_BYTES = 64 << 20
 
 type _Socket = web.WebSocketResponse | aiohttp.ClientWebSocketResponse
@@ -40,6 +42,15 @@ class Exchange:
     size: int = 0
     error: str = ""
     ended: bool = False
+    is_complete: bool = False
+    """The whole answer has come."""
+    checksum: int = 0
+    """The CRC-32 of the answer."""
+    is_data: bool = False
+    """The answer is data, even if it is labelled a script."""
+    is_websocket: bool = False
+    stand_in: "Exchange | None" = None
+    """A recorded exchange whose answer is to be given, so that the request is not sent."""
 
     @property
     def content_type(self) -> str:
@@ -63,6 +74,9 @@ class Exchange:
 class Watcher(Protocol):
     """The visit on whose behalf requests are relayed."""
 
+    scripts: ScriptHistory
+    """Set by the gateway."""
+
     def may_send(self, exchange: Exchange) -> bool: ...
 
     def may_deliver(self, exchange: Exchange) -> bool:
@@ -80,12 +94,16 @@ async def relay(
     url = URL(target, encoded=True)
     body = await request.content.read()
     exchange = Exchange(request.method, url, request_headers(request.headers), body)
+    exchange.is_data = is_for_data(url, exchange.request_headers)
+    exchange.is_websocket = request.headers.get("Upgrade", "").lower() == "websocket"
     if is_media(request.headers) or not watcher.may_send(exchange):
         return refusal(403)
-    dial = upstreams.dial(url, exchange.request_headers)
     try:
-        if request.headers.get("Upgrade", "").lower() == "websocket":
-            return await _relay_websocket(request, dial)
+        if exchange.stand_in:
+            return _replay(exchange, exchange.stand_in, watcher)
+        dial = upstreams.dial(url, exchange.request_headers)
+        if exchange.is_websocket:
+            return await _relay_websocket(request, dial, exchange)
         return await _relay_http(request, dial, exchange, watcher)
     except (aiohttp.ClientError, OSError, ValueError) as error:
         exchange.error = _describe(error)
@@ -99,6 +117,17 @@ async def relay(
 
 def refusal(status: int) -> web.Response:
     return web.Response(status=status, headers={"Cache-Control": "no-store"})
+
+
+def _replay(exchange: Exchange, recorded: Exchange, watcher: Watcher) -> web.Response:
+    if recorded.error:
+        raise ConnectionError(recorded.error)
+    exchange.status, exchange.headers = recorded.status, recorded.headers
+    if not watcher.may_deliver(exchange):
+        return refusal(204)
+    exchange.body, exchange.size, exchange.is_complete = recorded.body, len(recorded.body), True
+    headers = response_headers(recorded.status, recorded.headers, as_data=True)
+    return web.Response(status=recorded.status, headers=headers, body=bytes(recorded.body))
 
 
 async def _relay_http(
@@ -116,34 +145,42 @@ async def _relay_http(
             return refusal(204)
         if answer.status == 407:  # the browser would take it for ours, and forget the password
             return refusal(502)
-        as_data = is_for_data(exchange.url, exchange.request_headers)
-        headers = response_headers(answer.status, answer.headers, as_data=as_data)
+        headers = response_headers(answer.status, answer.headers, as_data=exchange.is_data)
         response = web.StreamResponse(status=answer.status, headers=headers)
         await response.prepare(request)
-        keep = as_data or not is_script_or_style(exchange.content_type)
+        keep = exchange.is_data or not is_script_or_style(exchange.content_type)
         async for chunk in answer.content.iter_any():
             exchange.size += len(chunk)
             if exchange.size > MAX_RESPONSE_BYTES:
                 raise ValueError(f"the answer is larger than {MAX_RESPONSE_BYTES >> 20} MB")
-            if keep and exchange.size <= MAX_KEPT_BYTES:
+            exchange.checksum = crc32(chunk, exchange.checksum)
+            if keep and exchange.size <= MAX_ANSWER_BYTES:
                 exchange.body += chunk
             await response.write(chunk)
+        exchange.is_complete = True
+        if answer.status == 200 and exchange.content_type.endswith("script"):
+            watcher.scripts.note(str(exchange.url), exchange.checksum)
         return response
 
 
-async def _relay_websocket(request: web.BaseRequest, dial: Dial) -> web.StreamResponse:
+async def _relay_websocket(
+    request: web.BaseRequest, dial: Dial, exchange: Exchange
+) -> web.StreamResponse:
     offered = request.headers.get("Sec-WebSocket-Protocol", "").replace(",", " ").split()
     async with dial.session.ws_connect(dial.url, protocols=offered, **dial.options) as server:
         chosen = [server.protocol] if server.protocol else []
         browser = web.WebSocketResponse(protocols=chosen, compress=False)
         await browser.prepare(request)
-        await asyncio.gather(_pump(server, browser), _pump(browser, server))
+        exchange.status = 101
+        await asyncio.gather(_pump(server, browser, exchange.body), _pump(browser, server))
         return browser
 
 
-async def _pump(source: _Socket, sink: _Socket) -> None:
+async def _pump(source: _Socket, sink: _Socket, kept: bytearray | None = None) -> None:
     async for message in source:
         if message.type is aiohttp.WSMsgType.TEXT:
+            if kept is not None and len(kept) < MAX_ANSWER_BYTES:
+                kept += message.data.encode() + b"\n"
             await sink.send_str(message.data)
         elif message.type is aiohttp.WSMsgType.BINARY:
             await sink.send_bytes(message.data)

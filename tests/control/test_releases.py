@@ -113,11 +113,13 @@ async def test_its_pages_schedule_and_baselines_still_hold(released, start_contr
 
     shop.change(2)
     report = await shop.probe()
-    assert (report.unchanged, report.triggered, report.errors) == (3, 1, 0)
+    assert (report.unknown, report.triggered, report.errors) == (3, 1, 0)
     assert await shop.worth(2) is Freshness.CHANGED
+    assert (await control.status()).coverage == {"full": 0, "by_render": 4, "none": 1}
 
     clock.advance(1)
-    assert sorted(await shop.render_due()) == ["/p/2", "/p/3"]
+    assert sorted(await shop.render_due()) == ["/p/0", "/p/1", "/p/2", "/p/3"]
+    assert (await control.status()).coverage["full"] == 4
     assert await shop.worths() == {Freshness.FRESH: 4}
 
 

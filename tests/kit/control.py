@@ -178,9 +178,9 @@ class Control:
         return recorded.outcome
 
     async def deliver_all(self, seen_by_grant):
-        """Commit many results at once."""
+        """Commit many results at once, and return what was recorded."""
         deliveries = [Delivery(g, result_for(_job(g), seen)) for g, seen in seen_by_grant.items()]
-        await self.plane.store.write(self.plane.recorder.record, deliveries)
+        return await self.plane.store.write(self.plane.recorder.record, deliveries)
 
 
 def _skip_the_migrations(settings):

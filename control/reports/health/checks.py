@@ -21,6 +21,8 @@ CHECKS: dict[str, tuple[str, Callable[[Survey], CheckResult]]] = {
     "shells": ("Shells served", serving.shells),
     "crawler_traffic": ("Crawler traffic", serving.crawler_traffic),
     "origin_errors": ("Origin errors", serving.origin_errors),
+    "not_vouched_for": ("Pages not fully covered", probing.vouched_for),
+    "probe_errors": ("Failed checks", probing.failed_checks),
     "probe_coverage": ("Longest unprobed", probing.coverage),
     "probe_action_errors": ("Action errors", probing.action_errors),
     "probe_slot_wait": ("Waited for a slot", probing.slot_wait),

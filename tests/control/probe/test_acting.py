@@ -8,7 +8,7 @@ from structlog.testing import capture_logs
 from control.db import baselines
 from control.model.decision import Outcome
 from control.probe import acting
-from control.probe.walk import FETCHERS
+from control.probe.passes import FETCHERS
 from prerender_core.freshness import Freshness
 from prerender_core.settings.values import DAY, HOUR
 from prerender_core.store.connection import StoreError
@@ -158,7 +158,7 @@ async def test_nothing_is_postponed_unless_asked(start_control, shop, clock):
     before = await control.row("/p/0")
     clock.advance("20h")
     await shop.probe()
-    assert await control.row("/p/0") == before
+    assert await control.row("/p/0") == before._replace(checked_at=clock.now())
 
 
 async def test_a_rollback_never_revives_the_price_that_a_reseed_found_changed(start_control, shop):

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from control.probe import examiner
+from control.probe import checker
 from prerender_core.freshness import Freshness
 from tests.kit.storefront import RULE, sqlite_only
 from tests.kit.waiting import eventually
@@ -149,12 +149,12 @@ async def test_a_url_that_cannot_be_examined_does_not_end_the_sample(
     start_control, shop, monkeypatch
 ):
     control = await shop.open(start_control, 3, routes=ROUTES)
-    judge = examiner.judge_learned
+    judge = checker._mismatch
 
     def faulty(subject, *rest):
         return 1 / 0 if subject.key.endswith("/1") else judge(subject, *rest)
 
-    monkeypatch.setattr(examiner, "judge_learned", faulty)
+    monkeypatch.setattr(checker, "_mismatch", faulty)
     shop.change(2)
     assert (await sample(control)).errors == 1
     assert await shop.worth(2) is Freshness.CHANGED

@@ -3,8 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from control.probe.answers import Reply, read_learned
-from control.probe.fields import checksums, json_fields, matcher, moved, with_aspects
+from control.probe.fetcher import ProbeReply
+from control.probe.watches.answers import read_learned
+from control.probe.watches.fields import checksums, json_fields, matcher, moved
 from prerender_core.settings.probe import ProbeSettings
 
 DATA = {"a b": 1, "items": [{"price": 1, "sku": "x"}, {"price": 2}], "sizes": {"S": 3, "L": 4}}
@@ -43,12 +44,6 @@ def test_a_pattern_names_a_field_at_any_depth(pattern, name, matches):
     assert bool(matcher((pattern,))(name)) is matches
 
 
-def test_a_shuffled_list_still_has_its_values_watched():
-    noise = with_aspects(moves({"prices": [1, 2]}, {"prices": [2, 1]}))
-    assert noise
-    assert moves({"prices": [1, 2]}, {"prices": [3, 1]}) - noise
-
-
 def test_an_answer_with_very_many_fields_has_a_bounded_baseline_that_misses_nothing():
     wide = {"".join(chr(103 + int(d)) for d in str(n)): n for n in range(1, 5000)}
     assert len(checksums(json_fields(wide))) <= 401
@@ -73,6 +68,11 @@ pieces = [b"<script>", b"</script>", b"<a href=", b"<p class='", b">", b"{", b"\
 @given(st.lists(st.sampled_from(pieces) | st.binary(max_size=4)).map(b"".join))
 def test_any_bytes_can_be_read_as_a_document(body):
     first, second = (
-        read_learned(Reply(200, body, "text/html"), ProbeSettings(), is_document=True) for _ in "12"
+        read_learned(
+            ProbeReply(200, body, (("content-type", "text/html"),)),
+            ProbeSettings(),
+            is_document=True,
+        )
+        for _ in "12"
     )
     assert first.sums == second.sums

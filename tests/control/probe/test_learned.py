@@ -7,10 +7,9 @@ import pytest
 from aiohttp import web
 
 from prerender_core.freshness import Freshness
-from protos.render_pb2 import Header, Observations, ObservedRequest
 from tests.kit.control import SITE
 from tests.kit.renderer import failure, page
-from tests.kit.storefront import PROBE, sqlite_only
+from tests.kit.storefront import PROBE, exchange, observed, sqlite_only
 
 pytestmark = sqlite_only
 
@@ -20,33 +19,34 @@ def counting(name="request_id"):
     return lambda: {name: next(numbers)}
 
 
-def asked(path, response, **fields):
-    is_json = not isinstance(response, str)
-    return ObservedRequest(
-        **{"method": "GET", "url": SITE + path, "status": 200} | fields,
-        content_type="application/json" if is_json else "text/html",
-        response=(json.dumps(response) if is_json else response).encode(),
-    )
+def rendered(path, *exchanges, document="<div id=app></div>", html="<h1>A chair</h1>"):
+    return page(html, observations=observed([exchange(path, document), *exchanges], html))
 
 
-async def test_noise_triggers_nothing_from_the_first_pass_and_costs_few_fetches(
+async def test_a_restless_field_is_unknown_until_experiments_show_that_it_is_hidden(
     start_control, shop
 ):
-    shop.noise = counting()
-    await shop.open(start_control, 100)
+    shop.noise, shop.runs_experiments = counting(), False
+    control = await shop.open(start_control, 20)
+    assert (await control.status()).templates_untried == 1
+    report = await shop.probe(dry_run=True)
+    assert (report.unchanged, report.triggered, report.causes) == (0, 0, {"restless": 20})
+    await shop.hide("request_id")
+    assert (await control.status()).templates_untried == 0
     report = await shop.probe()
-    assert (report.unchanged, report.triggered) == (100, 0)
-    assert report.requests < 125
+    assert (report.unchanged, report.unknown, shop.hits["/api/p/7"]) == (20, 0, 1)
     shop.change(7, name="Renamed")
     assert [(e.key, e.reason) for e in (await shop.probe()).examples] == [
         (f"{SITE}/p/7", "name moved")
     ]
+    api = (await control.explain("/p/0")).watching.requests[1]
+    assert (api.watched, api.unwatched) == (["name", "price"], ["request_id"])
 
 
 async def test_requests_are_conditional(start_control, shop, origin):
     shop.etags, shop.noise = True, counting()
     await shop.open(start_control)
-    assert (await shop.probe()).requests == 3
+    assert (await shop.probe()).unchanged == 3
     assert all("If-None-Match" in r.headers for r in origin.requests if "/api/" in r.target)
 
 
@@ -67,7 +67,7 @@ async def test_a_change_between_two_fetches_does_not_make_the_price_noise(
     assert (await shop.probe()).triggered == 1
 
 
-async def test_an_auctions_restless_price_does_not_excuse_other_prices(start_control, shop, origin):
+async def test_an_auctions_restless_price_is_never_excused(start_control, shop, origin):
     await shop.open(start_control, 8, {"batch": 1})
     bids = itertools.count(5000)
 
@@ -77,32 +77,44 @@ async def test_an_auctions_restless_price_does_not_excuse_other_prices(start_con
     for n in range(4):
         origin.handle(f"/api/p/{n}", auction)
     shop.change(4, 5)
-    assert (await shop.probe()).triggered == 2
-    assert [await shop.worth(n) for n in (3, 4)] == [Freshness.FRESH, Freshness.CHANGED]
+    assert (await shop.probe()).triggered == 6
+    assert [await shop.worth(n) for n in (3, 4, 6)] == [Freshness.CHANGED] * 2 + [Freshness.FRESH]
 
 
-async def test_a_field_that_moves_without_changing_the_page_becomes_noise(start_control, shop):
-    shop.noise = lambda: {"stock": 9}
-    control = await shop.open(start_control, 1)
-    shop.noise = lambda: {"stock": 8}
-    assert (await shop.probe()).triggered == 1
-    await shop.render_due()
-    assert (await control.explain("/p/0")).watching.requests[0].noise_fields == 1
-    shop.noise = lambda: {"stock": 7}
-    assert (await shop.probe()).triggered == 0
-    shop.noise = lambda: {"stock": 0}
-    assert (await shop.probe()).triggered == 1, "running out is news, however quiet the count was"
-
-
-async def test_noise_that_turns_out_to_change_the_page_is_watched_again(start_control, shop):
-    control = await shop.open(start_control, 1)
-    for name, template in (("Hidden", "{price}"), ("Unseen", "{price}"), ("Shown", "{name}")):
-        shop.template = template
-        shop.change(0, name=name)
-        await control.admin("Revalidate", url="/p/0")
+async def test_a_move_that_did_not_change_the_page_excuses_nothing(start_control, shop):
+    shop.noise = lambda: {"stock": 41}
+    await shop.open(start_control, 1)
+    for stock in (40, 3):
+        shop.noise = lambda stock=stock: {"stock": stock}
+        assert (await shop.probe()).triggered == 1
         await shop.render_due()
-    shop.change(0, name="Changed")
-    assert (await shop.probe()).triggered == 1
+
+
+async def test_a_render_that_contradicts_the_experiments_withdraws_them(start_control, shop):
+    shop.template = "{price}"
+    control = await shop.open(start_control, 2)
+    await shop.hide("name")
+    shop.change(0, 1, name="Shown after all")
+    assert (await shop.probe()).unchanged == 2
+    shop.template, shop.runs_experiments = "{price} {name}", False
+    await control.admin("Revalidate", url="/p/0")
+    await shop.render_due()
+    assert (await control.status()).templates_untried == 1
+    assert [e.key for e in (await shop.probe()).examples] == [f"{SITE}/p/1"]
+
+
+async def test_experiments_do_not_speak_for_a_page_with_a_trait_that_they_never_met(
+    start_control, shop
+):
+    shop.noise = lambda: {"rank": 1}
+    control = await shop.open(start_control, 2)
+    await shop.hide("rank")
+    shop.change(1, on_sale=True)
+    shop.runs_experiments = False
+    await control.admin("Revalidate", url="/p/1")
+    await shop.render_due()
+    shop.noise = lambda: {"rank": 2}
+    assert [e.key for e in (await shop.probe()).examples] == [f"{SITE}/p/1"]
 
 
 async def test_a_price_that_moves_back_before_the_render_is_still_watched(start_control, shop):
@@ -117,7 +129,7 @@ async def test_a_price_that_moves_back_before_the_render_is_still_watched(start_
     assert (await shop.probe()).triggered == 1
 
 
-async def test_an_origin_that_answers_the_probe_differently_stops_triggering(
+async def test_an_origin_that_answers_the_probe_differently_leaves_the_page_to_renders(
     start_control, shop, origin
 ):
     await shop.open(start_control, 1)
@@ -131,11 +143,10 @@ async def test_an_origin_that_answers_the_probe_differently_stops_triggering(
         triggered.append((await shop.probe()).triggered)
         await shop.render_due()
     assert triggered == [1, 1, 0, 0]
-    shop.change(0, name="Renamed")
-    assert (await shop.probe()).triggered == 1
+    assert (await shop.control.explain("/p/0")).watching.gap.cause == "disputed"
 
 
-async def test_a_coarse_clock_keeps_the_page_served_until_it_is_known_as_noise(
+async def test_a_coarse_clock_keeps_the_page_served_until_it_is_known_to_be_hidden(
     start_control, shop, clock
 ):
     shop.noise = lambda: {"generated_at": clock.now()}
@@ -144,6 +155,7 @@ async def test_a_coarse_clock_keeps_the_page_served_until_it_is_known_as_noise(
     assert (await shop.probe()).soft == 1
     assert await shop.worth(0) is Freshness.STALE
     await shop.render_due()
+    await shop.hide("generated_at")
     clock.advance("10m")
     assert (await shop.probe()).triggered == 0
 
@@ -153,7 +165,10 @@ async def test_a_shared_request_is_fetched_once_and_its_change_is_soft(start_con
     control = await shop.open(start_control, 30, {"batch": 4})
     assert (await shop.probe()).unchanged == 30
     assert shop.hits["/api/menu"] == 1
-    assert [r.shared for r in (await control.explain("/p/0")).watching.requests] == [False, True]
+    assert [r.shared for r in (await control.explain("/p/0")).watching.requests[1:]] == [
+        False,
+        True,
+    ]
     shop.api["/api/menu"] = {"label": "Summer"}
     shop.change(3)
     report = await shop.probe()
@@ -170,17 +185,6 @@ async def test_variants_of_one_product_do_not_make_its_request_shared(start_cont
     shop.change(0)
     report = await shop.probe()
     assert (report.triggered, report.soft) == (11, 0)
-
-
-async def test_one_item_of_a_shared_list_does_not_make_the_list_noise(start_control, shop):
-    shop.api["/api/all"] = {"names": ["Product 0", "Another"]}
-    shop.also_asks = ["/api/all"]
-    await shop.open(start_control, 5)
-    shop.api["/api/all"]["names"][1] = "Yet another"
-    await shop.probe()
-    await shop.render_due()
-    shop.api["/api/all"]["names"][0] = "Renamed"
-    assert [e.key for e in (await shop.probe()).examples] == [f"{SITE}/p/0"]
 
 
 async def test_a_withdrawn_product_and_its_return_are_both_changes(start_control, shop, clock):
@@ -209,24 +213,26 @@ async def test_a_withdrawn_product_and_its_return_are_both_changes(start_control
         ("", 302),
     ],
 )
-async def test_a_failed_probe_changes_nothing(start_control, shop, origin, body, status):
-    control = await shop.open(start_control, 1)
-    before = await control.row("/p/0")
+async def test_a_failed_check_is_unknown_and_takes_no_page_out_of_service(
+    start_control, shop, origin, body, status
+):
+    await shop.open(start_control, 1)
     origin.serve("/api/p/0", body, status=status)
     report = await shop.probe()
     assert (report.errors, report.triggered, report.unchanged) == (1, 0, 0)
-    assert await control.row("/p/0") == before
+    assert (report.unknown, report.failed) == (1, True)
+    assert await shop.worth(0) is Freshness.FRESH
     origin.handle("/api/p/0", shop.answer)
     assert (await shop.probe()).unchanged == 1
 
 
 async def test_a_graphql_query_is_repeated_as_the_page_made_it(start_control, origin):
-    sites = [{"url": SITE, "origin": origin.url, "page": {"cookies": {"currency": "EUR"}}}]
-    control = await start_control(probe=PROBE, origin=None, site=None, sites=sites)
+    control = await start_control(probe=PROBE)
     query = b'{"query": "{ product { price } }"}'
-    headers = [Header(name="X-Store", value="de"), Header(name="Content-Length", value="1")]
-    made = asked("/graphql", {"data": {"price": 1}}, method="POST", body=query, headers=headers)
-    await control.render("/a", page(observations=Observations(requests=[made])))
+    headers = {"X-Store": "de", "Cookie": "currency=EUR"}
+    origin.serve("/a", "<div id=app></div>")
+    made = exchange("/graphql", {"data": {"price": 1}}, body=query, sent=headers)
+    await control.render("/a", rendered("/a", made))
     origin.serve("/graphql", {"data": {"price": 2}})
     assert (await control.admin("RunProbe")).triggered == 1
     sent = origin.requests[-1]
@@ -239,15 +245,14 @@ async def test_a_page_with_no_requests_is_watched_through_its_document(start_con
     tokens, state = itertools.count(), {"price": 10}
 
     def document():
-        token = f'<meta name=csrf content="{next(tokens)}"><footer>{next(tokens)}</footer>'
+        token = f'<script nonce="{next(tokens)}" src="/a.js"></script>'
         return f"{token}<h1>A good chair</h1><script>window.DATA = {json.dumps(state)};</script>"
 
     async def answer(_):
         return web.Response(text=document(), content_type="text/html")
 
     origin.handle("/a", answer)
-    seen = Observations(requests=[asked("/a", document(), is_document=True)])
-    await control.render("/a", page("<h1>A good chair</h1> 10", observations=seen))
+    await control.render("/a", rendered("/a", document=document(), html="<h1>A good chair</h1> 10"))
     assert (await control.admin("RunProbe")).unchanged == 1
     state["price"] = 12
     assert (await control.admin("RunProbe")).examples[0].reason == "script.price moved"
@@ -255,14 +260,11 @@ async def test_a_page_with_no_requests_is_watched_through_its_document(start_con
 
 async def test_a_page_with_nothing_to_watch_is_never_unchanged(start_control, origin):
     control = await start_control(probe=PROBE)
-    shell = "<div id=app></div>"
-    origin.serve("/foreign-data", shell)
-    seen = Observations(requests=[asked("/foreign-data", shell, is_document=True)])
-    await control.render("/foreign-data", page("all from another host", observations=seen))
     await control.render("/unobserved", page())
     report = await control.admin("RunProbe")
-    assert (report.unwatched, report.unchanged) == (2, 0)
-    assert (await control.explain("/foreign-data")).watching.mode == "unwatched"
+    assert (report.unwatched, report.unchanged, report.unknown) == (1, 0, 1)
+    explained = await control.explain("/unobserved")
+    assert (explained.coverage, explained.HasField("checked_at")) == ("none", False)
 
 
 async def test_a_render_that_fails_on_one_device_leaves_the_change_detectable(start_control, shop):
@@ -284,11 +286,11 @@ async def test_editing_what_is_ignored_triggers_nothing_and_loses_nothing(start_
     assert (await shop.probe()).unchanged == 2
 
 
-async def test_a_link_that_works_only_for_its_own_render_ends_up_unwatched(start_control):
+async def test_a_link_that_works_only_for_its_own_render_is_left_to_renders(start_control, origin):
     control = await start_control(probe=PROBE)
+    origin.serve("/a", "<div id=app></div>")
     reports = []
     for token in range(3):
-        seen = Observations(requests=[asked(f"/api/a?token={token}", {"name": "A"})])
-        await control.render("/a", page(observations=seen))
+        await control.render("/a", rendered("/a", exchange(f"/api/a?once={token}", {"name": "A"})))
         reports.append(await control.admin("RunProbe"))
-    assert [(r.triggered, r.unwatched) for r in reports] == [(1, 0), (1, 0), (0, 1)]
+    assert [(r.triggered, r.unknown) for r in reports] == [(1, 0), (1, 0), (0, 1)]

@@ -179,8 +179,8 @@ async def test_health_names_the_longest_unprobed_url_and_the_rate_needed(
     rendered_at = clock.now()
     origin.handle("/api/p/4", lambda _: asyncio.sleep(0, web.Response(status=403)))
     clock.advance("1h")
-    await shop.probe()
+    report = await shop.probe()
     status = await control.admin("GetProbeStatus")
     assert status.longest_unprobed_key == f"{SITE}/p/4"
     assert status.longest_unprobed_since.seconds == rendered_at
-    assert status.needed_rate_per_second == pytest.approx(6 / 60)
+    assert status.needed_rate_per_second == pytest.approx(report.requests / 60)

@@ -25,6 +25,7 @@ async def test_150_changed_prices_are_withheld_and_rendered_first(
     shop.noise = lambda: {"request_id": time.perf_counter_ns()}
     routes = [{"name": "products", "prefix": "/p/", "interval": "7d"}]
     control = await shop.open(start_control, 300, {"rules": rules}, routes=routes)
+    await shop.hide("request_id")
     routine = [f"/news/{n}" for n in range(20)]
     await control.visit(*routine)
     await control.deliver_all({grant: page() for grant in await control.claim()})

@@ -6,13 +6,14 @@ import io
 import grpc
 import pytest
 
-from control.db import samples
+from control.db import templates
 from control.model.fault_kinds import FaultKind
 from control.model.site_faults import common_cause
 from control.reports.exports import as_csv
 from prerender_core.rpc import bearer
 from protos import site_pb2 as pb
 from protos.admin_pb2_grpc import AdminStub
+from protos.baseline_pb2 import Template
 from protos.render_pb2 import Job
 from tests.kit.control import SITE, TOKEN
 from tests.kit.renderer import failure, gone, page, redirect
@@ -77,6 +78,11 @@ async def planted(control, origin):
     return pages
 
 
+def note_a_deploy(tx):
+    with templates.editing(tx, []) as known:
+        known["a"] = Template(id="a", deploy_noticed_at=tx.now)
+
+
 async def render_all(control, pages):
     script = script_for(pages.get)
     grants = await control.claim(1000)
@@ -133,8 +139,7 @@ async def test_what_is_new_since_yesterday_or_a_deploy_and_what_has_been_mended(
         await control.admin("GetSiteReport", since="deploy")
 
     clock.advance("2d")
-    await control.plane.store.write(samples.put_bundle, "default", f"{SITE}/", 1)
-    await control.plane.store.write(samples.open_deploy, "default", "harmless", "")
+    await control.plane.store.write(note_a_deploy)
     clock.advance("1h")
     await render_all(control, pages | {"/b": html("B", h1=None)})
     clock.advance("1h")

@@ -1,4 +1,4 @@
-"""What a reply says, or why it says nothing."""
+"""Reads the reply to a watch into fields, or raises ProbeError if it says nothing of the data."""
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import orjson
 
 from control.probe import claims
-from control.probe.fields import (
+from control.probe.fetcher import ProbeError, ProbeReply
+from control.probe.watches.fields import (
     WHOLE,
     Checksums,
     Fields,
@@ -31,30 +32,10 @@ GONE = (404, 410)
 REDIRECTS = (301, 302, 303, 307, 308)
 
 
-class ProbeError(Exception):
-    """The origin did not say whether the data has moved."""
+class WatchedAnswer(NamedTuple):
+    """A reply with its fields, their checksums and the offers that it states."""
 
-
-class Request(NamedTuple):
-    method: str
-    url: str
-    headers: dict[str, str]
-    body: bytes = b""
-
-
-class Reply(NamedTuple):
-    status: int
-    body: bytes = b""
-    content_type: str = ""
-    etag: str = ""
-    last_modified: str = ""
-    retry_after: str = ""
-
-
-class Seen(NamedTuple):
-    """A reply, read."""
-
-    reply: Reply
+    reply: ProbeReply
     fields: Fields
     sums: Checksums
     is_json: bool = False
@@ -68,14 +49,14 @@ class Seen(NamedTuple):
         reply = self.reply
         answer.Clear()
         answer.status, answer.is_json = reply.status, self.is_json
-        answer.etag, answer.last_modified = reply.etag, reply.last_modified
+        answer.etag, answer.last_modified = reply.header("etag"), reply.header("last-modified")
         answer.fields.extend(self.sums)
         answer.values.extend(self.sums.values())
         answer.offers.extend(self.stated_offers(price_fields))
         answer.soft_fields.extend(self.soft)
 
 
-def moved_since(old: Answer, seen: Seen) -> set[int]:
+def moved_since(old: Answer, seen: WatchedAnswer) -> set[int]:
     return moved(_sums_of(old), seen.sums)
 
 
@@ -83,21 +64,21 @@ def moved_between(old: Answer, new: Answer) -> set[int]:
     return set() if old == new else moved(_sums_of(old), _sums_of(new))
 
 
-def read_learned(reply: Reply, settings: ProbeSettings, *, is_document: bool) -> Seen:
+def read_learned(reply: ProbeReply, settings: ProbeSettings, *, is_document: bool) -> WatchedAnswer:
     if reply.status in GONE or (is_document and reply.status in REDIRECTS):
         return _absence(reply)
     _require_success(reply)
     try:
         return _seen(reply, json_fields(orjson.loads(reply.body)), settings, is_json=True)
     except orjson.JSONDecodeError:
-        if "html" not in reply.content_type:
+        if "html" not in reply.header("content-type"):
             whole = defaultdict(list, {WHOLE: [reply.body.decode("latin-1")]})
             return _seen(reply, whole, settings)
     page = parse_html(reply.body)
     return _seen(reply, document_fields(page), settings, offers=read_offers(page))
 
 
-def read_by_rule(reply: Reply, rule: ProbeRule) -> Seen:
+def read_by_rule(reply: ProbeReply, rule: ProbeRule) -> WatchedAnswer:
     if reply.status in rule.withdrawn or (not rule.request and reply.status in REDIRECTS):
         return _absence(reply)._replace(offers=[claims.WITHDRAWN])
     _require_success(reply)
@@ -118,8 +99,8 @@ def read_by_rule(reply: Reply, rule: ProbeRule) -> Seen:
     return _seen(reply, fields, rule, is_json=True, offers=_stated_offers(data, rule))
 
 
-def require_comparable(old: Answer, seen: Seen) -> None:
-    """A challenge page or an error can come with status 200, and is no news of the data."""
+def require_comparable(old: Answer, seen: WatchedAnswer) -> None:
+    """Refuse a challenge page or an error that came with status 200."""
     if old.status >= 300 or STATUS in seen.fields:
         return
     if old.is_json and not seen.is_json:
@@ -133,30 +114,30 @@ def _sums_of(answer: Answer) -> Checksums:
     return dict(zip(answer.fields[:], answer.values[:], strict=True))
 
 
-def _require_success(reply: Reply) -> None:
+def _require_success(reply: ProbeReply) -> None:
     if not 200 <= reply.status < 300:
-        raise ProbeError(f"the origin answered {reply.status}")
+        raise ProbeError(f"the origin answered {reply.status}", status=reply.status)
 
 
-def _absence(reply: Reply) -> Seen:
+def _absence(reply: ProbeReply) -> WatchedAnswer:
     kind = "redirected" if reply.status in REDIRECTS else "withdrawn"
     fields = defaultdict(list, {STATUS: [kind]})
-    return Seen(Reply(reply.status), fields, checksums(fields))
+    return WatchedAnswer(ProbeReply(reply.status), fields, checksums(fields))
 
 
 def _seen(
-    reply: Reply,
+    reply: ProbeReply,
     fields: Fields,
     terms: ProbeRule | ProbeSettings,
     *,
     is_json: bool = False,
     offers: Sequence[ProductOffer] = (),
-) -> Seen:
+) -> WatchedAnswer:
     if terms.ignore:
         for name in list(filter(matcher(terms.ignore), fields)):
             del fields[name]
     soft = [number_of(name) for name in filter(matcher(terms.soft), fields)] if terms.soft else ()
-    return Seen(reply, fields, checksums(fields), is_json, offers, soft)
+    return WatchedAnswer(reply, fields, checksums(fields), is_json, offers, soft)
 
 
 def _stated_offers(data: Any, rule: ProbeRule) -> list[ProductOffer]:

@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from renderer.observations import is_repeatable
+from prerender_core.inputs.requests import PageRequest
+from renderer.inputs.repeating import only_reads
 
 
 @pytest.mark.parametrize(
@@ -19,4 +20,4 @@ from renderer.observations import is_repeatable
     ],
 )
 def test_a_post_is_repeated_only_if_its_text_shows_that_it_reads(body, repeatable):
-    assert is_repeatable("POST", json.dumps(body).encode()) is repeatable
+    assert only_reads(PageRequest("POST", "/", {}, json.dumps(body).encode())) is repeatable

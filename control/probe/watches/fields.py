@@ -1,4 +1,4 @@
-"""An answer as named fields, and their checksums.
+"""The fields of a watch's answer, and their checksums, which must stay as release 0.1.0 made them.
 
 A field is one place in a JSON answer or a document, such as `variants[].price` or `p.price`, with
 every value found there. Only checksums are stored, so a baseline is a few bytes for each field.
@@ -24,8 +24,7 @@ MAX_FIELDS = 400
 OVERFLOW = "(other fields)"
 WHOLE = "(body)"
 
-# The low bits of a field's number name one aspect of it. Each aspect is noise or not by itself: a
-# shuffled list still has its values watched, and a stock count still matters when it reaches zero.
+# The low bits of a field's number name one aspect of it. Stored baselines depend on them.
 _VALUES, _ORDER, _ZEROS = range(3)
 _ASPECT_BITS = 0b11
 
@@ -48,7 +47,7 @@ def json_fields(data: Any, paths: Sequence[str] = ()) -> Fields:
 
 
 def select(data: Any, path: str) -> list[tuple[str, Any]]:
-    """The values at a JSON path, each with its field's name."""
+    """Return the values at a JSON path, each with its field's name."""
     found = [("", data)]
     for index, quoted, key in _steps(path):
         found = [child for name, node in found for child in _step(name, node, index, quoted or key)]
@@ -56,7 +55,7 @@ def select(data: Any, path: str) -> list[tuple[str, Any]]:
 
 
 def document_fields(page: HtmlElement) -> Fields:
-    """Text, links and inline data, each named after its element."""
+    """Return a document's text, links and inline data, each named after its element."""
     fields: Fields = defaultdict(list)
     for element in page.iter("*"):
         name = _element_name(element)
@@ -102,7 +101,7 @@ def checksums(fields: Mapping[str, list[Any]]) -> Checksums:
 
 
 def moved(before: Checksums, after: Checksums) -> set[int]:
-    """The fields that differ, appeared or vanished."""
+    """Return the fields that differ, appeared or vanished."""
     return {number for number, _ in before.items() ^ after.items()}
 
 
@@ -112,17 +111,8 @@ def number_of(name: str) -> int:
 
 
 def field_of(number: int) -> int:
-    """The number of the field that this is an aspect of."""
+    """Return the number of the field that this is an aspect of."""
     return number & ~_ASPECT_BITS
-
-
-def with_aspects(numbers: Iterable[int]) -> set[int]:
-    """When a field's values are never the same twice, nothing else about it can be trusted."""
-    return {
-        number | aspect
-        for number in numbers
-        for aspect in ((_VALUES, _ORDER, _ZEROS) if number == field_of(number) else (0,))
-    }
 
 
 @lru_cache(maxsize=256)
@@ -181,7 +171,7 @@ def _is_stylesheet_or_hint(element: HtmlElement) -> bool:
 
 
 def _add_script(element: HtmlElement, name: str, fields: Fields) -> None:
-    """A script that holds JSON, alone or assigned to a variable, is data."""
+    """Add a script's JSON, whether it stands alone or is assigned to a variable."""
     if text := (element.text or "").strip():
         start, end = text.find("{"), text.rfind("}") + 1
         for candidate in (text, text[start:end]):

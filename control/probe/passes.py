@@ -13,9 +13,10 @@ from control.db.transaction import Transaction
 from control.pacing import YieldBudget
 from control.probe import confirming
 from control.probe.acting import Action, Actor
-from control.probe.comparison import Finding, Outcome
-from control.probe.confirming import Probed
-from control.probe.examiner import Examiner
+from control.probe.checker import Checker
+from control.probe.confirming import Checked
+from control.probe.render_checks import file_render_checks
+from control.probe.verdicts import CheckOutcome, CheckVerdict, PageCheck
 from prerender_core.clock import Clock
 from prerender_core.settings.live import LiveSettings
 from prerender_core.store.connection import StoreError
@@ -32,37 +33,40 @@ MOST_ATTEMPTS = 3
 EXAMPLES_PER_OUTCOME = 5
 
 _COUNTED_AS = {
-    Outcome.UNCHANGED: ("probed", "unchanged"),
-    Outcome.CHANGED: ("probed", "triggered"),
-    Outcome.SOFT: ("probed", "triggered", "soft"),
-    Outcome.SEEDED: ("probed", "seeded"),
-    Outcome.MISMATCHED: ("probed", "mismatched"),
-    Outcome.UNWATCHED: ("probed", "unwatched"),
-    Outcome.NOTHING_TO_ASK: ("unwatched",),
-    Outcome.FAILED: ("probed", "errors"),
-    Outcome.ACTION_FAILED: ("probed", "errors", "action_errors"),
+    CheckOutcome.UNCHANGED: ("probed", "unchanged"),
+    CheckOutcome.CHANGED: ("probed", "triggered"),
+    CheckOutcome.SOFT: ("probed", "triggered", "soft"),
+    CheckOutcome.SEEDED: ("probed", "seeded"),
+    CheckOutcome.MISMATCHED: ("probed", "mismatched"),
+    CheckOutcome.UNKNOWN: ("probed",),
+    CheckOutcome.UNWATCHED: ("probed", "unwatched"),
+    CheckOutcome.NOTHING_TO_ASK: ("unwatched",),
+    CheckOutcome.FAILED: ("probed", "errors"),
+    CheckOutcome.ACTION_FAILED: ("probed", "errors", "action_errors"),
 }
+# These leave the page's coverage as it was, because they soon end.
+_CAUSE_OF = {CheckOutcome.UNKNOWN: "new_code", CheckOutcome.FAILED: "outage"}
 # An action has a log line of its own. These have none, and nor has what a dry run finds.
-_TROUBLES = (Outcome.FAILED, Outcome.MISMATCHED)
+_TROUBLES = (CheckOutcome.FAILED, CheckOutcome.MISMATCHED)
 
 
 @dataclass(slots=True)
 class _Step:
     subject: Subject
     attempts: int = 0
-    finding: Finding | None = None
+    check: PageCheck | None = None
     """Set once the URL is done, its action included."""
 
 
-class Walk:
-    """It never runs more than `probe.batch` URLs ahead of the stored cursor."""
+class PassRunner:
+    """Runs one pass. It is never more than `probe.batch` URLs ahead of the stored cursor."""
 
     def __init__(
         self,
         store: Store,
         settings: LiveSettings,
         clock: Clock,
-        examiner: Examiner,
+        checker: Checker,
         actor: Actor,
         meters: Meters,
         report: ProbePass,
@@ -70,7 +74,7 @@ class Walk:
         self._store = store
         self._settings = settings
         self._clock = clock
-        self._examiner = examiner
+        self._checker = checker
         self._actor = actor
         self._probes = meters.values(PROBES)
         self._report = report
@@ -78,14 +82,14 @@ class Walk:
         self._examples = Counter(example.outcome for example in report.examples)
         self._to_probe: asyncio.Queue[_Step] = asyncio.Queue()
         self._ahead: deque[_Step] = deque()
-        self._done: list[Probed] = []
+        self._done: list[Checked] = []
         """Those that the cursor may now pass."""
         self._worth_a_heartbeat = asyncio.Event()
         self._waiting = 0
         self._waiting_since = 0.0
 
     async def run(self) -> None:
-        """Returns when the pass is finished, overtaken, suspended or cancelled."""
+        """Return when the pass is finished, overtaken, suspended or cancelled."""
         budget = YieldBudget(YIELD_SECONDS)
         fetchers = [asyncio.create_task(self._fetch(budget)) for _ in range(FETCHERS)]
         try:
@@ -102,12 +106,12 @@ class Walk:
         while goes_on:
             room = max(0, self._batch - len(self._ahead) - len(self._done))
             select = partial(baselines.subjects_after, scope=report.scope, after=after, most=room)
-            for subject in await self._examiner.load(select):
+            for subject in await self._checker.load(select):
                 self._ahead.append(step := _Step(subject))
                 self._to_probe.put_nowait(step)
                 after = subject.id
             if not (self._ahead or self._done):
-                await self._store.write(passes.finish, report)
+                await self._store.write(_finish, report)
                 return
             with suppress(TimeoutError):
                 async with asyncio.timeout(HEARTBEAT_SECONDS):
@@ -122,49 +126,51 @@ class Walk:
     async def _fetch(self, budget: YieldBudget) -> None:
         while True:
             step = await self._to_probe.get()
-            finding = await self._examine(step)
-            if finding.baseline is None or self._report.dry_run:
-                self._finish(step, finding)
+            check = await self._check(step)
+            if check.baseline is None or self._report.dry_run:
+                self._finish(step, check)
             else:
-                await self._act(step, finding)
+                await self._act(step, check)
             await budget.spend()
 
-    async def _examine(self, step: _Step) -> Finding:
+    async def _check(self, step: _Step) -> PageCheck:
         step.attempts += 1
         if step.attempts > 1:
             select = partial(baselines.subjects, ids=[step.subject.id])
             try:
-                again = await self._examiner.load(select)
+                again = await self._checker.load(select)
             except StoreError as error:
-                return Finding(Outcome.ACTION_FAILED, str(error)[:200])
+                return PageCheck(CheckOutcome.ACTION_FAILED, str(error)[:200])
             if not again:
-                return Finding(Outcome.NOTHING_TO_ASK)
+                return PageCheck(CheckOutcome.NOTHING_TO_ASK)
             [step.subject] = again
         if step.subject.acted_in == self._report.id:  # before a crash, beyond the stored cursor
-            return Finding(Outcome.CHANGED)
-        return await self._examiner.examine(step.subject)
+            return PageCheck(CheckOutcome.CHANGED)
+        return await self._checker.check(step.subject)
 
-    async def _act(self, step: _Step, finding: Finding) -> None:
+    async def _act(self, step: _Step, check: PageCheck) -> None:
         report, actor = self._report, self._actor
         if actor.is_busy:
             self._count_waiting(+1)
             await actor.wait_for_slot()
             self._count_waiting(-1)
-        committed = actor.start(Action(step.subject, finding, report.id, report.reseed))
-        committed.add_done_callback(partial(self._on_committed, step, finding))
+        committed = actor.start(Action(step.subject, check, report.id, report.reseed))
+        committed.add_done_callback(partial(self._on_committed, step, check))
         if actor.in_flight > report.most_actions_in_flight:
             report.most_actions_in_flight = actor.in_flight
 
-    def _on_committed(self, step: _Step, finding: Finding, committed: asyncio.Future[bool]) -> None:
+    def _on_committed(self, step: _Step, check: PageCheck, committed: asyncio.Future[bool]) -> None:
         if error := committed.exception():
             log_fault("probe_action_failed", error, key=step.subject.key)
-            self._finish(step, Finding(Outcome.ACTION_FAILED, str(error)[:200]))
+            self._finish(step, PageCheck(CheckOutcome.ACTION_FAILED, str(error)[:200]))
         elif committed.result():
-            self._finish(step, finding)
+            self._finish(step, check)
         elif step.attempts < MOST_ATTEMPTS:
             self._to_probe.put_nowait(step)
         else:
-            self._finish(step, Finding(Outcome.ACTION_FAILED, "its baseline kept being replaced"))
+            self._finish(
+                step, PageCheck(CheckOutcome.ACTION_FAILED, "its baseline kept being replaced")
+            )
 
     def _count_waiting(self, change: int) -> None:
         """Time counts while any fetcher waits for a slot, however many do."""
@@ -173,49 +179,60 @@ class Walk:
             self._report.slot_wait_seconds += now - self._waiting_since
         self._waiting, self._waiting_since = self._waiting + change, now
 
-    def _finish(self, step: _Step, finding: Finding) -> None:
-        step.finding = finding
+    def _finish(self, step: _Step, check: PageCheck) -> None:
+        step.check = check
         ahead = self._ahead
-        while ahead and (first := ahead[0].finding):
+        while ahead and (first := ahead[0].check):
             self._done.append((ahead.popleft().subject, first))
         # No sooner: threads that read rows side by side trade the interpreter at every row.
         if not ahead or (self._to_probe.empty() and 2 * len(self._done) >= self._batch):
             self._worth_a_heartbeat.set()
 
     async def _heartbeat(self) -> bool:
-        """Returns whether the pass goes on."""
+        """Store the progress, and return whether the pass goes on."""
         report, done, self._done = self._report, self._done, []
         self._count(done)
         self._count_waiting(0)
         report.actions_in_flight = self._actor.in_flight
-        report.requests = self._requests_before + self._examiner.requests
+        report.requests = self._requests_before + self._checker.requests
         stored = await self._store.write(_store_progress, report.SerializeToString(), done)
         report.healed, report.postponed = stored.healed, stored.postponed
         return stored.state == "running"
 
-    def _count(self, done: list[Probed]) -> None:
+    def _count(self, done: list[Checked]) -> None:
         report = self._report
-        by_outcome: defaultdict[Outcome, list[Probed]] = defaultdict(list)
+        by_outcome: defaultdict[CheckOutcome, list[Checked]] = defaultdict(list)
         for probed in done:
             by_outcome[probed[1].outcome].append(probed)
         for outcome, group in by_outcome.items():
             self._probes[(outcome,)] += len(group)
             for name in _COUNTED_AS[outcome]:
                 setattr(report, name, getattr(report, name) + len(group))
-            for subject, finding in group[: EXAMPLES_PER_OUTCOME - self._examples[outcome]]:
-                if finding.reason:
-                    report.examples.add(key=subject.key, outcome=outcome, reason=finding.reason)
+            for subject, check in group[: EXAMPLES_PER_OUTCOME - self._examples[outcome]]:
+                if check.reason:
+                    report.examples.add(key=subject.key, outcome=outcome, reason=check.reason)
                     self._examples[outcome] += 1
+        for subject, check in done:
+            is_unknown = check.cause or check.outcome in (CheckOutcome.UNKNOWN, CheckOutcome.FAILED)
+            if is_unknown and subject.revision and check.verdict is CheckVerdict.UNKNOWN:
+                report.unknown += 1
+                report.causes[check.cause or _CAUSE_OF[check.outcome]] += 1
         if done:
             report.cursor = done[-1][0].id
 
 
-def _store_progress(tx: Transaction, progress: bytes, done: list[Probed]) -> ProbePass:
+def _finish(tx: Transaction, report: ProbePass) -> None:
+    if not report.dry_run:
+        file_render_checks(tx, even_if_paused=True)
+    passes.finish(tx, report)
+
+
+def _store_progress(tx: Transaction, progress: bytes, done: list[Checked]) -> ProbePass:
     """It works on a copy of the report, because a transaction may run twice."""
     report = ProbePass.FromString(progress)
-    for subject, finding in done:
-        if finding.reason and (report.dry_run or finding.outcome in _TROUBLES):
-            told = {"outcome": finding.outcome, "reason": finding.reason}
+    for subject, check in done:
+        if check.reason and (report.dry_run or check.outcome in _TROUBLES):
+            told = {"outcome": check.outcome, "reason": check.reason}
             tx.log("probed", probe_pass=report.id, key=subject.key, **told)
     if not report.dry_run:
         healed, postponed = confirming.confirm(tx, done)

@@ -1,0 +1,27 @@
+"""What new code can turn out to do to a template's pages."""
+
+from collections.abc import Sequence
+from enum import StrEnum
+
+from protos.baseline_pb2 import Baseline, Template
+
+
+class DeployOutcome(StrEnum):
+    """From the mildest to the worst. A template's outcome only ever gets worse."""
+
+    SAMPLING = "sampling"
+    HARMLESS = "harmless"
+    STYLESHEETS_GONE = "stylesheets_gone"
+    CONTENT_CHANGED = "content_changed"
+    PRICES_CHANGED = "prices_changed"
+
+
+def deploys_since(baseline: Baseline, template: Template) -> Sequence[int]:
+    """Return the checksums of the new code that has been noticed since a page was rendered.
+
+    If a deploy was taken back and the page rendered again, the same code is news once more.
+    """
+    is_over = template.deploy_outcome != DeployOutcome.SAMPLING
+    return (
+        () if is_over and baseline.rendered_at > template.deploy_noticed_at else template.new_code
+    )

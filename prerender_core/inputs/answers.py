@@ -1,0 +1,241 @@
+"""An answer of any format: its fields, their checksums, and a copy of it with other values."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import cached_property, lru_cache
+from hashlib import blake2b
+from typing import Any
+from zlib import crc32
+
+import lxml.html
+import orjson
+
+from prerender_core.inputs.data import CODE, WHOLE, Visitor, walk_json, walk_script
+from prerender_core.inputs.documents import parse_document, walk_document
+from prerender_core.inputs.prices import checksum_of_prices, prices_in
+from prerender_core.inputs.react import FLIGHT, walk_flight
+from protos.inputs_pb2 import AnswerChecksums
+
+type Headers = Sequence[tuple[str, str]]
+
+MAX_ANSWER_BYTES = 16 << 20
+MAX_FIELDS = 2000
+OVERFLOW = "(other fields)"
+HEADER, COOKIE = "header:", "cookie:"
+
+# Headers that describe the exchange and not its subject.
+_PLUMBING = re.compile(
+    r"(?:accept|access-control|content|cross-origin|proxy|cf|cdn|akamai|fastly|surrogate|x-(?:amzn?"
+    r"|azure|vercel|nf|nextjs|goog|guploader|envoy|b3|ratelimit|rate-limit|content|xss|fastly))-.*"
+    r"|.*(?:cache|trace|timing|-policy|request-?id|correlation|response-time|served-by).*"
+    r"|age|allow|alt-svc|connection|date|etag|expires|keep-alive|last-modified|nel|pragma|server"
+    r"|report-to|reporting-endpoints|strict-transport-security|transfer-encoding|vary|via"
+    r"|retry-after|x-frame-options|x-powered-by|x-runtime|x-timer|ratelimit.*"
+)
+
+
+@lru_cache(maxsize=32768)
+def field_number(kind: str, name: str) -> int:
+    """Return the number by which a field of one kind of input is known."""
+    return crc32(f"{kind} {name}".encode())
+
+
+class ParsedAnswer:
+    """An answer to one of a page's requests. Its body is parsed only when a field is asked for."""
+
+    def __init__(
+        self, status: int, headers: Iterable[tuple[str, str]], body: bytes, *, is_document: bool
+    ) -> None:
+        self.status = status
+        """0 if the request failed."""
+        self.headers: Headers = [(name.lower(), _encodable(value)) for name, value in headers]
+        self.body = body
+        self.is_document = is_document
+
+    def header(self, name: str) -> str:
+        return next((value for found, value in self.headers if found == name), "")
+
+    @cached_property
+    def digest(self) -> int:
+        return int.from_bytes(blake2b(self.body, digest_size=8).digest())
+
+    @property
+    def is_parsed(self) -> bool:
+        return "_parsed" in self.__dict__
+
+    @property
+    def format(self) -> str:
+        return self._parsed[0]
+
+    @property
+    def fields(self) -> dict[str, list[Any]]:
+        """The values of each field of the body. An error's body has none."""
+        return self._parsed[1]
+
+    @property
+    def checksums(self) -> dict[str, int]:
+        return self._parsed[2]
+
+    @cached_property
+    def header_fields(self) -> dict[str, list[Any]]:
+        """The values of the cookies, and of the headers that may say something about the page."""
+        fields = defaultdict(list)
+        for name, value in self.headers:
+            if found := self._header_field(name, value):
+                fields[found[0]].append(found[1])
+        return dict(fields)
+
+    @cached_property
+    def header_checksums(self) -> dict[str, int]:
+        return {
+            name: crc32(orjson.dumps(values))
+            for name, values in self.header_fields.items()
+            if name not in self.unreadable_cookies
+        }
+
+    @cached_property
+    def unreadable_cookies(self) -> set[str]:
+        """The fields of the cookies that the page's scripts cannot see."""
+        return {
+            COOKIE + value.partition("=")[0].strip()
+            for name, value in self.headers
+            if name == "set-cookie" and "httponly" in value.partition(";")[2].lower()
+        }
+
+    @cached_property
+    def prices(self) -> list[str]:
+        """The prices in an HTML answer's text."""
+        if self.format != "html":
+            return []
+        texts = (
+            " ".join(map(str, values)) for name, values in self.fields.items() if is_text(name)
+        )
+        return prices_in(" | ".join(texts))
+
+    def values_of(self, name: str) -> list[Any]:
+        fields = self.header_fields if name.startswith((HEADER, COOKIE)) else self.fields
+        return fields.get(name, [])
+
+    def summary(self, kind: str) -> AnswerChecksums:
+        """Return what is stored of this answer, which holds none of its values."""
+        etag = self.header("etag")
+        return AnswerChecksums(
+            status=self.status,
+            etag=etag if etag.isascii() else "",
+            digest=self.digest,
+            format=self.format,
+            fields=[field_number(kind, name) for name in self.checksums],
+            values=self.checksums.values(),
+            header_fields={field_number(kind, n): v for n, v in self.header_checksums.items()},
+            prices=checksum_of_prices(self.prices),
+        )
+
+    def rewritten_body(self, visit: Visitor) -> bytes:
+        """Return the body with each value replaced by what the visitor returns for it."""
+        try:
+            return self._walk(visit, rewrite=True)[1]
+        except (RecursionError, ValueError, TypeError):
+            return self._walk_whole(visit)
+
+    def rewritten_headers(self, visit: Visitor) -> Headers:
+        written = []
+        for name, value in self.headers:
+            if found := self._header_field(name, value):
+                new = visit(*found, 0)
+                text = "" if new is None else str(new)
+                is_cookie = name == "set-cookie"
+                value = value.replace(f"={found[1]}", f"={text}", 1) if is_cookie else text
+            written.append((name, value))
+        return written
+
+    @cached_property
+    def _parsed(self) -> tuple[str, dict[str, list[Any]], dict[str, int]]:
+        values: defaultdict[str, list[Any]] = defaultdict(list)
+        places: defaultdict[str, list[int]] = defaultdict(list)
+
+        def collect(name: str, value: Any, place: int) -> Any:
+            values[name].append(value)
+            places[name].append(place)
+            return value
+
+        if not 200 <= self.status < 300:
+            return "text", {}, {}
+        try:
+            found, _ = self._walk(collect, rewrite=False)
+        except (RecursionError, ValueError, TypeError):
+            # What cannot be taken apart is watched as a whole.
+            values.clear()
+            places.clear()
+            found, _ = "text", self._walk_whole(collect)
+        checksums = {name: _checksum(name, values[name], places[name]) for name in values}
+        if len(checksums) > MAX_FIELDS:
+            rest = [(name, checksums.pop(name)) for name in sorted(checksums)[MAX_FIELDS:]]
+            checksums[OVERFLOW] = crc32(orjson.dumps(rest))
+        return found, dict(values), checksums
+
+    def _walk(self, visit: Visitor, *, rewrite: bool) -> tuple[str, bytes]:
+        body, content_type = self.body, self.header("content-type").lower()
+        if not self.is_document:
+            if "x-component" in content_type:
+                return "json", walk_flight(body, visit)
+            lines = body.splitlines() if body.startswith(b"{") and b"}\n{" in body else [body]
+            try:
+                parsed = [orjson.loads(line) for line in lines]
+            except orjson.JSONDecodeError:
+                pass
+            else:
+                walked = [walk_json(data, "", visit, index) for index, data in enumerate(parsed)]
+                ending = b"\n" if body.endswith(b"\n") else b""
+                return "json", b"\n".join(map(orjson.dumps, walked)) + ending if rewrite else body
+        text, encoding = _decoded(body)
+        if "script" in content_type:
+            return "text", walk_script(text, "", visit).encode(encoding, "replace")
+        if "html" not in content_type:
+            return "text", self._walk_whole(visit)
+        walk_document(page := parse_document(text), visit)
+        if rewrite:
+            text = lxml.html.tostring(page.getroottree(), encoding="unicode")
+            return "html", text.encode(encoding, "xmlcharrefreplace")
+        return "html", body
+
+    def _walk_whole(self, visit: Visitor) -> bytes:
+        text, encoding = _decoded(self.body)
+        return str(visit(WHOLE, text, 0) or "").encode(encoding, "replace") if text else b""
+
+    def _header_field(self, name: str, value: str) -> tuple[str, str] | None:
+        if name == "set-cookie":
+            cookie, _, content = value.partition(";")[0].partition("=")
+            return COOKIE + cookie.strip(), content.strip()
+        if self.is_document:  # a script cannot read its document's headers
+            is_canonical = name == "link" and "canonical" in value
+            is_field = is_canonical or name in ("x-robots-tag", "location")
+        else:
+            is_field = not _PLUMBING.fullmatch(name)
+        return (HEADER + name, value) if is_field else None
+
+
+def is_text(name: str) -> bool:
+    """Return whether a document's field holds an element's text, as opposed to data or markup."""
+    return "@" not in name and not name.startswith(("script", FLIGHT, "json-ld", "("))
+
+
+def _checksum(name: str, values: list[Any], places: list[int]) -> int:
+    if name == CODE:
+        return crc32(orjson.dumps(sorted(set(values))))
+    if any(places):
+        # By place, so that the order of an object's keys does not count and that of a list does.
+        values = sorted(zip(places, values, strict=True), key=lambda pair: pair[0])
+    return crc32(orjson.dumps(values))
+
+
+def _decoded(body: bytes) -> tuple[str, str]:
+    """Latin-1 stands in for any other encoding, because it keeps every byte."""
+    try:
+        return body.decode(), "utf-8"
+    except UnicodeDecodeError:
+        return body.decode("latin-1"), "latin-1"
+
+
+def _encodable(text: str) -> str:
+    return text if text.isascii() else text.encode(errors="replace").decode()

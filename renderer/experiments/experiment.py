@@ -1,0 +1,263 @@
+"""One page's experiment: which of its fields are tried, and what is concluded from the trials."""
+
+import asyncio
+import re
+from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from prerender_core.inputs.answers import COOKIE, HEADER, field_number
+from prerender_core.inputs.data import INLINE_CODE, KEYS, LENGTH, WHOLE, Visitor
+from prerender_core.inputs.prices import checksum_of_prices, is_price_name
+from protos.inputs_pb2 import Findings, Input
+from renderer.egress.relay import Exchange
+from renderer.experiments.alterations import Alteration, altering
+from renderer.experiments.replay import RequestPart, altered_exchanges, recorded_parts
+from renderer.experiments.search import Search
+from renderer.inputs.content import SnapshotContent, digits_of, significant_digits
+from renderer.inputs.recording import RecordedInput, Recording
+
+# Page loads that an experiment may spend on splitting groups of fields.
+SPARE_TRIALS = 20
+# A further device that shows the same content gets only these.
+BRIEF = (Alteration.HUGE, Alteration.ONE)
+
+_USUALLY_NOISE = re.compile(
+    r"request|trace|nonce|token|session|time|stamp|_at$|At$|generated|served|took|elapsed|duration"
+    r"|latency|view|visit|hits|count|etag|cache|server|node|debug|meta|extensions|rand|seq|tick"
+    rf"|^{HEADER}|^{COOKIE}|\(comments\)",
+    re.IGNORECASE,
+)
+_KEYWORD = re.compile(r"[A-Za-z_ /:.-]*")
+_ACKNOWLEDGEMENTS = ("ok", "success", "accepted", "received", "done", "recorded")
+_LAST_WORD = re.compile(r"([\w$]+)\W*$")
+
+
+class Loaded(NamedTuple):
+    """What came of one page load against recorded answers."""
+
+    content: SnapshotContent | None
+    """None if no snapshot came of it."""
+    asked: set[RequestPart]
+
+
+type Load = Callable[[Recording, dict[Exchange, Exchange]], Awaitable[Loaded]]
+"""Renders a recording again, with some of its exchanges replaced."""
+
+
+class UnsteadyPageError(Exception):
+    """The recorded answers do not give the recorded snapshot, so a trial would show nothing."""
+
+
+async def run_experiment(
+    recordings: Sequence[Recording], known_shown: Collection[int], code: str, load: Load
+) -> Findings:
+    """Try the fields of one page, on each device that rendered it. `code` is its scripts' text."""
+    inline = (str(v) for each in recordings[0].inputs for v in each.answer.values_of(INLINE_CODE))
+    words = set(re.findall(r"[\w$]+", " ".join((code, *inline))))
+    findings = Findings(traits={t for recording in recordings for t in recording.record.traits})
+    shown, moved = set(known_shown), set[int]()
+    cleared: set[int] = set()
+    for recording in recordings:
+        trials = Trials(recording, load)
+        search = Search(trials.holds, SPARE_TRIALS)
+        groups = _candidates(recording, shown, words)
+        is_alike = recording.record.content == recordings[0].record.content
+        is_brief = is_alike and all(cleared.issuperset(group) for group in groups)
+        try:
+            if any(each.described.obstacle == "stream" for each in recording.inputs):
+                await trials.require_steady()
+            passed = await search.clear(groups, BRIEF if is_brief else Alteration)
+        except UnsteadyPageError:
+            findings.failure = "unsteady"
+            return findings
+        finally:
+            findings.loads += trials.loads
+        cleared |= passed
+        moved |= search.moved
+        shown |= {field.number for field in _fields(recording) if field.is_set} - passed
+    cleared -= shown
+    for recording in recordings:
+        shown |= {f.number for f in _fields(recording) if f.is_set and not _can_excuse(f, words)}
+        for each in filter(_is_optional, recording.inputs):
+            kind = each.described.kind
+            findings.uses[kind] = max(findings.uses[kind], _use(each, cleared, moved, words))
+    findings.hidden.extend(cleared - shown)
+    findings.shown.extend(shown.difference(known_shown))
+    findings.scripted_prices = _scripted_prices(recordings[0], moved | set(known_shown))
+    return findings
+
+
+class Trials:
+    """Loads one recording with fields altered, and compares the page with the recorded one."""
+
+    def __init__(self, recording: Recording, load: Load) -> None:
+        self.loads = 0
+        self._recording = recording
+        self._load = load
+        self._recorded_parts = recorded_parts(recording)
+        self._random_parts: set[tuple[str, str]] | None = None
+        """Parts of requests that differ even when nothing is altered. None until that is tried."""
+        self._outcomes: dict[int, bool] = {}
+
+    async def holds(self, fields: frozenset[int], alteration: Alteration) -> bool:
+        """Return whether the snapshot, and the page's later requests, stay as they were."""
+
+        def visitor_for(kind: str) -> Visitor:
+            return altering(kind, fields, alteration)
+
+        altered = await asyncio.to_thread(altered_exchanges, self._recording, visitor_for)
+        # Several alterations give a string or a flag the same value.
+        key = hash(tuple((bytes(new.body), *new.headers.items()) for new in altered.values()))
+        if altered and key not in self._outcomes:
+            loaded = await self.load(altered)
+            if not self._is_unmoved(loaded):
+                await self.require_steady()
+            self._outcomes[key] = self._is_unmoved(loaded)
+        return self._outcomes.get(key, True)
+
+    async def load(self, altered: dict[Exchange, Exchange]) -> Loaded:
+        self.loads += 1
+        return await self._load(self._recording, altered)
+
+    async def require_steady(self) -> None:
+        if self._random_parts is None:
+            loaded = await self.load({})
+            self._random_parts = {part[:2] for part in loaded.asked - self._recorded_parts}
+            if not self._is_unmoved(loaded):
+                raise UnsteadyPageError
+
+    def _is_unmoved(self, loaded: Loaded) -> bool:
+        new_parts = {part[:2] for part in loaded.asked - self._recorded_parts}
+        is_same = loaded.content is not None and self._recording.content.is_like(loaded.content)
+        return is_same and new_parts <= (self._random_parts or set())
+
+
+class _Field(NamedTuple):
+    input: RecordedInput
+    number: int
+    name: str
+    values: list[Any]
+
+    @property
+    def is_set(self) -> bool:
+        """Whether it has a value to alter. A null or an empty list teaches nothing."""
+        is_length = self.name.endswith(LENGTH)
+        return any(value if is_length else value is not None for value in self.values)
+
+
+def _fields(recording: Recording) -> Iterator[_Field]:
+    for each in recording.inputs:
+        yield from _fields_of(each)
+
+
+def _fields_of(recorded: RecordedInput) -> Iterator[_Field]:
+    answer, described = recorded.answer, recorded.described
+    for name, values in (answer.fields | answer.header_fields).items():
+        if (number := field_number(described.kind, name)) not in described.token_fields:
+            yield _Field(recorded, number, name, values)
+
+
+def _candidates(
+    recording: Recording, shown: Collection[int], words: Collection[str]
+) -> list[list[int]]:
+    """Group the fields that may be hidden, with those that most need clearing first.
+
+    A field that the snapshot quotes is taken to be shown, which costs no trial.
+    """
+    groups: list[dict[int, None]] = [{}, {}, {}, {}]
+    ruled_out = set(shown)
+    for field in _fields(recording):
+        each, name = field.input, field.name
+        is_noise = _USUALLY_NOISE.search(name) is not None
+        is_undecided = _is_optional(each) and not each.described.is_quoted
+        # A counter can equal some number in the page by chance.
+        may_be_chance = is_noise and len(field.values) == 1 and digits_of(field.values[0])
+        if name.endswith(LENGTH):
+            items = name.removesuffix(LENGTH).rstrip(".") + "[]"
+            is_quoted = any(quoted.startswith(items) for quoted in each.quoted)
+        else:
+            is_quoted = name in each.quoted and not (may_be_chance or is_undecided)
+        is_markup = each.answer.format == "html" and recording.content.has(name, field.values)
+        is_untestable = each.described.obstacle == "stream" or name.endswith(KEYS)
+        if (
+            is_quoted
+            or is_markup
+            or is_untestable
+            or not (is_undecided or _can_excuse(field, words))
+        ):
+            ruled_out.add(field.number)
+        elif field.is_set:
+            is_scalar = len(field.values) == 1 and not name.endswith((LENGTH, "id", "Id"))
+            rank = 0 if is_undecided else 1 if is_noise else 2 if is_scalar else 3
+            rank += rank == 2 and each.described.is_document  # often a literal of the code
+            groups[rank][field.number] = None
+    return [[number for number in group if number not in ruled_out] for group in groups]
+
+
+def _can_excuse(field: _Field, words: Collection[str]) -> bool:
+    """Return whether trials can show a field to be hidden.
+
+    They cannot guess the keyword that a script compares with, as in `status === "sold_out"`, and a
+    price is too much to risk. So neither is excused if the page's code has the field's name in it.
+    """
+    name = field.name
+    if name.endswith(KEYS) or (name.startswith("(") and name not in (LENGTH, "(comments)")):
+        return False
+    key = _LAST_WORD.search(name)
+    is_price = (
+        is_price_name(name) and "extensions" not in name and any(map(digits_of, field.values))
+    )
+    return not (key and key[1] in words and (is_price or any(map(_is_keyword, field.values))))
+
+
+def _is_keyword(value: Any) -> bool:
+    return isinstance(value, str) and _KEYWORD.fullmatch(value) is not None
+
+
+def _is_optional(recorded: RecordedInput) -> bool:
+    """Return whether a check leaves this input out if the page does not display it."""
+    return recorded.described.repeat != Input.REPEAT_ALWAYS or recorded.described.is_foreign
+
+
+def _use(
+    recorded: RecordedInput, cleared: set[int], moved: set[int], words: Collection[str]
+) -> "Findings.Use.ValueType":
+    fields = [each for each in _fields_of(recorded) if not each.name.endswith(KEYS)]
+    if recorded.described.is_quoted or any(each.number in moved for each in fields):
+        return Findings.USE_DISPLAYED
+    if recorded.described.obstacle == "stream":
+        # The page was the same without it, but a stream may yet bring a price.
+        has_prices = any(is_price_name(each.name) for each in fields)
+        has_prices |= is_price_name(recorded.described.kind) or b"price" in recorded.answer.body
+        return Findings.USE_POSSIBLE if has_prices else Findings.USE_NONE
+    if any(each.is_set and each.number not in cleared for each in fields):
+        return Findings.USE_UNTRIED
+    is_open = recorded.answer.status in (404, 410) or any(
+        not each.is_set or not (_can_excuse(each, words) or _only_acknowledges(each))
+        for each in fields
+    )
+    return Findings.USE_POSSIBLE if is_open else Findings.USE_NONE
+
+
+def _only_acknowledges(field: _Field) -> bool:
+    is_flag = field.name == WHOLE and not isinstance(field.values[0], str)
+    return is_flag or str(field.values[0]).strip().lower() in _ACKNOWLEDGEMENTS
+
+
+def _scripted_prices(recording: Recording, moved: Collection[int]) -> int:
+    """Return a checksum of the snapshot's prices that no input accounts for, or 0.
+
+    Where a price-like field is not quoted and yet matters, the page works its prices out from it.
+    """
+    known = set()
+    for each in recording.inputs:
+        known |= set(map(significant_digits, [*each.described.quoted_prices, *each.answer.prices]))
+    is_derived = any(
+        (field.number in moved or is_price_name(field.name))
+        and any(map(digits_of, field.values))
+        and field.name not in field.input.quoted
+        and (is_price_name(field.name) or not known)
+        for field in _fields(recording)
+    )
+    rest = [price for price in recording.content.prices if significant_digits(price) not in known]
+    return 0 if is_derived else checksum_of_prices(rest)
