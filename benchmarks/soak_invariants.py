@@ -3,6 +3,7 @@
 A check yields one item for each thing that it examined: None, or what was wrong with it.
 """
 
+import math
 from bisect import bisect
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
@@ -11,6 +12,7 @@ from typing import NamedTuple
 from benchmarks.soak_shop import CHANGING, GONE, OUTAGES, PRODUCTS, STEADY, WITHDRAWN
 
 KNOWN_WITHIN = 1.0
+CHECK_AFTER = 3
 LONGEST_STALL = 0.5
 # A killed worker may still accept a connection in the moment that it takes to die.
 DYING_SECONDS = 0.5
@@ -32,6 +34,8 @@ class Answer(NamedTuple):
     edition: int | None = None
     is_untouched: bool = False
     """Whether its status, body and header names were the origin's."""
+    client: str = ""
+    """An address of its own, by which its line in the log is found."""
 
     def __str__(self):
         return f"{self.path} for {self.who} at {self.sent_at:.3f} ({self.status} {self.source})"
@@ -50,6 +54,8 @@ class Change(NamedTuple):
 class Record:
     answers: list = field(default_factory=list)
     changes: list = field(default_factory=list)
+    repriced_at: dict = field(default_factory=dict)
+    """By path, when each edition began."""
     kills: list = field(default_factory=list)
     """Each is the kind of process, and the time."""
     troubles: list = field(default_factory=list)
@@ -175,6 +181,26 @@ def bad_settings_are_refused(record):
         yield None if was_refused else f"a bad value in {where} was not refused"
 
 
+def checked_pages_are_current(record):
+    """An answer that the log calls checked has no price that had ended `check_after` before."""
+    checked = {
+        line["client"] for line in record.logged("request") if line.get("check") == "checked"
+    }
+    for answer in _snapshots(record):
+        if answer.client in checked:
+            ended_at = [*record.repriced_at[answer.path], math.inf][answer.edition + 1]
+            late = answer.sent_at - ended_at - CHECK_AFTER
+            yield f"{answer} was vouched for {late:.1f} s too long" if late > KNOWN_WITHIN else None
+
+
+def patches_are_right(record):
+    """Each patched page is whole, and no render has contradicted one."""
+    for answer in record.answers:
+        if answer.source == "hit; detail=patched":
+            yield None if answer.edition is not None else f"{answer} does not show one price"
+    yield from map(str, record.logged("patch_mismatch"))
+
+
 def outages_cost_no_page(record):
     """No product is ever taken for gone, and the run has met every kind of trouble."""
     met = {kind for kind, *_ in record.troubles}
@@ -236,6 +262,8 @@ CHECKS = {
     "7 Nothing holds an event loop (in part)": no_loop_is_held,
     "8 Late news loses (in part)": late_news_loses,
     "9 Settings are checked once (in part)": bad_settings_are_refused,
+    "10 Unknown is never unchanged (in part)": checked_pages_are_current,
+    "- A patch is never wrong": patches_are_right,
     "- An origin's bad minute costs no page": outages_cost_no_page,
     "  Nothing crashes unless it is killed": nothing_crashes,
 }

@@ -8,6 +8,7 @@ import sqlite3
 import time
 from contextlib import closing, suppress
 from datetime import datetime
+from ipaddress import ip_network
 
 import aiohttp
 import grpc
@@ -15,7 +16,15 @@ import psutil
 
 from benchmarks.soak_clock import SteppedClock
 from benchmarks.soak_growth import ROLES, Gauge, processes_by_kind
-from benchmarks.soak_invariants import DEVICES, TROUBLES, Answer, Change, Record, found_change
+from benchmarks.soak_invariants import (
+    CHECK_AFTER,
+    DEVICES,
+    TROUBLES,
+    Answer,
+    Change,
+    Record,
+    found_change,
+)
 from benchmarks.soak_shop import CHANGING, GONE, OUTAGES, PRODUCTS, WITHDRAWN, Shop, edition_in
 from prerender_core.rpc import bearer, open_channel
 from prerender_core.settings.values import DAY, HOUR, Address
@@ -38,12 +47,12 @@ KILLS = (0.2, 0.5)
 WINDOWS = ((0.1, 0.2), (0.6, 0.7), (0.9, 1.0))
 SETTINGS = {
     "routes": [{"name": "products", "prefix": "/p/", "interval": "1m"}],
-    "proxy": {"workers": 2},
-    "serve": {"miss_wait": "2s"},
+    "proxy": {"workers": 2, "trusted_proxies": ["127.0.0.1"]},
+    "serve": {"miss_wait": "2s", "check_after": f"{CHECK_AFTER}s"},
     "renderer": {"slots": 1, "recycle_after": 100},
     "negative": {"fresh_for": "20s"},
     "sitemaps": {"urls": ["/sitemap.txt"], "refresh": "30s"},
-    "probe": {"interval": "15s"},
+    "probe": {"interval": "15s", "rate_per_second": 40},
     "console": {"listen": None},
     "loop_lag": {"window": "5s"},
 }
@@ -85,6 +94,7 @@ class _Run:
         self._clock = clock
         self._from_origin = shop.answers
         self._reading_the_log = asyncio.Lock()
+        self._clients = ip_network("10.0.0.0/8").hosts()
         self._troubles = itertools.cycle(TROUBLES)
 
     async def warm_up(self):
@@ -133,6 +143,7 @@ class _Run:
             if (path := event["key"].removeprefix(shop.url)) in CHANGING:
                 logged_at = datetime.fromisoformat(event["timestamp"]).timestamp()
                 record.changes.append(found_change(path, logged_at, shop.repriced_at[path]))
+        record.repriced_at = shop.repriced_at
         record.survivors = [process.pid for process in self._gauge.survivors()]
         with closing(sqlite3.connect(system.folder / "data/store.sqlite")) as db:
             for pragma in ("integrity_check", "foreign_key_check"):
@@ -250,7 +261,8 @@ class _Run:
 
     async def _ask(self, who, path):
         url, sent_at = f"http://{self._system.ready['listen']}{path}", time.time()
-        headers = {"User-Agent": AGENTS[who]}
+        client = str(next(self._clients))
+        headers = {"User-Agent": AGENTS[who], "X-Forwarded-For": client}
         try:
             async with self._session.get(url, headers=headers, allow_redirects=False) as reply:
                 text = await reply.text()
@@ -261,6 +273,7 @@ class _Run:
             source=reply.headers.get("Cache-Status", "").removeprefix("prerender; "),
             edition=edition_in(path, text),
             is_untouched=(reply.status, text, set(reply.headers)) in self._from_origin[path],
+            client=client,
         )
 
     async def _reprice_and_report(self, path, overtook_a_read=False):

@@ -1,4 +1,4 @@
-"""The soak's shop. A product's price is its edition, so every snapshot says how old it is."""
+"""The soak's shop. A price rises by one with each edition, so a snapshot says how old it is."""
 
 import asyncio
 import re
@@ -13,6 +13,7 @@ STEADY, CHANGING = PRODUCTS[:8], PRODUCTS[8:]
 # Dead by the origin's word, and by the word of the page's script alone.
 GONE = [f"/gone/{number}" for number in range(40)]
 WITHDRAWN = [f"/p/{number}" for number in range(100, 103)]
+FIRST_PRICE = 200
 API_SECONDS = 0.2  # long enough for a change to overtake a render
 
 NOT_FOUND = "<h1>Not found</h1>"
@@ -36,7 +37,11 @@ try {
     show('<h1>We no longer sell this</h1>');
   } else {
     const {name, price, story} = await answer.json();
-    show(`<h1>${name}</h1><p>Price: ${price}</p><p>${story}</p>`);
+    show(`<h1>${name}</h1><p>Price: ${price.toFixed(2)}</p><p>${story}</p>`);
+    const offers = {'@type': 'Offer', price: price.toFixed(2), priceCurrency: 'EUR'};
+    const text = JSON.stringify({'@type': 'Product', name, offers});
+    document.head.append(
+      Object.assign(document.createElement('script'), {type: 'application/ld+json', text}));
   }
 } catch {
   show('<h1>Sorry</h1>' + '<p>Something went wrong. Please try again later.</p>'.repeat(200));
@@ -45,8 +50,8 @@ try {
 
 def edition_in(path, html):
     """None unless this is a whole render of that product."""
-    found = re.search(rf"<h1>Product {path}</h1><p>Price: (\d+)</p>", html)
-    return found and int(found[1])
+    found = re.search(rf"<h1>Product {path}</h1><p>Price: (\d+)\.25</p>", html)
+    return int(found[1]) - FIRST_PRICE if found and f'"{found[1]}.25"' in html else None
 
 
 class Shop:
@@ -119,7 +124,8 @@ class Shop:
             return web.json_response({}, status=404)
         # It hardly compresses, so that snapshots left behind would show in the store's size.
         story = " ".join(f"{hash((path, word)):x}" for word in range(600))
-        data = {"name": f"Product {path}", "price": self.edition(path), "story": story}
+        price = FIRST_PRICE + self.edition(path) + 0.25
+        data = {"name": f"Product {path}", "price": price, "story": story}
         self._read[path].set()
         await asyncio.sleep(API_SECONDS)
         return web.json_response(data)

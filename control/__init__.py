@@ -14,6 +14,7 @@ The jobs:
     overrides      settings that are changed while running
     schedule/      hands due URLs to renderers, and hears what crawlers ask for
     results/       commits what a render found
+    checks/        checks a page when a crawler asks for it, or people's traffic hints at a change
     probe/         cheap requests that tell whether a page's data has moved
     outages        asks a site's good pages before bad news about one is believed
     site/          the site report's analysis, and crawls: both read stored renders

@@ -2,6 +2,7 @@
 
 import asyncio
 import secrets
+from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
 from functools import partial
 from typing import Self
@@ -10,6 +11,7 @@ import orjson
 import psycopg
 import structlog
 
+from control.checks.forwarding import CheckForwarder, CheckMessage
 from control.db import cluster
 from control.db.store import Store
 from control.db.transaction import Transaction
@@ -32,7 +34,7 @@ log = structlog.get_logger()
 BEAT_EVERY = 0.25
 PATIENCE = 5.0
 LONGEST_PAYLOAD = 7999
-GATHER_FOR = 0.02
+GATHER_FOR = 0.005
 LISTEN_AGAIN_AFTER = 5.0
 RECONNECT_AFTER = 0.5
 
@@ -51,8 +53,8 @@ class Replica:
         # Its own thread and connection, so that a heartbeat never queues behind other writes.
         self._own_store = Store(settings, clock, patience=PATIENCE)
         self.singletons = LeasedSingletons(self._own_store)
-        self._notifications = Notifications(self._name, self._own_store, settings, dispatcher)
-        store.on_work_due.append(self._notifications.tell)
+        self.notifications = Notifications(self._name, self._own_store, settings, dispatcher)
+        store.on_work_due.append(self.notifications.tell)
         self._is_away = False
 
     async def __aenter__(self) -> Self:
@@ -62,12 +64,12 @@ class Replica:
             await self._beat()
             tasks = await stack.enter_async_context(Tasks())
             tasks.start(repeat("replica", Alarm(SYSTEM_CLOCK), self._beat))
-            tasks.start(repeat("listening", Alarm(SYSTEM_CLOCK), self._notifications.listen))
-            tasks.keep_running("notifying", self._notifications.send)
+            tasks.start(repeat("listening", Alarm(SYSTEM_CLOCK), self.notifications.listen))
+            tasks.keep_running("notifying", self.notifications.send)
             pruning = partial(repeat, "pruning", Alarm(SYSTEM_CLOCK), self._prune)
             tasks.keep_running("pruning", partial(self.singletons.lead, "pruning", pruning))
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._notifications.has_listened.wait(), PATIENCE)
+                await asyncio.wait_for(self.notifications.has_listened.wait(), PATIENCE)
             self._running = stack.pop_all()
         return self
 
@@ -105,7 +107,7 @@ class Replica:
 
 
 class Notifications:
-    """Tells the other planes at once of due work and ended jobs. It is only for speed."""
+    """Tells the other planes at once of due work, ended jobs and checks. A message may be lost."""
 
     def __init__(
         self, name: str, store: Store, settings: LiveSettings, dispatcher: Dispatcher
@@ -116,22 +118,25 @@ class Notifications:
         self._settings = settings
         self._waiters = dispatcher.waiters
         self._work_due = dispatcher.work_due
-        self._untold: set[JobEnd | None] = set()
+        self._untold: set[tuple[str, tuple[object, ...] | None]] = set()
+        self._hear_check: Callable[[CheckMessage], None] = lambda _: None
         self._has_untold = asyncio.Event()
         self._waiters.on_end.append(self.tell)
 
     def tell(self, end: JobEnd | None = None) -> None:
         """Pass on how a job ended or, with no argument, that work is due."""
-        self._untold.add(end)
-        self._has_untold.set()
+        self._queue(cluster.JOBS, end and tuple(end))
+
+    def carry(self, checks: CheckForwarder) -> None:
+        checks.tell_others, self._hear_check = partial(self._queue, cluster.CHECKS), checks.hear
 
     async def send(self) -> None:
         while await self._has_untold.wait():
             self._has_untold.clear()
             untold, self._untold = self._untold, set()
-            payloads = (orjson.dumps([self._name, end and tuple(end)]) for end in untold)
+            texts = ((channel, orjson.dumps([self._name, fields])) for channel, fields in untold)
+            fitting = [(it, text.decode()) for it, text in texts if len(text) <= LONGEST_PAYLOAD]
             with suppress(StoreError):
-                fitting = [text.decode() for text in payloads if len(text) <= LONGEST_PAYLOAD]
                 await self._store.write(cluster.notify, fitting)
             await asyncio.sleep(GATHER_FOR)
 
@@ -144,13 +149,19 @@ class Notifications:
                     await connection.execute(cluster.LISTEN)  # its answer tells of a failover
                     self.has_listened.set()
                     async for notice in connection.notifies(timeout=LISTEN_AGAIN_AFTER):
-                        self._hear(*orjson.loads(notice.payload))
+                        self._hear(notice.channel, *orjson.loads(notice.payload))
         return SYSTEM_CLOCK.now() + RECONNECT_AFTER
 
-    def _hear(self, sender: str, fields: list[object] | None) -> None:
+    def _queue(self, channel: str, fields: tuple[object, ...] | None) -> None:
+        self._untold.add((channel, fields))
+        self._has_untold.set()
+
+    def _hear(self, channel: str, sender: str, fields: list[object] | None) -> None:
         if sender == self._name:
             return
-        if fields is None:
+        if channel == cluster.CHECKS:
+            self._hear_check(tuple(fields or ()))
+        elif fields is None:
             self._work_due.ring()
         else:
             end = JobEnd._make(fields)

@@ -8,6 +8,8 @@ from functools import partial
 from typing import Self
 
 from control.alerts.alerter import Alerter
+from control.checks.forwarding import CheckForwarder
+from control.checks.queue import CheckQueue
 from control.comparison.comparer import Comparer
 from control.console.hook import changed_hook
 from control.console.server import console_app, serving_console
@@ -84,6 +86,10 @@ class ControlPlane:
         self._sitemaps = SitemapFollower(store, settings, clock, upstreams, disk, singletons)
         send, explains = sending_through(upstreams), self.outages.explains
         self.prober = Prober(store, settings, clock, send, meters, singletons, explains)
+        self._check_queue = CheckQueue(store, settings, clock, self.prober.single, meters)
+        self.checks = CheckForwarder(self._check_queue)
+        if self._replica:
+            self._replica.notifications.carry(self.checks)
         self._link_crawler = LinkCrawler(store, settings, clock, robots, disk)
         self._analyst = SiteAnalyst(store, settings, clock, singletons)
         self._overrides = StoredOverrides(store, settings, clock)
@@ -105,6 +111,7 @@ class ControlPlane:
             await stack.enter_async_context(self._client)
             await stack.enter_async_context(self._upstreams)
             await stack.enter_async_context(self._robots)
+            await stack.enter_async_context(self.checks.tasks)
             if self._replica:
                 await stack.enter_async_context(self._replica)
             await self._overrides.refresh()
@@ -122,6 +129,12 @@ class ControlPlane:
         """Take this process's report on itself."""
         await record_heartbeat(self.store, report)
 
+    async def _probe_and_check(self) -> None:
+        """Run both on one control plane, because they share the probe's rate."""
+        async with asyncio.TaskGroup() as jobs:
+            jobs.create_task(self._check_queue.run())
+            jobs.create_task(self.prober.run())
+
     async def _check_witness(self, witness: Target) -> str:
         return await self.prober.single.trouble_with(witness)
 
@@ -129,7 +142,7 @@ class ControlPlane:
         store, settings, clock = self.store, self._settings, self._clock
         for job, work in {
             "housekeeping": Maintenance(store, settings, clock, self._disk).run,
-            "probe": self.prober.run,
+            "probe": self._probe_and_check,
             "alerts": self._alerter.run,
             "clearing": self._purger.run,
             "outages": self.outages.run,
@@ -172,7 +185,7 @@ class ControlPlane:
                 settings.control,
                 self._token,
                 admin,
-                EdgeServicer(self._demand, live, store, self._overrides),
+                EdgeServicer(self._demand, self.checks, live, store, self._overrides),
                 RenderServicer(self.dispatcher, live),
                 ManagementServicer(store, live, admin, self._purger, self.screenshots),
                 CameraServicer(self.screenshots),

@@ -65,6 +65,21 @@ class Reading(NamedTuple):
     """The latest invalidation that covers the URL's route."""
     page: Page | None = None
     verdict: Verdict | None = None
+    checked_at: float | None = None
+    """When a render or a check last saw the page's inputs. None if there is nothing to check."""
+
+    @property
+    def last_seen(self) -> float:
+        """When the page was last known to be current."""
+        return self.checked_at or (self.page.rendered_at if self.page else 0.0)
+
+
+class Volatility(NamedTuple):
+    """What makes a change of a page costly, or likely."""
+
+    has_offers: bool = False
+    template_changed_at: float = 0.0
+    """When a check last found that a page of its template had changed."""
 
 
 class Freshness(StrEnum):
@@ -102,3 +117,8 @@ def header_lines(headers: str) -> list[tuple[str, str]]:
         (name, value)
         for name, _, value in (line.partition(": ") for line in headers.split("\n") if line)
     ]
+
+
+def is_within(seconds: float, moment: float, now: float) -> bool:
+    """Say whether a stored moment is that recent. One from a clock that was ahead is not."""
+    return -min(seconds, CLOCK_SLACK) <= now - moment < seconds

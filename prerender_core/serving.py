@@ -5,6 +5,8 @@ listener and `prerender explain` gather the facts, call these functions and add 
 
     on_request            the request arrives
     after_store           the store has answered
+    before_serving        it has a page, which may have changed since it was last checked
+    wait_for_check        that page is about to be checked
     after_origin          the origin has answered
     after_origin_failure  the origin has failed
     wait_for_render       the origin has answered with a shell
@@ -19,12 +21,20 @@ from enum import Enum, StrEnum, auto
 from typing import Literal, NamedTuple
 
 from prerender_core.crawlers.known import UNLISTED
-from prerender_core.freshness import Freshness, Reading, Standing, doubt, freshness
+from prerender_core.freshness import (
+    Freshness,
+    Reading,
+    Standing,
+    Volatility,
+    doubt,
+    freshness,
+    is_within,
+)
 from prerender_core.negative.expiry import Age, age
 from prerender_core.settings.negative import NegativeSettings
 from prerender_core.settings.old_service import OldServiceSettings
 from prerender_core.settings.serving import ServeSettings
-from prerender_core.settings.values import HOUR
+from prerender_core.settings.values import DAY, HOUR
 from prerender_core.sites import Location
 from protos.edge_pb2 import AwaitRenderResponse
 
@@ -44,6 +54,9 @@ _RENDER_IS_OWED = _RENDER_IS_COMING | {
 _RUN_SCRIPTS = frozenset({"googlebot", "google-inspectiontool", "bingbot", "applebot"})
 # A crawler that meets 503 for long drops the URL, and slows down on the whole site.
 _LONGEST_RETRYING = HOUR
+# A template counts as changing for this long after a check has found one of its pages changed.
+_CHANGING_FOR = DAY
+_USUAL_CHECK_AFTER = ServeSettings().check_after or 0.0
 
 
 class BypassReason(StrEnum):
@@ -76,6 +89,7 @@ class ServingReason(StrEnum):
     # Hits
     FRESH = auto()
     STALE = auto()
+    PATCHED = auto()
     NEGATIVE = auto()
     REDIRECT = auto()
     DECLARED = auto()
@@ -105,6 +119,22 @@ class ServingDecision(NamedTuple):
     page_if_origin_fails: bool = False
     adds_verdict_headers: bool = False
     """The origin's page is sent with the headers that its script declared, such as noindex."""
+
+
+class CheckStatus(StrEnum):
+    """Whether a page that is served is known to be current, and if not, why."""
+
+    CHECKED = auto()
+    BEHIND = auto()
+    """It is checked after the answer, because it has no offers and seldom changes."""
+    UNKNOWN = auto()
+    """A check could not see all of its inputs, or it has none that a check can repeat."""
+    TIMEOUT = auto()
+    BUDGET = auto()
+    """The probe's rate is spent."""
+    AWAY = auto()
+    """The control plane is not answering."""
+    OFF = auto()
 
 
 class OriginOutcome(Enum):
@@ -227,6 +257,22 @@ def choose_source(
         # An old page is better than an error, but a wrong one is not.
         page_if_origin_fails=state is Freshness.EXPIRED,
     )
+
+
+def before_serving(reading: Reading, serve: ServeSettings, now: float) -> CheckStatus | None:
+    """Say how current a page that can be served is, or return None if it is to be checked first."""
+    if serve.check_after is None:
+        is_recent = is_within(_USUAL_CHECK_AFTER, reading.last_seen, now)
+        return CheckStatus.CHECKED if is_recent else CheckStatus.OFF
+    if is_within(serve.check_after, reading.last_seen, now):
+        return CheckStatus.CHECKED
+    return CheckStatus.UNKNOWN if reading.checked_at is None else None
+
+
+def wait_for_check(volatility: Volatility, serve: ServeSettings, now: float) -> float:
+    """Return how long the crawler waits for that check. With 0, the check follows the answer."""
+    is_changing = is_within(_CHANGING_FOR, volatility.template_changed_at, now)
+    return serve.check_wait if volatility.has_offers or is_changing else 0.0
 
 
 def remembered_age(

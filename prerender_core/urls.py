@@ -7,12 +7,16 @@ render, whereas a wrong merge serves one page in place of another.
 import re
 import string
 from collections.abc import Callable
+from hashlib import blake2b
 from typing import NamedTuple
+from zlib import crc32
 
 import ada_url
 
 # PostgreSQL cannot index a much longer key, and the sitemap protocol has the same limit.
 MAX_KEY_LENGTH = 2048
+URL_CHECKSUM_BITS = 40
+_ETAG_WRAPPING = re.compile(rb'^W/|(?:[-:](?:gzip|br|zstd|deflate))?"')
 
 TRACKING_PREFIXES = ("utm_", "mtm_", "pk_", "hsa_")
 TRACKING_PARAMETERS = frozenset(
@@ -107,3 +111,13 @@ def _fold(match: re.Match[str]) -> str:
 
 def _name_of(parameter: str) -> str:
     return parameter.partition("=")[0]
+
+
+def url_checksum(url: bytes) -> int:
+    """Return the number by which a proxy names a URL in a person's traffic."""
+    return int.from_bytes(blake2b(url, digest_size=URL_CHECKSUM_BITS // 8).digest())
+
+
+def etag_checksum(etag: bytes) -> int:
+    """Return a number, never 0, that is the same for an ETag's weak and compressed forms."""
+    return crc32(_ETAG_WRAPPING.sub(b"", etag)) or 1

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x11protos/edge.proto\x12\x0cprerender.v1\"\x89\x01\n\x05Visit\x12\x0b\n\x03key\x18\x01 \x01(\t\x12&\n\x04kind\x18\x02 \x01(\x0e\x32\x18.prerender.v1.Visit.Kind\"K\n\x04Kind\x12\x14\n\x10KIND_UNSPECIFIED\x10\x00\x12\r\n\tKIND_SEEN\x10\x01\x12\x0f\n\x0bKIND_MISSED\x10\x02\x12\r\n\tKIND_GONE\x10\x03\"\xfe\x01\n\x13ReportVisitsRequest\x12#\n\x06visits\x18\x01 \x03(\x0b\x32\x13.prerender.v1.Visit\x12=\n\x06\x63ounts\x18\x02 \x03(\x0b\x32-.prerender.v1.ReportVisitsRequest.CountsEntry\x12$\n\x07\x66\x65tches\x18\x03 \x03(\x0b\x32\x13.prerender.v1.Fetch\x12.\n\x0c\x66\x65tch_counts\x18\x04 \x03(\x0b\x32\x18.prerender.v1.FetchCount\x1a-\n\x0b\x43ountsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\"N\n\x05\x46\x65tch\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x0f\n\x07\x63rawler\x18\x02 \x01(\t\x12\n\n\x02\x61t\x18\x03 \x01(\x01\x12\x0e\n\x06status\x18\x04 \x01(\r\x12\x0b\n\x03got\x18\x05 \x01(\t\"J\n\nFetchCount\x12\x0f\n\x07\x63rawler\x18\x01 \x01(\t\x12\x0b\n\x03got\x18\x02 \x01(\t\x12\x0c\n\x04junk\x18\x03 \x01(\x08\x12\x10\n\x08requests\x18\x04 \x01(\x04\"\x16\n\x14ReportVisitsResponse\"7\n\x12\x41waitRenderRequest\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x14\n\x0cwait_seconds\x18\x02 \x01(\x01\"k\n\x13\x41waitRenderResponse\x12\x10\n\x08\x66inished\x18\x01 \x01(\x08\x12\x0e\n\x06reason\x18\x02 \x01(\t\x12\x1d\n\x10unserved_seconds\x18\x03 \x01(\x01H\x00\x88\x01\x01\x42\x13\n\x11_unserved_seconds\"\xc5\x02\n\nNodeReport\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04role\x18\x02 \x01(\t\x12\x0c\n\x04host\x18\x03 \x01(\t\x12\x12\n\nstarted_at\x18\x04 \x01(\x01\x12\x18\n\x10interval_seconds\x18\x05 \x01(\x01\x12\x0f\n\x07leaving\x18\x06 \x01(\x08\x12%\n\x07samples\x18\x07 \x03(\x0b\x32\x14.prerender.v1.Sample\x12\x18\n\x10settings_refused\x18\x08 \x01(\t\x12\x18\n\x10\x61waiting_restart\x18\t \x03(\t\x12?\n\x0c\x66\x61iling_jobs\x18\n \x03(\x0b\x32).prerender.v1.NodeReport.FailingJobsEntry\x1a\x32\n\x10\x46\x61ilingJobsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"H\n\x06Sample\x12\x0e\n\x06metric\x18\x01 \x01(\t\x12\x0e\n\x06labels\x18\x02 \x03(\t\x12\r\n\x05value\x18\x03 \x01(\x01\x12\x0f\n\x07\x62uckets\x18\x04 \x03(\x04\"\x13\n\x11HeartbeatResponse\"\x17\n\x15WatchOverridesRequest\"o\n\tOverrides\x12\x33\n\x06values\x18\x01 \x03(\x0b\x32#.prerender.v1.Overrides.ValuesEntry\x1a-\n\x0bValuesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x32\xcb\x02\n\x04\x45\x64ge\x12U\n\x0cReportVisits\x12!.prerender.v1.ReportVisitsRequest\x1a\".prerender.v1.ReportVisitsResponse\x12R\n\x0b\x41waitRender\x12 .prerender.v1.AwaitRenderRequest\x1a!.prerender.v1.AwaitRenderResponse\x12\x46\n\tHeartbeat\x12\x18.prerender.v1.NodeReport\x1a\x1f.prerender.v1.HeartbeatResponse\x12P\n\x0eWatchOverrides\x12#.prerender.v1.WatchOverridesRequest\x1a\x17.prerender.v1.Overrides0\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x11protos/edge.proto\x12\x0cprerender.v1\"\x89\x01\n\x05Visit\x12\x0b\n\x03key\x18\x01 \x01(\t\x12&\n\x04kind\x18\x02 \x01(\x0e\x32\x18.prerender.v1.Visit.Kind\"K\n\x04Kind\x12\x14\n\x10KIND_UNSPECIFIED\x10\x00\x12\r\n\tKIND_SEEN\x10\x01\x12\x0f\n\x0bKIND_MISSED\x10\x02\x12\r\n\tKIND_GONE\x10\x03\"\xb4\x02\n\x13ReportVisitsRequest\x12#\n\x06visits\x18\x01 \x03(\x0b\x32\x13.prerender.v1.Visit\x12=\n\x06\x63ounts\x18\x02 \x03(\x0b\x32-.prerender.v1.ReportVisitsRequest.CountsEntry\x12$\n\x07\x66\x65tches\x18\x03 \x03(\x0b\x32\x13.prerender.v1.Fetch\x12.\n\x0c\x66\x65tch_counts\x18\x04 \x03(\x0b\x32\x18.prerender.v1.FetchCount\x12\x11\n\tunchecked\x18\x05 \x03(\t\x12!\n\x05hints\x18\x06 \x03(\x0b\x32\x12.prerender.v1.Hint\x1a-\n\x0b\x43ountsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\"!\n\x04Hint\x12\x0b\n\x03url\x18\x01 \x01(\x06\x12\x0c\n\x04\x65tag\x18\x02 \x01(\x07\"N\n\x05\x46\x65tch\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x0f\n\x07\x63rawler\x18\x02 \x01(\t\x12\n\n\x02\x61t\x18\x03 \x01(\x01\x12\x0e\n\x06status\x18\x04 \x01(\r\x12\x0b\n\x03got\x18\x05 \x01(\t\"J\n\nFetchCount\x12\x0f\n\x07\x63rawler\x18\x01 \x01(\t\x12\x0b\n\x03got\x18\x02 \x01(\t\x12\x0c\n\x04junk\x18\x03 \x01(\x08\x12\x10\n\x08requests\x18\x04 \x01(\x04\"\x16\n\x14ReportVisitsResponse\"7\n\x12\x41waitRenderRequest\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x14\n\x0cwait_seconds\x18\x02 \x01(\x01\"k\n\x13\x41waitRenderResponse\x12\x10\n\x08\x66inished\x18\x01 \x01(\x08\x12\x0e\n\x06reason\x18\x02 \x01(\t\x12\x1d\n\x10unserved_seconds\x18\x03 \x01(\x01H\x00\x88\x01\x01\x42\x13\n\x11_unserved_seconds\"5\n\x10\x43heckPageRequest\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x14\n\x0cwait_seconds\x18\x02 \x01(\x01\"#\n\x11\x43heckPageResponse\x12\x0e\n\x06status\x18\x01 \x01(\t\"\xc5\x02\n\nNodeReport\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04role\x18\x02 \x01(\t\x12\x0c\n\x04host\x18\x03 \x01(\t\x12\x12\n\nstarted_at\x18\x04 \x01(\x01\x12\x18\n\x10interval_seconds\x18\x05 \x01(\x01\x12\x0f\n\x07leaving\x18\x06 \x01(\x08\x12%\n\x07samples\x18\x07 \x03(\x0b\x32\x14.prerender.v1.Sample\x12\x18\n\x10settings_refused\x18\x08 \x01(\t\x12\x18\n\x10\x61waiting_restart\x18\t \x03(\t\x12?\n\x0c\x66\x61iling_jobs\x18\n \x03(\x0b\x32).prerender.v1.NodeReport.FailingJobsEntry\x1a\x32\n\x10\x46\x61ilingJobsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"H\n\x06Sample\x12\x0e\n\x06metric\x18\x01 \x01(\t\x12\x0e\n\x06labels\x18\x02 \x03(\t\x12\r\n\x05value\x18\x03 \x01(\x01\x12\x0f\n\x07\x62uckets\x18\x04 \x03(\x04\"\x13\n\x11HeartbeatResponse\"\x17\n\x15WatchOverridesRequest\"o\n\tOverrides\x12\x33\n\x06values\x18\x01 \x03(\x0b\x32#.prerender.v1.Overrides.ValuesEntry\x1a-\n\x0bValuesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x32\x99\x03\n\x04\x45\x64ge\x12U\n\x0cReportVisits\x12!.prerender.v1.ReportVisitsRequest\x1a\".prerender.v1.ReportVisitsResponse\x12R\n\x0b\x41waitRender\x12 .prerender.v1.AwaitRenderRequest\x1a!.prerender.v1.AwaitRenderResponse\x12L\n\tCheckPage\x12\x1e.prerender.v1.CheckPageRequest\x1a\x1f.prerender.v1.CheckPageResponse\x12\x46\n\tHeartbeat\x12\x18.prerender.v1.NodeReport\x1a\x1f.prerender.v1.HeartbeatResponse\x12P\n\x0eWatchOverrides\x12#.prerender.v1.WatchOverridesRequest\x1a\x17.prerender.v1.Overrides0\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -42,33 +42,39 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_VISIT_KIND']._serialized_start=98
   _globals['_VISIT_KIND']._serialized_end=173
   _globals['_REPORTVISITSREQUEST']._serialized_start=176
-  _globals['_REPORTVISITSREQUEST']._serialized_end=430
-  _globals['_REPORTVISITSREQUEST_COUNTSENTRY']._serialized_start=385
-  _globals['_REPORTVISITSREQUEST_COUNTSENTRY']._serialized_end=430
-  _globals['_FETCH']._serialized_start=432
-  _globals['_FETCH']._serialized_end=510
-  _globals['_FETCHCOUNT']._serialized_start=512
-  _globals['_FETCHCOUNT']._serialized_end=586
-  _globals['_REPORTVISITSRESPONSE']._serialized_start=588
-  _globals['_REPORTVISITSRESPONSE']._serialized_end=610
-  _globals['_AWAITRENDERREQUEST']._serialized_start=612
-  _globals['_AWAITRENDERREQUEST']._serialized_end=667
-  _globals['_AWAITRENDERRESPONSE']._serialized_start=669
-  _globals['_AWAITRENDERRESPONSE']._serialized_end=776
-  _globals['_NODEREPORT']._serialized_start=779
-  _globals['_NODEREPORT']._serialized_end=1104
-  _globals['_NODEREPORT_FAILINGJOBSENTRY']._serialized_start=1054
-  _globals['_NODEREPORT_FAILINGJOBSENTRY']._serialized_end=1104
-  _globals['_SAMPLE']._serialized_start=1106
-  _globals['_SAMPLE']._serialized_end=1178
-  _globals['_HEARTBEATRESPONSE']._serialized_start=1180
-  _globals['_HEARTBEATRESPONSE']._serialized_end=1199
-  _globals['_WATCHOVERRIDESREQUEST']._serialized_start=1201
-  _globals['_WATCHOVERRIDESREQUEST']._serialized_end=1224
-  _globals['_OVERRIDES']._serialized_start=1226
-  _globals['_OVERRIDES']._serialized_end=1337
-  _globals['_OVERRIDES_VALUESENTRY']._serialized_start=1292
-  _globals['_OVERRIDES_VALUESENTRY']._serialized_end=1337
-  _globals['_EDGE']._serialized_start=1340
-  _globals['_EDGE']._serialized_end=1671
+  _globals['_REPORTVISITSREQUEST']._serialized_end=484
+  _globals['_REPORTVISITSREQUEST_COUNTSENTRY']._serialized_start=439
+  _globals['_REPORTVISITSREQUEST_COUNTSENTRY']._serialized_end=484
+  _globals['_HINT']._serialized_start=486
+  _globals['_HINT']._serialized_end=519
+  _globals['_FETCH']._serialized_start=521
+  _globals['_FETCH']._serialized_end=599
+  _globals['_FETCHCOUNT']._serialized_start=601
+  _globals['_FETCHCOUNT']._serialized_end=675
+  _globals['_REPORTVISITSRESPONSE']._serialized_start=677
+  _globals['_REPORTVISITSRESPONSE']._serialized_end=699
+  _globals['_AWAITRENDERREQUEST']._serialized_start=701
+  _globals['_AWAITRENDERREQUEST']._serialized_end=756
+  _globals['_AWAITRENDERRESPONSE']._serialized_start=758
+  _globals['_AWAITRENDERRESPONSE']._serialized_end=865
+  _globals['_CHECKPAGEREQUEST']._serialized_start=867
+  _globals['_CHECKPAGEREQUEST']._serialized_end=920
+  _globals['_CHECKPAGERESPONSE']._serialized_start=922
+  _globals['_CHECKPAGERESPONSE']._serialized_end=957
+  _globals['_NODEREPORT']._serialized_start=960
+  _globals['_NODEREPORT']._serialized_end=1285
+  _globals['_NODEREPORT_FAILINGJOBSENTRY']._serialized_start=1235
+  _globals['_NODEREPORT_FAILINGJOBSENTRY']._serialized_end=1285
+  _globals['_SAMPLE']._serialized_start=1287
+  _globals['_SAMPLE']._serialized_end=1359
+  _globals['_HEARTBEATRESPONSE']._serialized_start=1361
+  _globals['_HEARTBEATRESPONSE']._serialized_end=1380
+  _globals['_WATCHOVERRIDESREQUEST']._serialized_start=1382
+  _globals['_WATCHOVERRIDESREQUEST']._serialized_end=1405
+  _globals['_OVERRIDES']._serialized_start=1407
+  _globals['_OVERRIDES']._serialized_end=1518
+  _globals['_OVERRIDES_VALUESENTRY']._serialized_start=1473
+  _globals['_OVERRIDES_VALUESENTRY']._serialized_end=1518
+  _globals['_EDGE']._serialized_start=1521
+  _globals['_EDGE']._serialized_end=1930
 # @@protoc_insertion_point(module_scope)

@@ -96,6 +96,8 @@ class ReportVisitsRequest(_message.Message):
     COUNTS_FIELD_NUMBER: _builtins.int
     FETCHES_FIELD_NUMBER: _builtins.int
     FETCH_COUNTS_FIELD_NUMBER: _builtins.int
+    UNCHECKED_FIELD_NUMBER: _builtins.int
+    HINTS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def visits(self) -> _containers.RepeatedCompositeFieldContainer[Global___Visit]: ...
     @_builtins.property
@@ -106,6 +108,12 @@ class ReportVisitsRequest(_message.Message):
     def fetches(self) -> _containers.RepeatedCompositeFieldContainer[Global___Fetch]: ...
     @_builtins.property
     def fetch_counts(self) -> _containers.RepeatedCompositeFieldContainer[Global___FetchCount]: ...
+    @_builtins.property
+    def unchecked(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Pages that were served without the check that they are due."""
+
+    @_builtins.property
+    def hints(self) -> _containers.RepeatedCompositeFieldContainer[Global___Hint]: ...
     def __init__(
         self,
         *,
@@ -113,14 +121,42 @@ class ReportVisitsRequest(_message.Message):
         counts: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
         fetches: _abc.Iterable[Global___Fetch] | None = ...,
         fetch_counts: _abc.Iterable[Global___FetchCount] | None = ...,
+        unchecked: _abc.Iterable[_builtins.str] | None = ...,
+        hints: _abc.Iterable[Global___Hint] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["counts", b"counts", "fetch_counts", b"fetch_counts", "fetches", b"fetches", "visits", b"visits"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["counts", b"counts", "fetch_counts", b"fetch_counts", "fetches", b"fetches", "hints", b"hints", "unchecked", b"unchecked", "visits", b"visits"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ReportVisitsRequest: _TypeAlias = ReportVisitsRequest  # noqa: Y015
+
+@_typing.final
+class Hint(_message.Message):
+    """A person's request suggests that an input of some pages has moved."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    URL_FIELD_NUMBER: _builtins.int
+    ETAG_FIELD_NUMBER: _builtins.int
+    url: _builtins.int
+    """A checksum of the URL, as prerender_core.urls.url_checksum makes it."""
+    etag: _builtins.int
+    """The checksum of the ETag that it was answered with, or 0 if it was written to."""
+    def __init__(
+        self,
+        *,
+        url: _builtins.int = ...,
+        etag: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["etag", b"etag", "url", b"url"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Hint: _TypeAlias = Hint  # noqa: Y015
 
 @_typing.final
 class Fetch(_message.Message):
@@ -257,6 +293,50 @@ class AwaitRenderResponse(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__unserved_seconds) -> _WhichOneofReturnType__unserved_seconds | None: ...
 
 Global___AwaitRenderResponse: _TypeAlias = AwaitRenderResponse  # noqa: Y015
+
+@_typing.final
+class CheckPageRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    KEY_FIELD_NUMBER: _builtins.int
+    WAIT_SECONDS_FIELD_NUMBER: _builtins.int
+    key: _builtins.str
+    wait_seconds: _builtins.float
+    def __init__(
+        self,
+        *,
+        key: _builtins.str = ...,
+        wait_seconds: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "wait_seconds", b"wait_seconds"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CheckPageRequest: _TypeAlias = CheckPageRequest  # noqa: Y015
+
+@_typing.final
+class CheckPageResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STATUS_FIELD_NUMBER: _builtins.int
+    status: _builtins.str
+    """"checked" if the store now says what is true of the page. Otherwise why not: "unknown",
+    "timeout", "budget", "away" or "off".
+    """
+    def __init__(
+        self,
+        *,
+        status: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["status", b"status"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CheckPageResponse: _TypeAlias = CheckPageResponse  # noqa: Y015
 
 @_typing.final
 class NodeReport(_message.Message):

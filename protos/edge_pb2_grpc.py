@@ -46,6 +46,11 @@ class EdgeStub:
                 request_serializer=protos_dot_edge__pb2.AwaitRenderRequest.SerializeToString,
                 response_deserializer=protos_dot_edge__pb2.AwaitRenderResponse.FromString,
                 _registered_method=True)
+        self.CheckPage = channel.unary_unary(
+                '/prerender.v1.Edge/CheckPage',
+                request_serializer=protos_dot_edge__pb2.CheckPageRequest.SerializeToString,
+                response_deserializer=protos_dot_edge__pb2.CheckPageResponse.FromString,
+                _registered_method=True)
         self.Heartbeat = channel.unary_unary(
                 '/prerender.v1.Edge/Heartbeat',
                 request_serializer=protos_dot_edge__pb2.NodeReport.SerializeToString,
@@ -78,6 +83,14 @@ class EdgeServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def CheckPage(self, request, context):
+        """A crawler is waiting for a page that has not been checked lately. Checks it, stores what that
+        finds, and returns in time. A check that takes longer goes on.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Heartbeat(self, request, context):
         """A process is alive. Its figures are totals since it started, so a repeat counts nothing twice.
         """
@@ -104,6 +117,11 @@ def add_EdgeServicer_to_server(servicer, server):
                     servicer.AwaitRender,
                     request_deserializer=protos_dot_edge__pb2.AwaitRenderRequest.FromString,
                     response_serializer=protos_dot_edge__pb2.AwaitRenderResponse.SerializeToString,
+            ),
+            'CheckPage': grpc.unary_unary_rpc_method_handler(
+                    servicer.CheckPage,
+                    request_deserializer=protos_dot_edge__pb2.CheckPageRequest.FromString,
+                    response_serializer=protos_dot_edge__pb2.CheckPageResponse.SerializeToString,
             ),
             'Heartbeat': grpc.unary_unary_rpc_method_handler(
                     servicer.Heartbeat,
@@ -172,6 +190,33 @@ class Edge:
             '/prerender.v1.Edge/AwaitRender',
             protos_dot_edge__pb2.AwaitRenderRequest.SerializeToString,
             protos_dot_edge__pb2.AwaitRenderResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CheckPage(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/prerender.v1.Edge/CheckPage',
+            protos_dot_edge__pb2.CheckPageRequest.SerializeToString,
+            protos_dot_edge__pb2.CheckPageResponse.FromString,
             options,
             channel_credentials,
             insecure,

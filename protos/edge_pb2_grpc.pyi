@@ -41,6 +41,10 @@ class EdgeStub:
     """A crawler missed, and the origin answered 200 HTML. Records that visit, then waits for the
     render if one can plausibly finish in time. Otherwise it returns at once.
     """
+    CheckPage: _grpc.UnaryUnaryMultiCallable[_edge_pb2.CheckPageRequest, _edge_pb2.CheckPageResponse]
+    """A crawler is waiting for a page that has not been checked lately. Checks it, stores what that
+    finds, and returns in time. A check that takes longer goes on.
+    """
     Heartbeat: _grpc.UnaryUnaryMultiCallable[_edge_pb2.NodeReport, _edge_pb2.HeartbeatResponse]
     """A process is alive. Its figures are totals since it started, so a repeat counts nothing twice."""
     WatchOverrides: _grpc.UnaryStreamMultiCallable[_edge_pb2.WatchOverridesRequest, _edge_pb2.Overrides]
@@ -58,6 +62,10 @@ class EdgeAsyncStub(EdgeStub):
     AwaitRender: _aio.UnaryUnaryMultiCallable[_edge_pb2.AwaitRenderRequest, _edge_pb2.AwaitRenderResponse]  # type: ignore[assignment]
     """A crawler missed, and the origin answered 200 HTML. Records that visit, then waits for the
     render if one can plausibly finish in time. Otherwise it returns at once.
+    """
+    CheckPage: _aio.UnaryUnaryMultiCallable[_edge_pb2.CheckPageRequest, _edge_pb2.CheckPageResponse]  # type: ignore[assignment]
+    """A crawler is waiting for a page that has not been checked lately. Checks it, stores what that
+    finds, and returns in time. A check that takes longer goes on.
     """
     Heartbeat: _aio.UnaryUnaryMultiCallable[_edge_pb2.NodeReport, _edge_pb2.HeartbeatResponse]  # type: ignore[assignment]
     """A process is alive. Its figures are totals since it started, so a repeat counts nothing twice."""
@@ -85,6 +93,16 @@ class EdgeServicer(metaclass=_abc_1.ABCMeta):
     ) -> _typing.Union[_edge_pb2.AwaitRenderResponse, _abc.Awaitable[_edge_pb2.AwaitRenderResponse]]:
         """A crawler missed, and the origin answered 200 HTML. Records that visit, then waits for the
         render if one can plausibly finish in time. Otherwise it returns at once.
+        """
+
+    @_abc_1.abstractmethod
+    def CheckPage(
+        self,
+        request: _edge_pb2.CheckPageRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_edge_pb2.CheckPageResponse, _abc.Awaitable[_edge_pb2.CheckPageResponse]]:
+        """A crawler is waiting for a page that has not been checked lately. Checks it, stores what that
+        finds, and returns in time. A check that takes longer goes on.
         """
 
     @_abc_1.abstractmethod

@@ -110,6 +110,17 @@ def subject_at(tx: Transaction, key: str) -> list[Subject]:
     return _subjects(tx, "AND t.key = :key", key=key)
 
 
+def subjects_making(tx: Transaction, requests: range, most: int) -> list[Subject]:
+    """Return some of the URLs that make a request whose id is in this range."""
+    ids = tx.db.column(
+        "SELECT target_id FROM watched_requests WHERE request BETWEEN :first AND :last LIMIT :most",
+        first=requests[0],
+        last=requests[-1],
+        most=most,
+    )
+    return subjects(tx, ids) if ids else []
+
+
 def ids_in(tx: Transaction, template: str, most: int) -> list[int]:
     """Return the ids of some of a template's pages."""
     return tx.db.column(

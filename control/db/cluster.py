@@ -5,8 +5,8 @@ from control.db.transaction import Transaction
 from prerender_core.store.clock import DATABASE_NOW, DatabaseClock
 from protos.service_pb2 import Picture, Shot
 
-CHANNEL = "prerender"
-LISTEN = f"LISTEN {CHANNEL}"
+JOBS, CHECKS = "prerender", "prerender_checks"
+LISTEN = f"LISTEN {JOBS}; LISTEN {CHECKS}"
 
 # PostgreSQL's own timeout ends a session that is idle in a transaction, but not one whose client
 # froze halfway through sending a batch or reading an answer.
@@ -87,9 +87,14 @@ def leave(tx: Transaction, name: str) -> None:
     tx.db.run("DELETE FROM replicas WHERE name = :name", name=name)
 
 
-def notify(tx: Transaction, payloads: list[str]) -> None:
-    query = "SELECT pg_notify(:channel, payload) FROM unnest(CAST(:payloads AS text[])) AS payload"
-    tx.db.run(query, channel=CHANNEL, payloads=payloads)
+def notify(tx: Transaction, messages: list[tuple[str, str]]) -> None:
+    """Send messages, each a channel and a payload."""
+    tx.db.run(
+        "SELECT pg_notify(channel, payload)"
+        " FROM unnest(CAST(:channels AS text[]), CAST(:payloads AS text[])) m (channel, payload)",
+        channels=[channel for channel, _ in messages],
+        payloads=[payload for _, payload in messages],
+    )
 
 
 def prune(tx: Transaction, kept_for: float) -> None:

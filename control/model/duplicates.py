@@ -6,6 +6,7 @@ from zlib import crc32
 
 from control.model.findings import Finding
 from control.model.outages import section_of, site_of
+from protos.render_pb2 import Observations
 
 CONTENTS_KEPT = 256
 SECTIONS_KEPT = 1024
@@ -24,6 +25,12 @@ def content_of(finding: Finding) -> int | None:
     return crc32(text, crc32(snapshot.facts.title.encode()))
 
 
+def is_static(observations: Observations) -> bool:
+    """Tell whether a render loaded no script of the site's and no data, like a plain notice."""
+    record = observations.record
+    return len(record.inputs) == 1 and not record.scripts
+
+
 @dataclass
 class RecentContent:
     """What the latest renders showed, and how many new URLs in a row have shown nothing new."""
@@ -31,15 +38,21 @@ class RecentContent:
     first_keys: dict[int, str] = field(default_factory=dict)
     """By content, the first URL that showed it."""
     streaks: dict[str, int] = field(default_factory=dict)
+    static_sites: frozenset[str] = frozenset()
+    """Those whose latest new content was static."""
 
     def copy(self) -> "RecentContent":
-        return RecentContent(dict(self.first_keys), dict(self.streaks))
+        return RecentContent(dict(self.first_keys), dict(self.streaks), self.static_sites)
 
     def first_with(self, content: int, key: str) -> str:
         """Note what a URL showed, and return the first URL that lately showed the same."""
         first = self.first_keys.pop(content, key)
         _put(self.first_keys, content, first, CONTENTS_KEPT)
         return first
+
+    def note_static(self, key: str, is_static: bool) -> None:
+        site, before = {site_of(key)}, self.static_sites
+        self.static_sites = before | site if is_static else before - site
 
     def count_first_render(self, key: str, *, is_duplicate: bool) -> None:
         for scope in _scopes(key):

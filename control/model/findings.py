@@ -45,6 +45,8 @@ class Finding(NamedTuple):
     """What crawlers must be told, because only the page's script said it."""
     is_duplicate: bool = False
     """Its content is new for this URL, and the same as an unrelated URL's."""
+    is_oddly_static: bool = False
+    """It loaded no script and no data, unlike the site's render before it."""
 
     @property
     def is_declared_error(self) -> bool:

@@ -65,7 +65,7 @@ def is_doubtful(finding: Finding, good: Facts | None, *, listed: bool) -> bool:
     if finding.kind is not FindingKind.PAGE or finding.snapshot is None:
         return good is not None or listed
     if good is None:
-        return finding.is_duplicate
+        return finding.is_duplicate or finding.is_oddly_static
     return bool(symptom(finding, good)) or is_renamed(finding.snapshot.facts, good)
 
 

@@ -75,6 +75,11 @@ def _reason_of(decision: str) -> Callable[[dict[str, str]], str]:
 
 
 VIEWS = {
+    "answers": View("What crawlers got", catalogue.CRAWLER_ANSWERS, lambda it: it["kind"]),
+    "check_age": View("Time since the last check", catalogue.CHECK_AGE_SECONDS),
+    "unchecked_reasons": View(
+        "Why pages went out unchecked", catalogue.CRAWLER_ANSWERS, lambda it: it["reason"]
+    ),
     "visitors": View("All requests", REQUESTS, lambda it: "crawler" if it["crawler"] else "person"),
     "crawlers": View("By crawler", REQUESTS, lambda it: it["crawler"]),
     "routes": View("By route", REQUESTS, lambda it: it["crawler"] and it["route"]),

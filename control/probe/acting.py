@@ -82,7 +82,7 @@ def commit(tx: Transaction, batch: list[Action]) -> list[bool]:
         verb(tx, group, reason)
     baselines.put(tx, written)
     done = [action for action, is_done in zip(batch, outcomes, strict=True) if is_done]
-    baselines.note_checked(tx, [(s.id, c.asked_at) for s, c, *_ in done if c.saw_everything])
+    baselines.note_checked(tx, [(s.id, c.asked_at) for s, c, *_ in done if c.is_conclusive])
     changed = (a.subject for a in done if a.check.outcome is CheckOutcome.CHANGED)
     templates.note_changed(tx, {subject.baseline.template for subject in changed})
     return outcomes

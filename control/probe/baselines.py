@@ -199,4 +199,7 @@ def _has_offers(devices: Sequence[DeviceResult]) -> bool:
 
 
 def _requests(baseline: Baseline | None) -> set[int]:
-    return baselines.requests_in(baseline) if baseline else set()
+    """Return the ids of a page's requests. Its document is among them, for hints."""
+    if baseline is None:
+        return set()
+    return baselines.requests_in(baseline) | {made.id for made in baseline.inputs[:1]}

@@ -134,7 +134,15 @@ class Checker:
             log_fault("examination_failed", error, key=subject.key)
             found = doubt(GapCause.FAILED, "it could not be examined; see the log", failed=True)
         self.requests += repeater.requests
-        return found._replace(asked_at=repeater.asked_at)
+        # After a soft change the page is served, but it is not current until its render.
+        is_outdated = found.outcome is CheckOutcome.SOFT or (
+            subject.baseline.awaits_render and not (found.vouches or found.baseline)
+        )
+        return found._replace(
+            asked_at=repeater.asked_at,
+            requests=repeater.requests,
+            is_conclusive=found.saw_everything and not is_outdated,
+        )
 
     def _examination(self, subject: Subject, repeater: Repeater) -> "_Examination":
         memory, settings = self._memory, self._settings.current

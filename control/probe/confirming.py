@@ -29,7 +29,7 @@ def confirm(tx: Transaction, checked: Sequence[Checked]) -> tuple[int, int]:
         deploys.notice(tx, new_code)
     _note_coverage(tx, checked)
     same = {s.id: (s, check) for s, check in checked if check.verdict is CheckVerdict.SAME}
-    baselines.note_checked(tx, [(s.id, c.asked_at) for s, c in checked if c.saw_everything])
+    baselines.note_checked(tx, [(s.id, c.asked_at) for s, c in checked if c.is_conclusive])
     scopes, max_age = invalidations.in_force(tx), tx.settings.probe.postpone_up_to
     if not (scopes or max_age):
         return 0, 0

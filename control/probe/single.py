@@ -43,6 +43,10 @@ class SingleChecker:
         self._memory, self._memory_since = CheckMemory(), clock.now()
         self._counted_at = clock.now()
 
+    @property
+    def rate(self) -> float:
+        return self._fetcher.rate
+
     async def check(self, key: str, urgent: UrgentTerms) -> PageCheck:
         """Check a URL, and return once what was found is committed. It may raise StoreError."""
         checker = self._checker(urgent)

@@ -55,6 +55,9 @@ class PageCheck(NamedTuple):
     """A checksum of the page's code, if that is no longer the code that it was rendered with."""
     is_loss: bool = False
     """The change is that content has gone, which is also how an origin's outage looks."""
+    requests: int = 0
+    is_conclusive: bool = False
+    """Once it is committed, no crawler gets what is outdated. It sets the URL's `checked_at`."""
     answers: Mapping[int, ParsedAnswer] = {}
     """Of a change: the answers that moved, by their place among the baseline's inputs."""
     saw_everything: bool = False

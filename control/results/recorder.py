@@ -11,17 +11,18 @@ from control.db.transaction import Transaction
 from control.maintenance.disk import DiskLimit
 from control.model.admission import discover
 from control.model.decision import Decision, Outcome, decide
-from control.model.duplicates import RecentContent, content_of
+from control.model.duplicates import RecentContent
 from control.model.failed_requests import weigh_failed_requests
 from control.model.findings import PERMANENT_REDIRECTS, Finding, FindingKind, examine, symptom
 from control.model.jobs import Grant
 from control.model.outages import is_doubtful, site_of
 from control.model.page import as_last_copy, as_previous, rendered_page, summarised
-from control.model.route_health import Symptoms, has_a_say
+from control.model.route_health import Symptoms
 from control.model.settling import settle, settle_held, settle_in_outage
 from control.model.target import NOT_A_PAGE, Edit, Target
 from control.model.transitions import end_lease
 from control.probe.baselines import BaselineWriter
+from control.results.duplicates import DuplicateScreen
 from control.results.guard import RouteGuard
 from prerender_core.urls import InvalidUrlError
 from protos.inputs_pb2 import Experiment
@@ -83,7 +84,7 @@ class _Batch:
         self._tx = tx
         self._deliveries = deliveries
         self._guard = guard
-        self._recent = recent
+        self._duplicates = DuplicateScreen(tx, recent)
         self._admitting = not disk.full
         self._keeps_copies = not disk.tight
         self._rows = {row.id: row for row in targets.lock(tx, ids)}
@@ -95,7 +96,6 @@ class _Batch:
         self._changed: list[Target] = []
         self._suspects: dict[str, str] = {}
         """By site, a URL with bad news that is still to be confirmed."""
-        self._found_junk = False
         self._unlisted: int | None = None  # counted only if a redirect needs it
 
     def record(self) -> list[Recorded]:
@@ -112,8 +112,7 @@ class _Batch:
         targets.save(self._tx, self._edits)
         for key in self._suspects.values():
             outages.suspect(self._tx, key)
-        if self._found_junk:
-            self._refuse_junk()
+        self._duplicates.refuse_junk()
         if asked := self._baselines.experiments:
             return [it._replace(experiment=asked.get(it.grant.target_id)) for it in recorded]
         return recorded
@@ -142,7 +141,7 @@ class _Batch:
         good = {device: page.read_facts() for device, page in self._pages[row.id].items()}
         if grant.one_off:
             return self._record_one_off(grant, row, findings, good)
-        self._mark_duplicates(row, findings)
+        findings = self._duplicates.marked(row, findings, seen, self._pages[row.id])
         doubtful = any(
             is_doubtful(it, good.get(d), listed=row.listed) for d, it in findings.items()
         )
@@ -153,6 +152,7 @@ class _Batch:
         if (reason := outage or site_hold) and (doubtful or has_failed):
             self._edits.append((row, settle_in_outage(row, reason, tx.now)))
             return Recorded(grant, Outcome.HELD, reason)
+        self._duplicates.count(row)
         if reason := self._guard.weigh(grant, row, findings, good):
             self._edits.append((row, settle_held(row, reason, tx.now)))
             return Recorded(grant, Outcome.HELD, reason)
@@ -223,28 +223,6 @@ class _Batch:
             self._writer.store(page, finding.snapshot, old and as_previous(old, row))
             if old and old.content != page.content:
                 self._changed.append(row)
-
-    def _mark_duplicates(self, row: Target, findings: dict[str, Finding]) -> None:
-        """Mark a page whose new content is an unrelated URL's, and count crawlers' junk."""
-        device, finding = next(iter(findings.items()))
-        old, snapshot = self._pages[row.id].get(device), finding.snapshot
-        if old and snapshot and old.content == (snapshot.markdown.digest or snapshot.digest):
-            return
-        if (content := content_of(finding)) is None:
-            return
-        first = self._recent.first_with(content, row.key)
-        if not (has_a_say(row) or row.outcome):
-            self._recent.count_first_render(row.key, is_duplicate=first != row.key)
-            self._found_junk |= self._recent.is_junk(row.key)
-        elif snapshot and first.partition("?")[0] != row.key.partition("?")[0]:
-            findings.update({d: it._replace(is_duplicate=True) for d, it in findings.items()})
-
-    def _refuse_junk(self) -> None:
-        """Take back the admission of waiting URLs that are like those that turned out junk."""
-        waiting = targets.lock_never_tried(self._tx)
-        junk = [row for row in waiting if self._recent.is_junk(row.key)]
-        targets.forget(self._tx, junk, "URLs like it all show the same content")
-        telemetry.count(self._tx, {"refused_duplicate_content": len(junk)})
 
     def _adopt(self, destination: str, source: Target) -> None:
         """Add where a URL has moved to. That may redirect too, so the discovery budget applies."""

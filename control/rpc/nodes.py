@@ -5,6 +5,7 @@ import re
 from collections.abc import AsyncIterator
 from contextlib import suppress
 
+from control.checks.forwarding import CheckForwarder
 from control.db import fetches, targets, telemetry
 from control.db.store import Store
 from control.db.transaction import Transaction
@@ -25,6 +26,8 @@ from protos import edge_pb2_grpc, render_pb2_grpc
 from protos.edge_pb2 import (
     AwaitRenderRequest,
     AwaitRenderResponse,
+    CheckPageRequest,
+    CheckPageResponse,
     HeartbeatResponse,
     NodeReport,
     Overrides,
@@ -62,6 +65,7 @@ class EdgeServicer(edge_pb2_grpc.EdgeServicer):
     def __init__(
         self,
         demand: Demand,
+        checks: CheckForwarder,
         settings: LiveSettings,
         store: Store,
         overrides: StoredOverrides,
@@ -69,6 +73,7 @@ class EdgeServicer(edge_pb2_grpc.EdgeServicer):
         self._store = store
         self._overrides = overrides
         self._demand = demand
+        self._checks = checks
         self._settings = settings
 
     async def ReportVisits(
@@ -82,6 +87,7 @@ class EdgeServicer(edge_pb2_grpc.EdgeServicer):
             await budget.spend()
         counts = {name: n for name, n in request.counts.items() if _COUNTER_NAME.fullmatch(name)}
         counts["refused_not_a_page"] = len(request.visits) - len(visits)
+        await self._checks.take(request)
         await self._demand.report(visits, counts)
         if request.fetches or request.fetch_counts:
             await self._store.write(fetches.record, request.fetches, request.fetch_counts)
@@ -98,6 +104,10 @@ class EdgeServicer(edge_pb2_grpc.EdgeServicer):
         return AwaitRenderResponse(
             finished=answer.finished, reason=answer.reason, unserved_seconds=unserved
         )
+
+    async def CheckPage(self, request: CheckPageRequest, context: Context) -> CheckPageResponse:
+        status = await self._checks.wait_for(request.key, min(LONGEST_WAIT, request.wait_seconds))
+        return CheckPageResponse(status=status)
 
     async def Heartbeat(self, request: NodeReport, context: Context) -> HeartbeatResponse:
         await record_heartbeat(self._store, request)

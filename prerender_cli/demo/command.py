@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from prerender_cli.demo.shop import Shop
 
 PRICES_PER_CHANGE = 3
+# Every request for a page checks it, so that a new price shows without a wait of five minutes.
+DEMO_DEFAULTS = {"serve.on_miss": "auto", "serve.check_after": "0s", "probe.rate_per_second": 200}
 
 log = structlog.get_logger()
 
@@ -66,8 +68,10 @@ def demo(
 async def _run(shop: "Shop", period: float, config: Path | None, flags: dict[str, object]) -> None:
     async with shop:
         asked = load_settings(config, flags)
-        if "on_miss" not in asked.serve.model_fields_set:
-            flags |= {"serve.on_miss": "auto"}
+        for key, value in DEMO_DEFAULTS.items():
+            section, name = key.split(".")
+            if name not in getattr(asked, section).model_fields_set:
+                flags[key] = value
         listen = _with_port(asked.proxy.listen)
         sites = _site_settings(listen, shop.url)
         settings = load_settings(config, flags | sites | {"proxy.listen": str(listen)})
@@ -115,6 +119,8 @@ def _print_tour(settings: Settings) -> None:
         "A person gets an empty shell, which a browser fills in": f"curl {url}/products/1",
         "A crawler gets the rendered page": f"curl -i -A Googlebot {url}/products/1",
         "and a real 404 for a discontinued one": f"curl -I -A Googlebot {url}/products/13",
+        "Change a price without telling the proxy": f"curl -d price=19.99 {url}/api/products/1",
+        "and a crawler gets it": f"curl -s -A Googlebot {url}/products/1 | grep -o 19.99",
         "Ask why": f"{prerender} explain /products/1{data}",
         "Render the whole shop": f"{prerender} sitemap add {url}/sitemap.xml --wait{data}",
         "Watch it go": f"{prerender} status{data}",

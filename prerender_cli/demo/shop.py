@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import re
 import time
 from collections import Counter
 from html import escape
@@ -18,6 +19,7 @@ from prerender_core.settings.values import Address
 
 STATIC = Path(__file__).with_name("static")
 ANY_PORT = Address("127.0.0.1", 0)
+PRICE = re.compile(r"[0-9]{1,6}(\.[0-9]{1,2})?")
 PRODUCTS_PER_PAGE = 24
 URLS_PER_SITEMAP = 50_000
 SITEMAP_NAMESPACE = "http://www.sitemaps.org/schemas/sitemap/0.9"
@@ -58,6 +60,7 @@ class Shop:
                 web.get(r"/products/{id:\d{1,9}}", self._page, name="product_page"),
                 web.get("/api/products", self._listing, name="listing_api"),
                 web.get(r"/api/products/{id:\d{1,9}}", self._product, name="product_api"),
+                web.post(r"/api/products/{id:\d{1,9}}", self._set_price, name="set_price"),
                 web.get("/robots.txt", self._robots, name="robots"),
                 web.get("/sitemap.xml", self._sitemap_index, name="sitemap_index"),
                 web.get(r"/sitemap-{part:\d{1,4}}.xml", self._sitemap, name="sitemap"),
@@ -92,6 +95,15 @@ class Shop:
         prices = {size: product.price_of(size) for size in SIZE_SURCHARGE_CENTS}
         details = {"description": product.description, "sizes": prices}
         return _api_answer(request, _summary(product) | details)
+
+    async def _set_price(self, request: web.Request) -> web.Response:
+        number, price = int(request.match_info["id"]), str((await request.post()).get("price"))
+        if self.catalogue.find(number) is None:
+            return web.json_response({"error": "discontinued"}, status=404)
+        if not PRICE.fullmatch(price):
+            return web.json_response({"error": "send a form such as price=19.99"}, status=400)
+        self.catalogue.set_price(number, round(float(price) * 100))
+        return web.json_response({"id": number, "price": self.catalogue[number].price})
 
     async def _robots(self, request: web.Request) -> web.Response:
         sitemap = f"{_public_url(request)}/sitemap.xml"

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from prerender_core.inputs.answers import COOKIE
+from prerender_core.urls import URL_CHECKSUM_BITS, url_checksum
 from protos.inputs_pb2 import CarriedValue, Input
 
 # These say which page is asking, and with what browser, and not what is asked for.
@@ -44,11 +45,25 @@ def renewed(request: PageRequest, values: Iterable[tuple[CarriedValue, str]]) ->
 
 
 def request_id(request: PageRequest, carried: Iterable[CarriedValue]) -> int:
-    """Return a number that is the same for every page which makes this request."""
+    """Return a number that is the same for every page which makes this request.
+
+    A GET's begins with the checksum of its URL, so that a hint can find it by that alone.
+    """
     method, url, headers, body = renewed(request, ((each, "") for each in carried))
     named = sorted(item for item in headers.items() if item[0] not in _NOT_IDENTIFYING)
     digest = blake2b(f"{method} {url} {named} ".encode() + body, digest_size=8).digest()
-    return int.from_bytes(digest, signed=True)
+    number = int.from_bytes(digest, signed=True)
+    if method != "GET":
+        return number
+    ids = ids_of_url(url_checksum(url.encode()))
+    return ids[number % len(ids)]
+
+
+def ids_of_url(checksum: int) -> range:
+    """Return the ids that GETs of a URL can have."""
+    size = 1 << (64 - URL_CHECKSUM_BITS)
+    first = checksum % (1 << URL_CHECKSUM_BITS) * size - (1 << 63)
+    return range(first, first + size)
 
 
 def is_distinctive(value: str) -> bool:

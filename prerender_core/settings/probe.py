@@ -114,7 +114,7 @@ class ProbeSettings(Section):
     """How changes at the origin are looked for."""
 
     enabled: bool = True
-    """Whether passes and the canary run. Turning it off suspends a pass."""
+    """Whether passes, checks and the canary run. Turning it off suspends a pass."""
     mode: Literal["interval", "continuous", "anchored", "manual"] = "interval"
     """When a pass starts: every `interval`, after the last, daily `at` a time, or on command."""
     interval: Period = seconds("6h")
@@ -124,7 +124,7 @@ class ProbeSettings(Section):
     timezone: TimeZone = "UTC"
     """The zone of that time."""
     rate_per_second: PositiveFloat = 10
-    """The most requests a second to each host, for passes and the canary together."""
+    """The most requests a second to each host, for passes, checks and the canary together."""
     host_rates: dict[Annotated[str, AfterValidator(str.lower)], PositiveFloat] = {}  # noqa: RUF012
     """Other rates for some hosts, such as `{api.example.net: 2}`."""
     render_share: Annotated[float, Field(ge=0, le=1)] = 0.2
@@ -135,6 +135,8 @@ class ProbeSettings(Section):
     """The most actions in flight. When all are busy, the walk waits."""
     batch: Annotated[int, Field(ge=1, le=5000)] = 100
     """How far the walk runs ahead of its stored cursor: the most that a crash probes twice."""
+    hints: bool = True
+    """Check a page soon when people's requests suggest that one of its inputs has moved."""
     postpone_up_to: Period | None = None
     """Put off the render of a page that probes unchanged, until the page is this old."""
 

@@ -31,6 +31,14 @@ class ServeSettings(Rollout):
     """How long a crawler may wait for its render. `0s` never waits."""
     stale_for: Duration = seconds("7d")
     """How long past its freshness a page is still served."""
+    check_after: Duration | None = seconds("5m")
+    """A page that has not been checked for this long is checked when a crawler asks for it.
+    `null` leaves all checking to the probe's passes."""
+    check_wait: Duration = seconds("1s")
+    """How long that crawler may wait for the check, if the page has offers or its template has
+    lately been changing. Other pages are answered at once, and checked afterwards."""
+    check_other_hosts: bool = False
+    """Let those checks ask hosts that are not the site's own, which may bill by the call."""
     on_miss: Literal["origin", "retry_later", "auto"] = "origin"
     """What a crawler gets while there is no render: the origin's shell, or 503 with Retry-After.
     `auto` gives the 503 only in place of an empty shell, to a crawler that runs no scripts."""

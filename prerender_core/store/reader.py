@@ -2,11 +2,12 @@
 
 import asyncio
 import sqlite3
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
 from prerender_core.clock import SYSTEM_CLOCK, Clock
-from prerender_core.freshness import Page, Reading, Standing, Verdict
+from prerender_core.freshness import Page, Reading, Standing, Verdict, Volatility
 from prerender_core.settings.schema import Settings
 from prerender_core.store.connection import Row, StoreError, sqlite_file
 
@@ -22,7 +23,7 @@ _READ = """
            v.status, v.headers, v.generation, v.verified_at,
            (SELECT max(at) FROM bulk_purges
             WHERE p.target_id IS NULL AND lower(:key) LIKE pattern ESCAPE '!'),
-           t.id
+           t.checked_at, t.id
     FROM (SELECT 1) AS asked
     LEFT JOIN targets t ON t.key = :key
     LEFT JOIN pages p ON p.target_id = t.id AND p.device = :device
@@ -34,7 +35,7 @@ READ_MARKDOWN = _READ.format(digest="markdown_digest", size="markdown_size")
 # SQLite first tries this, for a URL with a page and nothing else to say. It saves a third.
 _READ_ORDINARY = """
     SELECT b.gzip, p.{digest}, p.{size}, p.headers, p.modified_at, p.rendered_at, p.fresh_until,
-           p.generation, p.verified_at, t.listed
+           p.generation, p.verified_at, t.listed, t.checked_at
     FROM targets t
     JOIN pages p ON p.target_id = t.id AND p.device = ? AND p.generation = t.generation
     JOIN bodies b ON b.digest = p.{digest}
@@ -45,10 +46,15 @@ _READ_ORDINARY = """
 """
 _ORDINARY_PAGE = _READ_ORDINARY.format(digest="digest", size="size")
 _ORDINARY_MARKDOWN = _READ_ORDINARY.format(digest="markdown_digest", size="markdown_size")
+READ_VOLATILITY = """
+    SELECT b.has_offers, coalesce(m.changed_at, 0) FROM targets t
+    JOIN baselines b ON b.target_id = t.id LEFT JOIN templates m ON m.id = b.template
+    WHERE t.key = :key
+"""
 
 
 class PageReader(Protocol):
-    """Both reads raise StoreError, and nothing else, when the store cannot answer.
+    """A read raises StoreError, and nothing else, when the store cannot answer.
 
     With `markdown`, the page's body, digest and size are those of its Markdown.
     """
@@ -59,6 +65,8 @@ class PageReader(Protocol):
     async def read(
         self, key: str, device: str, route: str, markdown: bool = False, *, timeout: float
     ) -> Reading: ...
+
+    async def read_volatility(self, key: str, *, timeout: float) -> Volatility: ...
 
     async def close(self) -> None: ...
 
@@ -88,7 +96,12 @@ def reading_from(row: Row | None) -> Reading:
         invalidated_at or 0.0,
         None if row[7] is None else Page._make(row[7:16]),
         None if row[16] is None else Verdict._make(row[16:20]),
+        row[21],
     )
+
+
+def volatility_from(rows: Sequence[Row]) -> Volatility:
+    return Volatility(bool(rows[0][0]), rows[0][1]) if rows else Volatility()
 
 
 class SqlitePageReader:
@@ -110,9 +123,11 @@ class SqlitePageReader:
                 cursor.execute("BEGIN")
                 self._has_snapshot = True
             ordinary = _ORDINARY_MARKDOWN if markdown else _ORDINARY_PAGE
-            for row in cursor.execute(ordinary, (device, key)).fetchall():
-                page = Page._make(row[:-1])
-                return Reading(Standing.ACTIVE, row[-1] == 1, page.generation, page=page)
+            for *columns, listed, checked_at in cursor.execute(ordinary, (device, key)).fetchall():
+                page = Page._make(columns)
+                return Reading(
+                    Standing.ACTIVE, listed == 1, page.generation, page=page, checked_at=checked_at
+                )
             asked = {"key": key, "device": device, "route": route}
             [row] = cursor.execute(READ_MARKDOWN if markdown else READ_PAGE, asked).fetchall()
         except sqlite3.Error as error:
@@ -125,6 +140,14 @@ class SqlitePageReader:
     ) -> Reading:
         self._end_snapshot()  # whoever waited for a render must see it
         return self.read_now(key, device, route, markdown)
+
+    async def read_volatility(self, key: str, *, timeout: float) -> Volatility:
+        try:
+            cursor = self._cursor or self._connect()
+            return volatility_from(cursor.execute(READ_VOLATILITY, {"key": key}).fetchall())
+        except sqlite3.Error as error:
+            self._disconnect()
+            raise StoreError(str(error)) from error
 
     async def close(self) -> None:
         self._disconnect()

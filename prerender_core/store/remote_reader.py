@@ -10,13 +10,19 @@ import structlog
 from psycopg_pool import AsyncConnectionPool
 
 from prerender_core.clock import Clock
-from prerender_core.freshness import Reading
+from prerender_core.freshness import Reading, Volatility
 from prerender_core.settings.schema import Settings
 from prerender_core.store.changes import ChangeFeed
 from prerender_core.store.connection import Row, StoreError
 from prerender_core.store.hot_pages import HotPages, PageId
 from prerender_core.store.postgres import as_store_errors, connection_options, for_postgres
-from prerender_core.store.reader import READ_MARKDOWN, READ_PAGE, reading_from
+from prerender_core.store.reader import (
+    READ_MARKDOWN,
+    READ_PAGE,
+    READ_VOLATILITY,
+    reading_from,
+    volatility_from,
+)
 from prerender_core.tasks import keep_running
 
 log = structlog.get_logger()
@@ -36,7 +42,7 @@ class PostgresPageReader:
     def __init__(self, settings: Settings, clock: Clock) -> None:
         self._settings = settings
         self._pool: AsyncConnectionPool | None = None
-        self._reads: set[asyncio.Task[Row]] = set()
+        self._reads: set[asyncio.Task[list[Row]]] = set()
         self._hot = HotPages(settings.store.hot_pages)
         self._feed = ChangeFeed(settings, clock)
         self._thread = ThreadPoolExecutor(1, "page-changes")
@@ -57,7 +63,9 @@ class PostgresPageReader:
     ) -> Reading:
         page_id, forgettings = (key, device, route, markdown), self._forgettings
         try:
-            row = await self._fetch_within(timeout, page_id)
+            asked = {"key": key, "device": device, "route": route}
+            statement = READ_MARKDOWN if markdown else READ_PAGE
+            [row] = await self._fetch_within(timeout, statement, asked)
         except StoreError:
             if self._away and (reading := self._trusted(page_id)):
                 return reading
@@ -67,6 +75,11 @@ class PostgresPageReader:
         if forgettings == self._forgettings:
             self._hot.put(page_id, reading, target_id=row[-1])
         return reading
+
+    async def read_volatility(self, key: str, *, timeout: float) -> Volatility:
+        if self._away:
+            raise StoreError(self._away)
+        return volatility_from(await self._fetch_within(timeout, READ_VOLATILITY, {"key": key}))
 
     async def close(self) -> None:
         self._following.cancel()
@@ -80,10 +93,12 @@ class PostgresPageReader:
         longest = TRUSTED_WHILE_AWAY if self._away else TRUSTED_FOR
         return self._hot.get(page_id) if time.monotonic() - self._confirmed_at < longest else None
 
-    async def _fetch_within(self, timeout: float, page_id: PageId) -> Row:
+    async def _fetch_within(
+        self, timeout: float, statement: str, asked: dict[str, str]
+    ) -> list[Row]:
         # Not `wait_for`: psycopg answers a cancellation by calling the server, which is the very
         # thing that is not answering.
-        read = asyncio.create_task(self._fetch(*page_id))
+        read = asyncio.create_task(self._fetch(statement, asked))
         self._reads.add(read)
         read.add_done_callback(self._drop)
         await asyncio.wait([read], timeout=timeout)
@@ -92,15 +107,13 @@ class PostgresPageReader:
             raise StoreError(f"no answer within {timeout:g}s")
         return read.result()
 
-    async def _fetch(self, key: str, device: str, route: str, markdown: bool) -> Row:
-        statement = for_postgres(READ_MARKDOWN if markdown else READ_PAGE)
-        asked = {"key": key, "device": device, "route": route}
+    async def _fetch(self, statement: str, asked: dict[str, str]) -> list[Row]:
         with as_store_errors():
             async with (await self._open_pool()).connection() as db:
-                cursor = await db.execute(statement, asked, binary=True)
-                return (await cursor.fetchall())[0]
+                cursor = await db.execute(for_postgres(statement), asked, binary=True)
+                return await cursor.fetchall()
 
-    def _drop(self, read: asyncio.Task[Row]) -> None:
+    def _drop(self, read: asyncio.Task[list[Row]]) -> None:
         self._reads.discard(read)
         if not read.cancelled():
             read.exception()

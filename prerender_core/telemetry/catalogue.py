@@ -66,6 +66,19 @@ PAGE_AGE_SECONDS = _declare(
     "Time since the render of each page served.",
     buckets=(MINUTE, 10 * MINUTE, HOUR, 6 * HOUR, DAY, 7 * DAY),
 )
+CRAWLER_ANSWERS = _declare(
+    "proxy",
+    "crawler_answers_total",
+    "Answers to crawlers for pages that we prerender. `kind` is `checked`, `patched`, `unchecked`,"
+    " `shell` or `retry`, and `reason` says why an answer was unchecked.",
+    *("kind", "reason"),
+)
+CHECK_AGE_SECONDS = _declare(
+    "proxy",
+    "check_age_seconds",
+    "Time since the last check or render of each page served.",
+    buckets=(10, MINUTE, 5 * MINUTE, HOUR, 6 * HOUR, DAY),
+)
 ORIGIN_ERRORS = _declare(
     "proxy",
     "origin_errors_total",
@@ -94,6 +107,12 @@ RENDER_CAPACITY = _declare(
     "control", "render_capacity", "Jobs a second that those renderers could finish."
 )
 PROBES = _declare("control", "probes_total", "URLs that probe passes have walked.", "outcome")
+PAGE_CHECKS = _declare(
+    "control",
+    "page_checks_total",
+    "Checks of single pages. `cause` is `waiting`, `behind` or `hint`.",
+    *("cause", "verdict"),
+)
 CANARY_TRIPS = _declare(
     "control", "canary_trips_total", "Routes that the canary invalidated.", "route"
 )

@@ -1,4 +1,4 @@
-"""Reports visits to the control plane, and waits there for renders."""
+"""Reports visits to the control plane, and waits there for checks and renders."""
 
 import asyncio
 from collections import Counter
@@ -13,12 +13,21 @@ from grpc_health.v1.health_pb2_grpc import HealthStub
 
 from prerender_core.clock import Clock
 from prerender_core.rpc import bearer, open_channel
+from prerender_core.serving import CheckStatus
 from prerender_core.settings.services import ControlSettings
 from prerender_core.settings.values import HOUR
 from prerender_core.tasks import Tasks
-from protos.edge_pb2 import AwaitRenderRequest, AwaitRenderResponse, ReportVisitsRequest, Visit
+from protos.edge_pb2 import (
+    AwaitRenderRequest,
+    AwaitRenderResponse,
+    CheckPageRequest,
+    ReportVisitsRequest,
+    Visit,
+)
 from protos.edge_pb2_grpc import EdgeStub
+from proxy_addons.edge.checks import CheckRequests
 from proxy_addons.edge.fetches import FetchBuffer
+from proxy_addons.edge.hints import HintBuffer
 
 MAX_WAITING = 10_000
 MAX_RECENT = 200_000
@@ -34,6 +43,10 @@ _REPLY_MARGIN = 0.25
 log = structlog.get_logger()
 
 
+class _NoReplyError(Exception):
+    """The control plane gave no answer. The message is the reason, in the log's words."""
+
+
 class VisitBuffer:
     """Holds one visit for each URL. Hits have their own room, so they never crowd out misses."""
 
@@ -46,6 +59,7 @@ class VisitBuffer:
         self._recent: set[int] = set()
         self._recent_until = clock.now() + HOUR
         self.fetches = FetchBuffer(clock, self.count)
+        self.hints = HintBuffer()
 
     def add(self, key: str, kind: Visit.Kind.ValueType) -> None:
         if kind == Visit.KIND_SEEN:
@@ -64,8 +78,6 @@ class VisitBuffer:
         if (now := self._clock.now()) >= self._recent_until or len(self._recent) >= MAX_RECENT:
             self._recent, self._recent_until = set(), now + HOUR
         self.fetches.forget_old(now)
-        if not (self._misses or self._hits or self._counts or self.fetches):
-            return None
         report = ReportVisitsRequest(counts=self._counts)
         self._counts = Counter()
         for waiting in (self._misses, self._hits):
@@ -73,7 +85,8 @@ class VisitBuffer:
                 report.visits.add(key=key, kind=waiting.pop(key))
         # A fetch of a new URL must not arrive before the miss that gives that URL a row.
         self.fetches.move_into(report, 0 if self._misses else BATCH)
-        return report
+        self.hints.move_into(report)
+        return report if report.ListFields() else None
 
     def put_back(self, report: ReportVisitsRequest) -> None:
         self._counts.update(dict(report.counts))
@@ -105,6 +118,7 @@ class EdgeClient:
         self._metadata = bearer(token)
         self._waits: set[grpc.aio.Call] = set()
         self._tasks = Tasks()
+        self.checks = CheckRequests(self._check_page, self._tasks, clock)
         self._is_frozen = False
         self._is_failing = False
 
@@ -123,28 +137,49 @@ class EdgeClient:
 
     async def await_render(self, key: str, seconds: float) -> AwaitRenderResponse:
         """Report a miss and wait for its render. It never raises, and returns in time."""
-        reason = "busy" if len(self._waits) >= MAX_WAITS else "control_unavailable"
-        if not self._is_frozen and len(self._waits) < MAX_WAITS:
-            call = self._stub.AwaitRender(
-                AwaitRenderRequest(key=key, wait_seconds=seconds),
-                metadata=self._metadata,
-                timeout=seconds + _REPLY_MARGIN if seconds else HEALTH_TIMEOUT,
-            )
-            self._waits.add(call)
+        request = AwaitRenderRequest(key=key, wait_seconds=seconds)
+        try:
+            return await self._call(self._stub.AwaitRender, request, seconds)
+        except _NoReplyError as error:
+            self.visits.add(key, Visit.KIND_MISSED)
+            return AwaitRenderResponse(reason=str(error))
+        except asyncio.CancelledError:
+            self.visits.add(key, Visit.KIND_MISSED)
+            raise
+
+    async def _check_page(self, key: str, seconds: float) -> CheckStatus:
+        if not self._is_failing:
+            request = CheckPageRequest(key=key, wait_seconds=seconds)
+            with suppress(_NoReplyError):
+                reply = await self._call(self._stub.CheckPage, request, seconds + HEALTH_TIMEOUT)
+                known = reply.status in CheckStatus  # a later release may have more words
+                return CheckStatus(reply.status) if known else CheckStatus.UNKNOWN
+        return CheckStatus.AWAY
+
+    async def _call[Asked, Replied](
+        self,
+        method: grpc.aio.UnaryUnaryMultiCallable[Asked, Replied],
+        request: Asked,
+        seconds: float,
+    ) -> Replied:
+        """Make a call that a crawler waits for, or raise _NoReplyError with the reason."""
+        if len(self._waits) >= MAX_WAITS:
+            raise _NoReplyError("busy")
+        if not self._is_frozen:
+            timeout = seconds + _REPLY_MARGIN if seconds else HEALTH_TIMEOUT
+            self._waits.add(call := method(request, metadata=self._metadata, timeout=timeout))
             try:
                 return await call
             except grpc.aio.AioRpcError as error:
                 if error.code() is grpc.StatusCode.DEADLINE_EXCEEDED:
-                    reason = "timeout"
+                    raise _NoReplyError("timeout") from None
             except asyncio.CancelledError:
                 # A failed health check cancels the call, which is not the caller being cancelled.
                 if (caller := asyncio.current_task()) and caller.cancelling():
-                    self.visits.add(key, Visit.KIND_MISSED)
                     raise
             finally:
                 self._waits.discard(call)
-        self.visits.add(key, Visit.KIND_MISSED)
-        return AwaitRenderResponse(reason=reason)
+        raise _NoReplyError("control_unavailable")
 
     async def _keep_reporting(self) -> None:
         while True:
@@ -152,7 +187,11 @@ class EdgeClient:
             await self._report()
 
     async def _report(self) -> None:
-        while report := self.visits.take():
+        while True:
+            report = self.visits.take() or ReportVisitsRequest()
+            self.checks.move_into(report)
+            if not report.ListFields():
+                return
             try:
                 await self._stub.ReportVisits(
                     report, metadata=self._metadata, timeout=REPORT_TIMEOUT

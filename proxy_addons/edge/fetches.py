@@ -26,9 +26,6 @@ class FetchBuffer:
         self._recent: dict[int, int] = {}
         self._recent_until = clock.now() + RESOLUTION
 
-    def __bool__(self) -> bool:
-        return bool(self._requests or self._waiting)
-
     def note(
         self, crawler: str, key: str | None, status: int, got: str, is_junk: bool, digest: str
     ) -> None:

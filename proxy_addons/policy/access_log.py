@@ -14,18 +14,24 @@ import orjson
 import structlog
 
 from prerender_core.crawlers.classify import Crawler
+from prerender_core.freshness import Reading
 from prerender_core.logs import is_json_log, write_lines
+from prerender_core.serving import CheckStatus, ServingReason
 from prerender_core.settings.live import LiveSettings
 from prerender_core.telemetry import catalogue
 from prerender_core.telemetry.meters import Meters
 from proxy_addons.policy.messages import Request
 
 MAX_URL_LENGTH = 1700
+CHECK_REMARKS = {status: {"check": status.value} for status in CheckStatus}
 _BATCH = 64
 _WARN_EVERY = 10.0
 _FLUSH_AFTER = 0.02
 _JSON = orjson.OPT_UTC_Z | orjson.OPT_APPEND_NEWLINE
 _ADDED_BY_STRUCTLOG = ("role", "level", "timestamp")
+_PATCHED = ("patched", "")
+_KINDS = {status: ("unchecked", status.value) for status in CheckStatus}
+_KINDS[CheckStatus.CHECKED] = ("checked", "")
 
 type Entry = tuple[
     Request, str | None, int, Crawler | None, str | None, str, str, float, dict[str, str] | None
@@ -42,6 +48,8 @@ class AccessLog:
         self._origin_errors = meters.values(catalogue.ORIGIN_ERRORS)
         self._answer_seconds = meters.histograms(catalogue.ANSWER_SECONDS)
         self._page_age = meters.histograms(catalogue.PAGE_AGE_SECONDS)
+        self._check_age = meters.histograms(catalogue.CHECK_AGE_SECONDS)
+        self._answers = meters.values(catalogue.CRAWLER_ANSWERS)
         self._quiet_until: dict[str, float] = {}
         self._is_json = is_json_log()
         self._batch: list[tuple[Entry, datetime]] = []
@@ -54,8 +62,16 @@ class AccessLog:
         elif self._timer is None:
             self._timer = asyncio.get_running_loop().call_later(_FLUSH_AFTER, self._on_timer)
 
-    def page_served(self, age: float) -> None:
-        self._page_age[()].observe(age)
+    def page_served(
+        self, reading: Reading, reason: ServingReason, status: CheckStatus, now: float
+    ) -> None:
+        assert reading.page is not None
+        self._page_age[()].observe(now - reading.page.rendered_at)
+        self._check_age[()].observe(now - reading.last_seen)
+        self._answers[_PATCHED if reason is ServingReason.PATCHED else _KINDS[status]] += 1
+
+    def page_missed(self, *, retry: bool) -> None:
+        self._answers["retry" if retry else "shell", ""] += 1
 
     def origin_error(self, reason: str) -> None:
         self._origin_errors[reason,] += 1

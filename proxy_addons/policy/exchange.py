@@ -22,6 +22,7 @@ from prerender_core.crawlers.classify import Crawler
 from prerender_core.old_service import OldServiceClient
 from prerender_core.private_links import without_credentials
 from prerender_core.settings.sites import Site
+from proxy_addons.edge.hints import HintBuffer
 from proxy_addons.negative.cache import NegativeCache
 from proxy_addons.policy import answers, forwarding
 from proxy_addons.policy.access_log import MAX_URL_LENGTH, AccessLog
@@ -41,6 +42,7 @@ class ExchangeParts(NamedTuple):
     log: AccessLog
     negative: NegativeCache
     old_service: OldServiceClient
+    hints: HintBuffer
 
 
 class Exchange:
@@ -55,7 +57,7 @@ class Exchange:
     _is_finished = False
 
     def __init__(self, parts: ExchangeParts, request: Request, site: Site, reason: str) -> None:
-        self._clock, self._log, self._negative, self._old_service = parts
+        self._clock, self._log, self._negative, self._old_service, self._hints = parts
         self._began = perf_counter()
         self.request = request
         self.site = site
@@ -74,6 +76,8 @@ class Exchange:
     def origin_answered(self, status: int, headers: Headers) -> Step:
         self._relay(status, headers)
         request = self.request
+        if self.reason == "person":
+            self._hints.note(request.method, self.site.url.text, request.target, status, headers)
         if request.method in ("GET", "HEAD"):
             target = request.target.decode(errors="replace")
             self._negative.saw(self.site.url.authority, target, status)

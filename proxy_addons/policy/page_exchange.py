@@ -7,8 +7,15 @@ from prerender_core.crawlers.classify import Crawler
 from prerender_core.crawlers.fetches import FetchResult, fetch_result
 from prerender_core.freshness import Reading, Standing
 from prerender_core.markup import is_empty_shell
-from prerender_core.serving import AnswerSource, MissAnswer, OriginOutcome, ServingReason
+from prerender_core.serving import (
+    AnswerSource,
+    CheckStatus,
+    MissAnswer,
+    OriginOutcome,
+    ServingReason,
+)
 from prerender_core.sites import Location
+from prerender_core.store.connection import StoreError
 from prerender_core.store.reader import PageReader
 from prerender_core.urls import fold_escapes
 from protos.edge_pb2 import AwaitRenderResponse, Visit
@@ -30,6 +37,7 @@ _VALIDATORS = frozenset({b"etag", b"last-modified"})
 HIT_STATUS = {
     ServingReason.FRESH: b"prerender; hit",
     ServingReason.REDIRECT: b"prerender; hit",
+    ServingReason.PATCHED: b"prerender; hit; detail=patched",
     ServingReason.STALE: b"prerender; hit; detail=stale",
     ServingReason.ORIGIN_FAILED: b"prerender; hit; detail=stale",
     ServingReason.DECLARED: b"prerender; hit; detail=declared",
@@ -44,6 +52,7 @@ class PageExchange(CrawlerExchange):
     _reading = Reading()
     _decided = serving.STORE_ERROR
     _lookup: NegativeLookup | None = None
+    _check: CheckStatus | None = None
     _is_reported = False
 
     def __init__(
@@ -68,8 +77,8 @@ class PageExchange(CrawlerExchange):
     def look_up(self) -> Step:
         try:
             reading = self._first_reading or self._pages.read_now(*self._page_id)
-            if reading is None:
-                return self._look_up_remotely(None)
+            if reading is None or self._awaits_check(reading):
+                return self._look_up_remotely(reading)
             if not self._decide(reading):
                 self._lookup = self._negative.lookup_now(self._query())
                 if self._lookup is None:
@@ -123,11 +132,36 @@ class PageExchange(CrawlerExchange):
     async def _look_up_remotely(self, reading: Reading | None) -> None:
         try:
             reading = reading or await self._read()
+            if self._awaits_check(reading):
+                reading = await self._have_checked(reading)
             if not self._decide(reading):
                 self._lookup = await self._negative.lookup(self._query())
                 self._decide(reading)
         except Exception as error:
             self._store_failed(error)
+
+    def _awaits_check(self, reading: Reading) -> bool:
+        """Say whether the store has a page to serve that must be checked first."""
+        location, serve, now = self.location, self._serve, self._clock.now()
+        decided = serving.after_store(location, self.crawler.name, reading, False, serve, now)
+        if decided.source is not AnswerSource.PAGE:
+            return False
+        self._check = self._edge.checks.status_now(location.key, reading, serve, now)
+        return self._check is None
+
+    async def _have_checked(self, reading: Reading) -> Reading:
+        """Ask for the page's check, and return what the store says after any wait for it."""
+        key, checks = self.location.key, self._edge.checks
+        try:
+            volatility = await self._pages.read_volatility(key, timeout=STORE_TIMEOUT)
+        except StoreError:  # the page came from memory, and may outlast the store for a while
+            self._check = CheckStatus.AWAY
+            return reading
+        if seconds := serving.wait_for_check(volatility, self._serve, self._clock.now()):
+            self._check = await checks.wait_for(key, seconds)
+            return await self._read()
+        self._check = checks.check_behind(key)
+        return reading
 
     async def _read(self) -> Reading:
         return await self._pages.read(*self._page_id, timeout=STORE_TIMEOUT)
@@ -150,7 +184,9 @@ class PageExchange(CrawlerExchange):
         decided, reading = self._decided, self._reading
         if decided.source is AnswerSource.PAGE and (page := reading.page):
             answer = answers.snapshot(page, self.request, now)
-            self._log.page_served(now - page.rendered_at)
+            check = CheckStatus.CHECKED if waited else self._check or CheckStatus.UNKNOWN
+            self._remarks["check"] = check
+            self._log.page_served(reading, decided.reason, check, now)
         elif decided.source is AnswerSource.VERDICT and reading.verdict:
             answer = answers.verdict(reading.verdict, now)
         elif decided.source is AnswerSource.NEGATIVE and self._lookup and self._lookup.answer:
@@ -205,6 +241,7 @@ class PageExchange(CrawlerExchange):
 
     def _end_miss(self, *, retry: bool) -> None:
         self._edge.visits.count("asked_to_retry" if retry else "shells_served")
+        self._log.page_missed(retry=retry)
         if retry:
             self._ask_to_retry()
 
@@ -286,6 +323,9 @@ class ShadowExchange(PageExchange):
 
     def headers_for_origin(self) -> Headers:
         return Exchange.headers_for_origin(self)
+
+    def _awaits_check(self, reading: Reading) -> bool:
+        return False
 
     def _carry_out(self, now: float, waited: bool) -> bool:
         self.reason = self._decided.reason

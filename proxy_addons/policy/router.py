@@ -23,7 +23,7 @@ from prerender_core.urls import InvalidUrlError
 from proxy_addons.edge.client import EdgeClient
 from proxy_addons.negative.cache import NegativeCache
 from proxy_addons.policy import answers
-from proxy_addons.policy.access_log import AccessLog
+from proxy_addons.policy.access_log import CHECK_REMARKS, AccessLog
 from proxy_addons.policy.exchange import (
     CrawlerExchange,
     Exchange,
@@ -178,21 +178,23 @@ class RequestRouter:
     def _hit(
         self, crawler: Crawler, request: Request, location: Location, reading: Reading, began: float
     ) -> EncodedAnswer | None:
-        clock, log, _, _ = self._parts
-        now, page, key = clock.now(), reading.page, location.key
-        decided = serving.after_store(
-            location, crawler.name, reading, False, self._settings.serve, now
-        )
+        now, page, key = self._parts.clock.now(), reading.page, location.key
+        log, serve = self._parts.log, self._settings.serve
+        decided = serving.after_store(location, crawler.name, reading, False, serve, now)
         if decided.source is not serving.AnswerSource.PAGE or page is None:
+            return None
+        if (check := self._edge.checks.status_now(key, reading, serve, now)) is None:
             return None
         status, lines, body = answers.encoded_snapshot(page, request, now)
         visits, is_junk = self._edge.visits, location.dropped_parameters
         visits.fetches.note(crawler.name, key, status, FetchResult.PAGE, is_junk, page.digest)
         if serving.reports_visit(decided, crawler.name):
             visits.saw(key)
-        log.page_served(now - page.rendered_at)
+        log.page_served(reading, decided.reason, check, now)
         route, reason, seconds = location.route.name, decided.reason, perf_counter() - began
-        log.write((request, key, status, crawler, route, "hit", reason, seconds, None))
+        log.write(
+            (request, key, status, crawler, route, "hit", reason, seconds, CHECK_REMARKS[check])
+        )
         lines = b"%bCache-Status: %b\r\n" % (lines, HIT_STATUS[reason])
         return status, lines, body if request.method == "GET" else b""
 
@@ -239,7 +241,11 @@ async def open_router(
         negative = NegativeCache(settings, count=edge.visits.count, clock=clock)
         old_service = await stack.enter_async_context(OldServiceClient(settings, clock))
         parts = ExchangeParts(
-            clock, access_log, await stack.enter_async_context(negative), old_service
+            clock,
+            access_log,
+            await stack.enter_async_context(negative),
+            old_service,
+            edge.visits.hints,
         )
         router = RequestRouter(parts, pages, edge, verifier, token)
         router.follow(settings.current)

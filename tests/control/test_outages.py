@@ -8,7 +8,7 @@ from prerender_core.settings.values import DAY, HOUR, MINUTE
 from tests.kit.control import SITE
 from tests.kit.renderer import gone, page, redirect
 from tests.kit.sitemaps import list_urls
-from tests.kit.storefront import sqlite_only
+from tests.kit.storefront import exchange, observed, sqlite_only
 from tests.kit.waiting import eventually
 
 PATHS = [f"/p/{n}" for n in range(8)]
@@ -132,6 +132,15 @@ async def test_a_page_that_turns_into_an_unrelated_one_needs_a_second_render(sit
     site.broken = {"/p/0": (None, product("/p/1"))}
     assert await site.render("/p/0") == "unconfirmed"
     assert await site.good_pages() == PATHS
+
+
+@sqlite_only
+async def test_a_new_url_does_not_take_a_maintenance_notice_for_its_page(site, control):
+    notice = page(NOTICE, observations=observed([exchange("/new", NOTICE)], NOTICE))
+    site.broken = dict.fromkeys([*PATHS, "/new"], (WAYS["notice"][0], notice))
+    assert (await control.await_render("/new")).reason == "held"
+    assert (await control.read("/new")).page is None
+    assert await site.holds() == [f"{SITE}/"]
 
 
 @sqlite_only

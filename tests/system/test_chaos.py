@@ -12,3 +12,4 @@ async def test_a_cluster_survives_the_death_and_the_freezing_of_each_part(tmp_pa
     assert report.changes > 10
     for source in ("hit", "hit; detail=negative", "fwd=miss; detail=changed"):
         assert report.answers[f"prerender; {source}"]
+    assert report.events["check checked"] > report.events["check away"] > 0

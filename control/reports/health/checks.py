@@ -17,6 +17,8 @@ CHECKS: dict[str, tuple[str, Callable[[Survey], CheckResult]]] = {
     "holds": ("Guard holds", rendering.holds),
     "serve_mode": ("Mode", serving.mode),
     "old_service": ("Old service", serving.old_service),
+    "current_share": ("Complete and current", serving.current_share),
+    "checks": ("Checks missed", serving.checks),
     "cache_share": ("Cache share", serving.cache_share),
     "shells": ("Shells served", serving.shells),
     "crawler_traffic": ("Crawler traffic", serving.crawler_traffic),

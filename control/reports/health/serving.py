@@ -1,7 +1,10 @@
 """Checks what crawlers are getting."""
 
+from collections import Counter
+
 from control.model.traffic import EVENTS
 from control.reports.health.survey import CheckResult, Level, Survey, grade, percent, unknown
+from prerender_core.serving import CheckStatus
 from prerender_core.wording import count
 
 # With fewer requests than this, a share says too little to be bad.
@@ -14,6 +17,15 @@ _MODES = {
     "on": "Crawlers get snapshots",
     "shadow": "Pages are rendered and decided, but crawlers get {}",
     "off": "Crawlers get {}",
+}
+_MISSED_CHECKS = {
+    CheckStatus.BUDGET: "The probe's rate was spent. Raise probe.rate_per_second or"
+    " serve.check_after.",
+    CheckStatus.TIMEOUT: "The origin was too slow. Raise serve.check_wait.",
+    CheckStatus.AWAY: "The proxies could not reach a control plane; see their logs.",
+    CheckStatus.UNKNOWN: "Their inputs could not all be repeated; prerender probe status says why."
+    " If they use other hosts, consider serve.check_other_hosts.",
+    CheckStatus.OFF: "Checks are off. Set serve.check_after, and leave probe.enabled true.",
 }
 
 
@@ -56,6 +68,40 @@ def shells(survey: Survey) -> CheckResult:
         f"{percent(share)} of crawlers' pages in the last hour went out unrendered.",
         "The miss reasons under Traffic say why. With serve.on_miss: auto, crawlers that run no"
         " scripts are asked to come back instead.",
+    )
+
+
+def current_share(survey: Survey) -> CheckResult:
+    """Report the share of crawlers' answers that were known to be complete and current."""
+    answers = survey.hour["answers"]
+    if not (total := answers.total()):
+        return unknown(_NO_PAGES)
+    # A page without offers that is checked after its answer is working as it should.
+    behind = survey.hour["unchecked_reasons"][CheckStatus.BEHIND]
+    known = answers["checked"] + answers["patched"]
+    empty = answers["shell"] + answers["retry"]
+    return CheckResult(
+        _tempered(grade(1 - (known + behind) / total, watch=0.2, bad=0.6), total),
+        percent(known / total),
+        f"Of {count(total, 'answer')} in the last hour, {known:,} were checked or patched,"
+        f" {answers['unchecked']:,} unchecked and {empty:,} had no page.",
+        "See Shells served." if empty > answers["unchecked"] - behind else "See Checks missed.",
+    )
+
+
+def checks(survey: Survey) -> CheckResult:
+    """Report the crawlers that should have waited for a check, and went without."""
+    pages = _page_requests(survey)
+    missed = Counter({why: survey.hour["unchecked_reasons"][why] for why in _MISSED_CHECKS})
+    if not pages:
+        return unknown(_NO_PAGES)
+    [(commonest, _)] = missed.most_common(1)
+    share = min(1, missed.total() / pages)
+    return CheckResult(
+        _tempered(grade(share, watch=0.1, bad=0.5), pages),
+        f"{missed.total():,}",
+        f"{percent(share)} of crawlers' pages in the last hour were due a check and had none.",
+        _MISSED_CHECKS[commonest],
     )
 
 

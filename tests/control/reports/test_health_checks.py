@@ -13,7 +13,7 @@ from prerender_core.settings.values import HOUR
 from protos.admin_pb2 import Hold, Status
 from protos.edge_pb2 import NodeReport, Sample
 from protos.operations_pb2 import Queue
-from protos.probe_pb2 import ProbePass, ProbeStatus
+from protos.probe_pb2 import CoverageGap, ProbePass, ProbeStatus
 
 NOW = 1e9
 
@@ -61,6 +61,11 @@ def serving(**serve):
     return {"settings": Settings(serve=serve)}
 
 
+def signed(urls):
+    gap = CoverageGap(cause="signed", coverage="by_render", urls=urls)
+    return {"probe": ProbeStatus(watched=100, gaps=[gap])}
+
+
 def needing(rate):
     rates = {"needed_rate_per_second": rate, "current_rate_per_second": 10}
     return {"probe": ProbeStatus(enabled=True, longest_unprobed_key="/", **rates)}
@@ -86,6 +91,15 @@ CASES = [
     ("serve_mode", "ok", serving(mode="shadow")),
     ("serve_mode", "ok", serving(mode="off", rollout=[{"mode": "on"}])),
     ("serve_mode", "watch", serving(mode="off")),
+    ("current_share", "ok", {"hour": counts(answers={"checked": 70, "patched": 30})}),
+    ("current_share", "bad", {"hour": counts(answers={"checked": 30, "shell": 70})}),
+    (
+        "current_share",
+        "ok",
+        {"hour": counts(answers={"unchecked": 100}, unchecked_reasons={"behind": 100})},
+    ),
+    ("checks", "ok", {"hour": counts(decisions={"hit": 100}, unchecked_reasons={"behind": 90})}),
+    ("checks", "bad", {"hour": counts(decisions={"hit": 100}, unchecked_reasons={"budget": 60})}),
     ("cache_share", "watch", {"hour": counts(decisions={"miss": 9})}),
     ("cache_share", "bad", {"hour": counts(decisions={"hit": 20, "miss": 80})}),
     ("shells", "bad", {"hour": counts(decisions={"miss": 100}, events={"shells_served": 20})}),
@@ -106,6 +120,11 @@ CASES = [
     ),
     ("probe_coverage", "ok", needing(9)),
     ("probe_coverage", "watch", needing(53)),
+    ("not_vouched_for", "ok", signed(4)),
+    ("not_vouched_for", "bad", signed(30)),
+    ("probe_errors", "ok", a_pass(1, probed=100, errors=9)),
+    ("probe_errors", "watch", a_pass(1, probed=100, errors=20)),
+    ("old_service", "ok", {}),
     ("probe_action_errors", "ok", a_pass(1, errors=9)),
     ("probe_action_errors", "watch", a_pass(1, action_errors=1)),
     ("probe_slot_wait", "ok", a_pass(2, slot_wait_seconds=59)),
@@ -137,7 +156,8 @@ def test_a_full_disk_is_not_blamed_on_a_limit_that_is_not_set():
 
 def test_missing_data_is_never_healthy():
     health = judge_health(survey())
-    always_known = "changed_waiting born_too_old renderers holds serve_mode store settings"
+    always_known = "changed_waiting born_too_old renderers holds serve_mode old_service"
+    always_known += " store settings"
     assert [it.name for it in health.checks if it.level != "unknown"] == always_known.split()
     assert health.level == "unknown"
     assert {name for name, *_ in CASES} == set(CHECKS)
