@@ -101,7 +101,7 @@ def fill(settings: Settings, urls: int) -> tuple[int, int]:
     """
     db, now = connect(settings, patience=3600), time.time()
     blob = "bytea" if settings.store.url else "BLOB"
-    with _loading(db, settings):
+    with loading(db, settings):
         db.run("CREATE TEMPORARY TABLE slugs (id integer PRIMARY KEY, slug text)")
         db.run_many("INSERT INTO slugs VALUES (?, ?)", list(enumerate(_SLUGS)))
         lane = Lane("active", "default", int(DAY), listed=True)
@@ -157,7 +157,7 @@ def _variants(urls: int, variants: int) -> Iterator[tuple[int, bytes, bytes]]:
 
 
 @contextmanager
-def _loading(db: Connection, settings: Settings) -> Iterator[None]:
+def loading(db: Connection, settings: Settings) -> Iterator[None]:
     if settings.store.url:
         db.run("SET synchronous_commit = off")
         db.run("SET idle_in_transaction_session_timeout = 0")

@@ -4,8 +4,9 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 
 from control.db import notes
+from control.db.targets import Selection
 from control.db.transaction import Transaction
-from control.model.crawler_coverage import WINDOW_DAYS, StoredFetch
+from control.model.crawler_coverage import WINDOW_DAYS, Sighting, StoredFetch
 from prerender_core.settings.values import DAY
 from protos.edge_pb2 import Fetch, FetchCount
 
@@ -44,6 +45,20 @@ def of_urls(tx: Transaction, ids: Collection[int]) -> defaultdict[int, dict[str,
     for target_id, crawler, at, status, got in tx.db.rows(query, ids=list(ids)):
         found[target_id][crawler] = StoredFetch(at, status, got)
     return found
+
+
+def possibly(sighting: Sighting, crawler: str, now: float) -> Selection:
+    """Select every URL for which `sightings` can give this one, and few others."""
+    fetch = (
+        "EXISTS (SELECT 1 FROM fetches f WHERE target_id = targets.id AND crawler = :crawler {})"
+    )
+    changed_at = "(SELECT changed_at FROM page_details WHERE target_id = f.target_id)"
+    condition = {
+        Sighting.NEVER_FETCHED: "NOT " + fetch.format(""),
+        Sighting.FETCHED: fetch.format("AND at >= :since"),
+        Sighting.CHANGED_SINCE: fetch.format(f"AND coalesce(at < {changed_at}, TRUE)"),
+    }[sighting]
+    return Selection(condition, {"crawler": crawler, "since": now - WINDOW_DAYS * DAY})
 
 
 def recent_counts(tx: Transaction) -> list[FetchCount]:

@@ -49,9 +49,12 @@ def list_fetches(
         raise NotFoundError(f"{crawler[:80]!r} is not in crawlers.tracked, which has {names}")
     if asked.only and asked.only not in Sighting:
         raise BadRequestError(f"{asked.only[:80]!r} is not one of {', '.join(Sighting)}")
+    among = details.LISTED
+    if asked.only:
+        among &= fetches.possibly(Sighting(asked.only), crawler, tx.now)
     found: list[LastFetch] = []
     for _ in range(MOST_BATCHES):
-        if not (urls := details.urls_after(tx, after, details.LISTED)):
+        if not (urls := details.urls_after(tx, after, among)):
             return found, None
         last = fetches.of_urls(tx, [url.id for url in urls])
         for url in urls:
