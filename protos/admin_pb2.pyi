@@ -60,6 +60,8 @@ from protos.probe_pb2 import InvalidateResponse as InvalidateResponse
 from protos.probe_pb2 import Invalidation as Invalidation
 from protos.probe_pb2 import ListInvalidationsRequest as ListInvalidationsRequest
 from protos.probe_pb2 import ListInvalidationsResponse as ListInvalidationsResponse
+from protos.probe_pb2 import ListPassUrlsRequest as ListPassUrlsRequest
+from protos.probe_pb2 import ListPassUrlsResponse as ListPassUrlsResponse
 from protos.probe_pb2 import ProbeExample as ProbeExample
 from protos.probe_pb2 import ProbePass as ProbePass
 from protos.probe_pb2 import ProbeStatus as ProbeStatus

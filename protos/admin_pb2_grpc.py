@@ -136,6 +136,11 @@ class AdminStub:
                 request_serializer=protos_dot_probe__pb2.CancelProbeRequest.SerializeToString,
                 response_deserializer=protos_dot_probe__pb2.ProbePass.FromString,
                 _registered_method=True)
+        self.ListPassUrls = channel.unary_unary(
+                '/prerender.v1.Admin/ListPassUrls',
+                request_serializer=protos_dot_probe__pb2.ListPassUrlsRequest.SerializeToString,
+                response_deserializer=protos_dot_probe__pb2.ListPassUrlsResponse.FromString,
+                _registered_method=True)
         self.RunCanary = channel.unary_unary(
                 '/prerender.v1.Admin/RunCanary',
                 request_serializer=protos_dot_probe__pb2.RunCanaryRequest.SerializeToString,
@@ -407,6 +412,13 @@ class AdminServicer:
 
     def CancelProbe(self, request, context):
         """Ends a pass where it is. What it has acted on stays so.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListPassUrls(self, request, context):
+        """A pass, and the URLs that it found changed or could not check.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -700,6 +712,11 @@ def add_AdminServicer_to_server(servicer, server):
                     servicer.CancelProbe,
                     request_deserializer=protos_dot_probe__pb2.CancelProbeRequest.FromString,
                     response_serializer=protos_dot_probe__pb2.ProbePass.SerializeToString,
+            ),
+            'ListPassUrls': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListPassUrls,
+                    request_deserializer=protos_dot_probe__pb2.ListPassUrlsRequest.FromString,
+                    response_serializer=protos_dot_probe__pb2.ListPassUrlsResponse.SerializeToString,
             ),
             'RunCanary': grpc.unary_unary_rpc_method_handler(
                     servicer.RunCanary,
@@ -1351,6 +1368,33 @@ class Admin:
             '/prerender.v1.Admin/CancelProbe',
             protos_dot_probe__pb2.CancelProbeRequest.SerializeToString,
             protos_dot_probe__pb2.ProbePass.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListPassUrls(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/prerender.v1.Admin/ListPassUrls',
+            protos_dot_probe__pb2.ListPassUrlsRequest.SerializeToString,
+            protos_dot_probe__pb2.ListPassUrlsResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -60,6 +60,8 @@ from protos.probe_pb2 import InvalidateResponse as InvalidateResponse
 from protos.probe_pb2 import Invalidation as Invalidation
 from protos.probe_pb2 import ListInvalidationsRequest as ListInvalidationsRequest
 from protos.probe_pb2 import ListInvalidationsResponse as ListInvalidationsResponse
+from protos.probe_pb2 import ListPassUrlsRequest as ListPassUrlsRequest
+from protos.probe_pb2 import ListPassUrlsResponse as ListPassUrlsResponse
 from protos.probe_pb2 import ProbeExample as ProbeExample
 from protos.probe_pb2 import ProbePass as ProbePass
 from protos.probe_pb2 import ProbeStatus as ProbeStatus
@@ -170,6 +172,8 @@ class AdminStub:
     """
     CancelProbe: _grpc.UnaryUnaryMultiCallable[_probe_pb2.CancelProbeRequest, _probe_pb2.ProbePass]
     """Ends a pass where it is. What it has acted on stays so."""
+    ListPassUrls: _grpc.UnaryUnaryMultiCallable[_probe_pb2.ListPassUrlsRequest, _probe_pb2.ListPassUrlsResponse]
+    """A pass, and the URLs that it found changed or could not check."""
     RunCanary: _grpc.UnaryUnaryMultiCallable[_probe_pb2.RunCanaryRequest, _probe_pb2.RunCanaryResponse]
     """Takes the canary's sample now."""
     GetProbeStatus: _grpc.UnaryUnaryMultiCallable[_probe_pb2.GetProbeStatusRequest, _probe_pb2.ProbeStatus]
@@ -276,6 +280,8 @@ class AdminAsyncStub(AdminStub):
     """
     CancelProbe: _aio.UnaryUnaryMultiCallable[_probe_pb2.CancelProbeRequest, _probe_pb2.ProbePass]  # type: ignore[assignment]
     """Ends a pass where it is. What it has acted on stays so."""
+    ListPassUrls: _aio.UnaryUnaryMultiCallable[_probe_pb2.ListPassUrlsRequest, _probe_pb2.ListPassUrlsResponse]  # type: ignore[assignment]
+    """A pass, and the URLs that it found changed or could not check."""
     RunCanary: _aio.UnaryUnaryMultiCallable[_probe_pb2.RunCanaryRequest, _probe_pb2.RunCanaryResponse]  # type: ignore[assignment]
     """Takes the canary's sample now."""
     GetProbeStatus: _aio.UnaryUnaryMultiCallable[_probe_pb2.GetProbeStatusRequest, _probe_pb2.ProbeStatus]  # type: ignore[assignment]
@@ -493,6 +499,14 @@ class AdminServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_probe_pb2.ProbePass, _abc.Awaitable[_probe_pb2.ProbePass]]:
         """Ends a pass where it is. What it has acted on stays so."""
+
+    @_abc_1.abstractmethod
+    def ListPassUrls(
+        self,
+        request: _probe_pb2.ListPassUrlsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_probe_pb2.ListPassUrlsResponse, _abc.Awaitable[_probe_pb2.ListPassUrlsResponse]]:
+        """A pass, and the URLs that it found changed or could not check."""
 
     @_abc_1.abstractmethod
     def RunCanary(

@@ -8,6 +8,7 @@ from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
+from protos import operations_pb2 as _operations_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -27,19 +28,23 @@ class RunProbeRequest(_message.Message):
 
     DRY_RUN_FIELD_NUMBER: _builtins.int
     RESEED_FIELD_NUMBER: _builtins.int
+    EXPECT_NO_OTHER_FIELD_NUMBER: _builtins.int
     dry_run: _builtins.bool
     """Only report what has changed."""
     reseed: _builtins.bool
     """Write baselines and file the changed URLs, but take no page out of service."""
+    expect_no_other: _builtins.bool
+    """Refuse if a pass that an operator started is running or waiting."""
     def __init__(
         self,
         *,
         dry_run: _builtins.bool = ...,
         reseed: _builtins.bool = ...,
+        expect_no_other: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["dry_run", b"dry_run", "reseed", b"reseed"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["dry_run", b"dry_run", "expect_no_other", b"expect_no_other", "reseed", b"reseed"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -234,24 +239,97 @@ class ProbeExample(_message.Message):
     KEY_FIELD_NUMBER: _builtins.int
     OUTCOME_FIELD_NUMBER: _builtins.int
     REASON_FIELD_NUMBER: _builtins.int
+    CAUSE_FIELD_NUMBER: _builtins.int
     key: _builtins.str
     outcome: _builtins.str
     """"changed", "soft", "mismatched", "unknown", "failed" or "action_failed"."""
     reason: _builtins.str
+    cause: _builtins.str
+    """Its key in `ProbePass.causes`, if it is counted as unknown."""
     def __init__(
         self,
         *,
         key: _builtins.str = ...,
         outcome: _builtins.str = ...,
         reason: _builtins.str = ...,
+        cause: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "outcome", b"outcome", "reason", b"reason"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cause", b"cause", "key", b"key", "outcome", b"outcome", "reason", b"reason"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ProbeExample: _TypeAlias = ProbeExample  # noqa: Y015
+
+@_typing.final
+class ListPassUrlsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PASS_ID_FIELD_NUMBER: _builtins.int
+    ONLY_FIELD_NUMBER: _builtins.int
+    CAUSE_FIELD_NUMBER: _builtins.int
+    PAGE_SIZE_FIELD_NUMBER: _builtins.int
+    PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    LOCATE_FIELD_NUMBER: _builtins.int
+    pass_id: _builtins.int
+    only: _builtins.str
+    """"changed", "failed", "unknown" or "mismatched". Empty for all four."""
+    cause: _builtins.str
+    """Only the unknown URLs that have this cause."""
+    page_size: _builtins.int
+    page_token: _builtins.str
+    locate: _builtins.bool
+    def __init__(
+        self,
+        *,
+        pass_id: _builtins.int = ...,
+        only: _builtins.str = ...,
+        cause: _builtins.str = ...,
+        page_size: _builtins.int = ...,
+        page_token: _builtins.str = ...,
+        locate: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cause", b"cause", "locate", b"locate", "only", b"only", "page_size", b"page_size", "page_token", b"page_token", "pass_id", b"pass_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListPassUrlsRequest: _TypeAlias = ListPassUrlsRequest  # noqa: Y015
+
+@_typing.final
+class ListPassUrlsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    URLS_FIELD_NUMBER: _builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    POSITION_FIELD_NUMBER: _builtins.int
+    PROBE_PASS_FIELD_NUMBER: _builtins.int
+    next_page_token: _builtins.str
+    @_builtins.property
+    def urls(self) -> _containers.RepeatedCompositeFieldContainer[Global___ProbeExample]:
+        """In the order that they were checked. The newest two million of all passes are kept."""
+
+    @_builtins.property
+    def position(self) -> _operations_pb2.PagePosition: ...
+    @_builtins.property
+    def probe_pass(self) -> Global___ProbePass: ...
+    def __init__(
+        self,
+        *,
+        urls: _abc.Iterable[Global___ProbeExample] | None = ...,
+        next_page_token: _builtins.str = ...,
+        position: _operations_pb2.PagePosition | None = ...,
+        probe_pass: Global___ProbePass | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["position", b"position", "probe_pass", b"probe_pass"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["next_page_token", b"next_page_token", "position", b"position", "probe_pass", b"probe_pass", "urls", b"urls"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListPassUrlsResponse: _TypeAlias = ListPassUrlsResponse  # noqa: Y015
 
 @_typing.final
 class GetProbeStatusRequest(_message.Message):
@@ -509,6 +587,7 @@ class CanaryReading(_message.Message):
     ERRORS_FIELD_NUMBER: _builtins.int
     TRIPPED_FIELD_NUMBER: _builtins.int
     TEMPLATE_FIELD_NUMBER: _builtins.int
+    MOVED_FIELD_NUMBER: _builtins.int
     route: _builtins.str
     rule: _builtins.str
     """Empty where the probe is learned."""
@@ -516,9 +595,12 @@ class CanaryReading(_message.Message):
     compared: _builtins.int
     """Those that answered both now and in the previous sample."""
     changed: _builtins.int
+    """Those that have changed: since the previous sample or, if they were not in it, their render."""
     errors: _builtins.int
     tripped: _builtins.bool
     template: _builtins.str
+    moved: _builtins.int
+    """Of `compared`, those whose change takes a page out of service. Their share trips the canary."""
     @_builtins.property
     def at(self) -> _timestamp_pb2.Timestamp: ...
     def __init__(
@@ -533,10 +615,11 @@ class CanaryReading(_message.Message):
         errors: _builtins.int = ...,
         tripped: _builtins.bool = ...,
         template: _builtins.str = ...,
+        moved: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["at", b"at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["at", b"at", "changed", b"changed", "compared", b"compared", "errors", b"errors", "route", b"route", "rule", b"rule", "sampled", b"sampled", "template", b"template", "tripped", b"tripped"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["at", b"at", "changed", b"changed", "compared", b"compared", "errors", b"errors", "moved", b"moved", "route", b"route", "rule", b"rule", "sampled", b"sampled", "template", b"template", "tripped", b"tripped"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -39,7 +39,7 @@ def of_canary(
     tripped = {reading.route: reading for reading in readings if reading.tripped}
     for route, reading in tripped.items():
         detail = (
-            f"{reading.changed:,} of {count(reading.compared, 'sampled page')} changed, so the"
+            f"{reading.moved:,} of {count(reading.compared, 'sampled page')} changed, so the"
             " route's pages are not served until each is checked or rendered."
         )
         yield Condition("canary", route, True, f"The canary tripped on {route}", detail, "probe")

@@ -19,6 +19,7 @@ fetches        crawlers' requests
 crawls         crawls, and the URLs that each has reached
 baselines      what the probe compares with
 passes         the probe's passes
+pass_urls      the URLs that each pass found changed, or could not check
 samples        the canary's samples and readings
 templates      what experiments and deploys have shown about each template
 announcements  URLs that IndexNow has not been told of yet

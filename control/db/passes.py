@@ -7,11 +7,11 @@ the first runs, and one that is overtaken keeps its cursor and goes on afterward
 from collections import Counter
 from collections.abc import Mapping
 
-from control.db import notes, targets, telemetry
+from control.db import dispatch, notes, targets, telemetry
 from control.db.transaction import Transaction
 from control.model.passes import usable_start
-from control.model.timestamps import timestamp
-from prerender_core.errors import NotFoundError
+from control.model.timestamps import moment_of, timestamp
+from prerender_core.errors import NotFoundError, OperatorError
 from prerender_core.settings.sites import ALL_ROUTES
 from prerender_core.settings.values import DAY
 from protos.probe_pb2 import ProbePass
@@ -54,6 +54,14 @@ def request(
     )
 
 
+def refuse_a_second(tx: Transaction) -> None:
+    """Raise an error if an operator's pass is in line already."""
+    dispatch.lock(tx)  # so that, of two callers at once, the later sees the earlier's pass
+    query = "SELECT min(id) FROM probe_passes WHERE finished_at IS NULL AND started_by = :by"
+    if other := tx.db.value(query, by=OPERATOR):
+        raise OperatorError(f"pass {other} has not ended; wait for it, or cancel it")
+
+
 def first_in_line(tx: Transaction) -> int | None:
     first: int | None = tx.db.value(_FIRST_IN_LINE)
     return first
@@ -63,6 +71,10 @@ def state_of_unfinished(tx: Transaction, pass_id: int) -> str:
     if not tx.settings.probe.enabled:
         return "suspended"
     return "running" if pass_id == first_in_line(tx) else "waiting"
+
+
+def is_cancelled(tx: Transaction, pass_id: int) -> bool:
+    return bool(tx.db.value("SELECT cancelled FROM probe_passes WHERE id = :id", id=pass_id))
 
 
 def being_reseeded(tx: Transaction) -> list[str]:
@@ -87,8 +99,8 @@ def begin(tx: Transaction, pass_id: int) -> ProbePass:
         report.resumed_from_cursor = report.cursor
         report.resumed_at.FromMilliseconds(int(tx.now * 1000))
         tx.log("probe_resumed", cursor=report.cursor, **_terms(report))
-    if report.scope == ALL_ROUTES and not (report.dry_run or report.reseed):
-        notes.put(tx, _LAST_START, repr(max(started_at, last_start(tx) or 0.0)))
+    if report.started_by == SCHEDULE:
+        _count_towards_the_schedule(tx, report)
     save(tx, report)
     return report
 
@@ -104,7 +116,12 @@ def save(tx: Transaction, report: ProbePass) -> None:
 
 def finish(tx: Transaction, report: ProbePass) -> None:
     db = tx.db
-    db.run("UPDATE probe_passes SET finished_at = :now WHERE id = :id", now=tx.now, id=report.id)
+    ending = "UPDATE probe_passes SET finished_at = :now WHERE id = :id AND NOT cancelled"
+    if not db.run(ending, now=tx.now, id=report.id):
+        return
+    # An operator's pass stands in for the next scheduled one only once it has been completed.
+    if report.scope == ALL_ROUTES and not (report.dry_run or report.reseed):
+        _count_towards_the_schedule(tx, report)
     db.run(
         "DELETE FROM probe_passes WHERE finished_at IS NOT NULL AND id <= :old",
         old=report.id - PASSES_KEPT,
@@ -181,6 +198,10 @@ def count_requests(tx: Transaction, by_host: Mapping[str, int]) -> None:
 def requests_in_a_day(tx: Transaction) -> Counter[str]:
     """Return how many requests the probe has sent to each host in the last 24 hours."""
     return Counter(telemetry.totals(tx, DAY)[_REQUESTS])
+
+
+def _count_towards_the_schedule(tx: Transaction, report: ProbePass) -> None:
+    notes.put(tx, _LAST_START, repr(max(moment_of(report.started_at), last_start(tx) or 0.0)))
 
 
 def _terms(report: ProbePass) -> dict[str, object]:

@@ -39,4 +39,5 @@ class Ordering(NamedTuple):
 
 URLS = Ordering("targets", "key")
 RETIRED_URLS = Ordering("retired", "key")
+PASS_URLS = Ordering("pass_urls", "id")
 ADMIN_CALLS = Ordering("admin_calls", "id", descending=True)

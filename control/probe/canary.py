@@ -34,8 +34,8 @@ def trips(compared: int, changed: int, settings: CanarySettings) -> bool:
 
 def mark_tripped(readings: list[CanaryReading], settings: CanarySettings) -> None:
     """Judge one route's templates. Those too small to trip alone are judged together."""
-    suspect = [r for r in readings if r.changed > settings.threshold * r.compared]
-    if trips(sum(r.compared for r in suspect), sum(r.changed for r in suspect), settings):
+    suspect = [r for r in readings if r.moved > settings.threshold * r.compared]
+    if trips(sum(r.compared for r in suspect), sum(r.moved for r in suspect), settings):
         for reading in suspect:
             reading.tripped = True
 
@@ -107,9 +107,10 @@ class Canary:
                 answers[subject.id] = check.baseline or subject.baseline
                 if check.verdict is CheckVerdict.CHANGED:
                     changed.append(subject.id)
+                    reading.changed += 1
                 if is_comparable and check.outcome not in _NOT_COMPARED:
                     reading.compared += 1
-                    reading.changed += check.outcome is CheckOutcome.CHANGED
+                    reading.moved += check.outcome is CheckOutcome.CHANGED
         return answers, changed
 
     async def _judge(
@@ -181,7 +182,7 @@ def _record(
     if not (tripped := [reading for reading in readings if reading.tripped]):
         return
     route, names = tripped[0].route, sorted({reading.template for reading in tripped})
-    changed, compared = sum(r.changed for r in tripped), sum(r.compared for r in tripped)
+    changed, compared = sum(r.moved for r in tripped), sum(r.compared for r in tripped)
     reason = f"the canary found {changed} of {compared} pages changed"
     if stamp is not None:
         reason += f", and it covers only their template ({', '.join(names)[:200]})"

@@ -2,11 +2,12 @@
 
 import asyncio
 from collections import Counter, defaultdict, deque
+from collections.abc import Coroutine
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
-from control.db import baselines, passes
+from control.db import baselines, pass_urls, passes
 from control.db.baselines import Subject
 from control.db.store import Store
 from control.db.transaction import Transaction
@@ -23,7 +24,7 @@ from prerender_core.store.connection import StoreError
 from prerender_core.tasks import log_fault
 from prerender_core.telemetry.catalogue import PROBES
 from prerender_core.telemetry.meters import Meters
-from protos.probe_pb2 import ProbePass
+from protos.probe_pb2 import ProbeExample, ProbePass
 
 FETCHERS = 16
 HEARTBEAT_SECONDS = 1.0
@@ -48,6 +49,7 @@ _COUNTED_AS = {
 _CAUSE_OF = {CheckOutcome.UNKNOWN: "new_code", CheckOutcome.FAILED: "outage"}
 # An action has a log line of its own. These have none, and nor has what a dry run finds.
 _TROUBLES = (CheckOutcome.FAILED, CheckOutcome.MISMATCHED)
+_LISTED = (*_TROUBLES, CheckOutcome.CHANGED, CheckOutcome.SOFT, CheckOutcome.ACTION_FAILED)
 
 
 @dataclass(slots=True)
@@ -88,8 +90,10 @@ class PassRunner:
         self._waiting = 0
         self._waiting_since = 0.0
 
-    async def run(self) -> None:
+    async def run(self, preparation: Coroutine[None, None, None] | None = None) -> None:
         """Return when the pass is finished, overtaken, suspended or cancelled."""
+        if preparation and not await self._prepare(preparation):
+            return
         budget = YieldBudget(YIELD_SECONDS)
         fetchers = [asyncio.create_task(self._fetch(budget)) for _ in range(FETCHERS)]
         try:
@@ -99,6 +103,26 @@ class PassRunner:
                 fetcher.cancel()
             await asyncio.wait(fetchers)
             await self._actor.drain()
+        if len(self._ahead) > 0 and await self._store.read(passes.is_cancelled, self._report.id):
+            # It will not be resumed, so what it did beyond its cursor is counted now.
+            self._done += [(step.subject, step.check) for step in self._ahead if step.check]
+            await self._heartbeat()
+
+    def beat_now(self) -> None:
+        self._worth_a_heartbeat.set()
+
+    async def _prepare(self, preparation: Coroutine[None, None, None]) -> bool:
+        """Keep the heartbeat going meanwhile, and return whether the pass goes on."""
+        task = asyncio.create_task(preparation)
+        task.add_done_callback(lambda _: self.beat_now())
+        try:
+            while not task.done():
+                if not await self._next_heartbeat():
+                    return False
+            task.result()
+            return True
+        finally:
+            task.cancel()
 
     async def _lead(self) -> None:
         report = self._report
@@ -113,11 +137,14 @@ class PassRunner:
             if not (self._ahead or self._done):
                 await self._store.write(_finish, report)
                 return
-            with suppress(TimeoutError):
-                async with asyncio.timeout(HEARTBEAT_SECONDS):
-                    await self._worth_a_heartbeat.wait()
-            self._worth_a_heartbeat.clear()
-            goes_on = await self._heartbeat()
+            goes_on = await self._next_heartbeat()
+
+    async def _next_heartbeat(self) -> bool:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(HEARTBEAT_SECONDS):
+                await self._worth_a_heartbeat.wait()
+        self._worth_a_heartbeat.clear()
+        return await self._heartbeat()
 
     @property
     def _batch(self) -> int:
@@ -213,12 +240,26 @@ class PassRunner:
                     report.examples.add(key=subject.key, outcome=outcome, reason=check.reason)
                     self._examples[outcome] += 1
         for subject, check in done:
-            is_unknown = check.cause or check.outcome in (CheckOutcome.UNKNOWN, CheckOutcome.FAILED)
-            if is_unknown and subject.revision and check.verdict is CheckVerdict.UNKNOWN:
+            if cause := _why_unknown(subject, check):
                 report.unknown += 1
-                report.causes[check.cause or _CAUSE_OF[check.outcome]] += 1
+                report.causes[cause] += 1
         if done:
             report.cursor = done[-1][0].id
+
+
+def _why_unknown(subject: Subject, check: PageCheck) -> str:
+    """Return the cause under which a check is counted as unknown, or nothing if it is not."""
+    if not subject.revision or check.verdict is not CheckVerdict.UNKNOWN:
+        return ""
+    return check.cause or _CAUSE_OF.get(check.outcome, "")
+
+
+def _worth_listing(done: list[Checked]) -> list[ProbeExample]:
+    return [
+        ProbeExample(key=subject.key, outcome=check.outcome, reason=check.reason, cause=cause)
+        for subject, check in done
+        if (cause := _why_unknown(subject, check)) or check.outcome in _LISTED
+    ]
 
 
 def _finish(tx: Transaction, report: ProbePass) -> None:
@@ -238,6 +279,7 @@ def _store_progress(tx: Transaction, progress: bytes, done: list[Checked]) -> Pr
         healed, postponed = confirming.confirm(tx, done)
         report.healed += healed
         report.postponed += postponed
+    pass_urls.add(tx, report.id, _worth_listing(done))
     passes.save(tx, report)
     report.state = passes.state_of_unfinished(tx, report.id)
     return report

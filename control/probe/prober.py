@@ -26,7 +26,7 @@ from prerender_core.settings.live import LiveSettings
 from prerender_core.settings.values import DAY, MINUTE
 from prerender_core.telemetry.catalogue import CANARY_TRIPS
 from prerender_core.telemetry.meters import Meters
-from protos.probe_pb2 import CanaryReading, ProbePass
+from protos.probe_pb2 import CanaryReading, ProbePass, RunProbeRequest
 
 # Another control plane may put a pass in line, and samples are rendered, without ringing an alarm.
 TICK = 5.0
@@ -61,6 +61,7 @@ class Prober:
         )
         self._deploys = Deploys(store, settings, self._fetcher)
         self._singletons = singletons
+        self._runner: PassRunner | None = None
         self._pass_due = Alarm(clock, rung_by=settings)
 
     async def run(self) -> None:
@@ -70,11 +71,11 @@ class Prober:
             jobs.create_task(repeat("deploys", Alarm(self._clock), self._follow_up))
             jobs.create_task(repeat("templates", Alarm(self._clock), self._tend_templates))
 
-    async def request_pass(self, *, dry_run: bool, reseed: bool) -> AsyncIterator[ProbePass]:
+    async def request_pass(self, asked: RunProbeRequest) -> AsyncIterator[ProbePass]:
         """Ask for a pass, and report on it for as long as it waits or runs."""
         self._require_enabled()
         store, pause = self._store, FOLLOW_SECONDS
-        pass_id = await store.write(passes.request, passes.OPERATOR, dry_run=dry_run, reseed=reseed)
+        pass_id = await store.write(_put_in_line, asked)
         self._pass_due.ring()
         while found := await store.read(passes.read, pass_id):
             yield found[0]
@@ -82,6 +83,13 @@ class Prober:
                 return
             await asyncio.sleep(pause)
             pause = min(pause * 1.1, FOLLOW_SECONDS_LATER)
+
+    async def cancel(self, pass_id: int) -> ProbePass:
+        """Cancel a pass. If another control plane runs it, it stops at its next heartbeat."""
+        report = await self._store.write(passes.cancel, pass_id)
+        if self._runner:
+            self._runner.beat_now()
+        return report
 
     async def sample(self) -> list[CanaryReading]:
         self._require_enabled()
@@ -119,11 +127,14 @@ class Prober:
             pass_id = await store.write(passes.request, passes.SCHEDULE)
         report = await store.write(passes.begin, pass_id)
         checker = self._checker()
-        if not (report.cursor or report.dry_run or report.reseed):
-            await self._deploys.look(checker)
-        await PassRunner(
+        self._runner = PassRunner(
             store, self._settings, self._clock, checker, self._actor, self._meters, report
-        ).run()
+        )
+        looks_for_deploys = not (report.cursor or report.dry_run or report.reseed)
+        try:
+            await self._runner.run(self._deploys.look(checker) if looks_for_deploys else None)
+        finally:
+            self._runner = None
         return now
 
     async def _follow_up(self) -> float:
@@ -156,6 +167,12 @@ def _tend_templates(tx: Transaction) -> None:
     if tx.settings.probe.enabled:
         revive_lost(tx)
     templates.delete_unused(tx, tx.now - DEPLOY_SHOWN_FOR)
+
+
+def _put_in_line(tx: Transaction, asked: RunProbeRequest) -> int:
+    if asked.expect_no_other:
+        passes.refuse_a_second(tx)
+    return passes.request(tx, passes.OPERATOR, dry_run=asked.dry_run, reseed=asked.reseed)
 
 
 def _sampled_at(tx: Transaction) -> float | None:

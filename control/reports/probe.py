@@ -3,8 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from control.db import baselines, passes, samples, templates
+from control.db import baselines, pass_urls, passes, samples, templates
 from control.db.baselines import Subject
+from control.db.passes import PASSES_KEPT
+from control.db.positions import PASS_URLS, Position
 from control.db.store import Store
 from control.db.transaction import Transaction
 from control.model.coverage import Coverage, GapCause, coverage_of
@@ -17,12 +19,17 @@ from control.probe.fetcher import allowed_rate
 from control.probe.prober import Prober
 from control.probe.rules import Rulebook
 from control.probe.watches.fields import field_of, matcher
+from prerender_core.errors import BadRequestError, NotFoundError
 from prerender_core.redaction import redact_url
 from prerender_core.settings.sites import ALL_ROUTES
+from prerender_core.wording import no_such
 from protos.baseline_pb2 import Template, Watch
 from protos.probe_pb2 import (
     CoverageGap,
     Deploy,
+    ListPassUrlsRequest,
+    ProbeExample,
+    ProbePass,
     ProbeStatus,
     WatchedRequest,
     Watching,
@@ -42,6 +49,27 @@ async def probe_status(store: Store, prober: Prober, *, in_full: bool = False) -
     if status.HasField("running") and prober.actions_in_flight:  # stuck ones stop the heartbeat
         status.running.actions_in_flight = prober.actions_in_flight
     return status
+
+
+def list_pass_urls(
+    tx: Transaction, asked: ListPassUrlsRequest, after: int, size: int
+) -> tuple[ProbePass, list[tuple[int, ProbeExample]], Position | None]:
+    """Return a pass, a page of its URLs and one more, and where that page lies if asked."""
+    if not (asked.pass_id and (found := passes.read(tx, asked.pass_id))):
+        raise NotFoundError(f"there is no pass {asked.pass_id}; the last {PASSES_KEPT} are kept")
+    selection = pass_urls.of_pass(asked.pass_id)
+    if asked.only:
+        if asked.only not in pass_urls.GROUPS:
+            raise BadRequestError(
+                f"{asked.only[:80]!r} is not one of {', '.join(pass_urls.GROUPS)}"
+            )
+        selection &= pass_urls.GROUPS[asked.only]
+    if asked.cause:
+        if asked.cause not in found[0].causes:
+            raise NotFoundError(no_such("cause in this pass", asked.cause[:80], found[0].causes))
+        selection &= pass_urls.with_cause(asked.cause)
+    urls = pass_urls.following(tx, selection, after, size + 1)
+    return found[0], urls, PASS_URLS.position(tx, after, size, selection) if asked.locate else None
 
 
 def count_coverage(tx: Transaction, total: int) -> dict[str, int]:

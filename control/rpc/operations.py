@@ -11,7 +11,7 @@ from control.reports.settings import list_settings
 from control.reports.traffic import read_negative_cache, read_traffic
 from control.rpc.audit import CALLER
 from control.rpc.interceptor import Context
-from control.rpc.paging import Pager, bad_token, page_position
+from control.rpc.paging import Pager, page_position
 from prerender_core.settings.live import LiveSettings
 from protos import operations_pb2 as pb
 
@@ -81,9 +81,7 @@ class OperationsCalls:
         self, request: pb.ListChangesRequest, context: Context
     ) -> pb.ListChangesResponse:
         page = Pager(request)
-        if page.after and not (page.after.isdecimal() and len(page.after) < 19):
-            raise bad_token()
-        after = int(page.after or 0)
+        after = page.after_id
         found = await self._store.read(audit.changes, after or _BEYOND_EVERY_ID, page.fetch)
         changes, token = page.cut(found, lambda change: str(change.id))
         answer = pb.ListChangesResponse(changes=changes, next_page_token=token)

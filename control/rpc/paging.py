@@ -28,6 +28,13 @@ class Pager:
         """One more than a page, which tells whether another follows."""
         return self.size + 1
 
+    @property
+    def after_id(self) -> int:
+        """The place as a row's id, which is 0 for the first page."""
+        if self.after and not (self.after.isdecimal() and len(self.after) < 19):
+            raise bad_token()
+        return int(self.after or 0)
+
     def cut[T](self, fetched: list[T], place: Callable[[T], str]) -> tuple[list[T], str]:
         """Return the page and the next one's token, given items that start at this page."""
         items = fetched[: self.size]

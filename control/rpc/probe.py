@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator
 
-from control.db import invalidations, passes
+from control.db import invalidations
 from control.db.store import Store
 from control.invalidation import actions
 from control.probe.prober import Prober
@@ -11,9 +11,10 @@ from control.reports.invalidations import (
     effect_of_lifting,
     list_invalidations,
 )
-from control.reports.probe import probe_status
+from control.reports.probe import list_pass_urls, probe_status
 from control.rpc import expectations
 from control.rpc.interceptor import Context
+from control.rpc.paging import Pager, page_position
 from prerender_core.errors import NotFoundError
 from prerender_core.settings.live import LiveSettings
 from prerender_core.settings.sites import ALL_ROUTES
@@ -29,12 +30,26 @@ class ProbeCalls:
     async def RunProbe(
         self, request: pb.RunProbeRequest, context: Context
     ) -> AsyncIterator[pb.ProbePass]:
-        reports = self._prober.request_pass(dry_run=request.dry_run, reseed=request.reseed)
-        async for report in reports:
+        async for report in self._prober.request_pass(request):
             yield report
 
     async def CancelProbe(self, request: pb.CancelProbeRequest, context: Context) -> pb.ProbePass:
-        return await self._store.write(passes.cancel, request.id)
+        return await self._prober.cancel(request.id)
+
+    async def ListPassUrls(
+        self, request: pb.ListPassUrlsRequest, context: Context
+    ) -> pb.ListPassUrlsResponse:
+        page = Pager(request)
+        report, found, place = await self._store.read(
+            list_pass_urls, request, page.after_id, page.size
+        )
+        urls, token = page.cut(found, lambda item: str(item[0]))
+        return pb.ListPassUrlsResponse(
+            urls=[url for _, url in urls],
+            next_page_token=token,
+            position=place and page_position(place),
+            probe_pass=report,
+        )
 
     async def RunCanary(
         self, request: pb.RunCanaryRequest, context: Context

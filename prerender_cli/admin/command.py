@@ -62,8 +62,12 @@ class AdminClient:
         while whole is None or (whole.next_page_token and most):
             asked.page_size = min(most, LARGEST_PAGE)
             page: Any = self.call(method, request)
-            whole = whole or type(page)()
-            whole.MergeFrom(page)
+            if whole is None:
+                whole = page
+            else:
+                for field, items in page.ListFields():
+                    if field.is_repeated:
+                        getattr(whole, field.name).MergeFrom(items)
             asked.page_token = whole.next_page_token = page.next_page_token
             most -= asked.page_size
         return cast(A, whole)

@@ -8,6 +8,7 @@ from rich.text import Text
 from typer import Argument, Option, Typer
 
 from prerender_cli.admin.command import AdminClient, admin_command
+from prerender_cli.admin.urls import Limit
 from prerender_cli.display import AlignedRows, cell, facts, progress_bar, table, when
 from prerender_core.errors import OperatorError
 from prerender_core.wording import count, span
@@ -46,7 +47,8 @@ def run(
         report,
         _totals(report),
         table(["For example", "Outcome", "Because"], examples),
-        "A dry run: nothing was changed. The log names every URL, as `probed`." if dry_run else "",
+        "A dry run: nothing was changed." if dry_run else "",
+        f"`prerender probe urls {report.id}` lists them all." if report.examples else "",
         failure=f"pass {report.id} failed: {failures}" if report.failed else "",
     )
 
@@ -62,6 +64,28 @@ def cancel(
     """End a pass where it is. What it has acted on stays so."""
     report = admin.call(admin.stub.CancelProbe, pb.CancelProbeRequest(id=number))
     admin.show(report, f"Cancelled pass {report.id}, after {count(report.probed, 'URL')}.")
+
+
+@probe.command()
+@admin_command
+def urls(
+    admin: AdminClient,
+    number: Annotated[int, Argument(metavar="PASS", min=1, max=2**31 - 1)],
+    only: Annotated[
+        str, Option(metavar="WHICH", help="Only changed, failed, unknown or mismatched.")
+    ] = "",
+    cause: Annotated[str, Option(metavar="NAME", help="Only unknown URLs with this cause.")] = "",
+    limit: Limit = 50,
+) -> None:
+    """List the URLs that a pass found changed or could not check, and why."""
+    request = pb.ListPassUrlsRequest(pass_id=number, only=only, cause=cause, locate=True)
+    answer = admin.call_all(admin.stub.ListPassUrls, request, limit)
+    rows = ((url.key, url.outcome, url.reason) for url in answer.urls)
+    admin.show(
+        answer,
+        table(["URL", "Outcome", "Because"], rows) or f"Pass {number} lists no such URL.",
+        answer.next_page_token and f"There are {answer.position.total:,}; raise --limit.",
+    )
 
 
 @probe.command()
@@ -90,9 +114,7 @@ def status(admin: AdminClient) -> None:
         answer,
         _health(answer),
         _totals(answer.running) if answer.HasField("running") else None,
-        table(
-            ["Pass", "Kind", "State", "Started", "Probed", "Acted on", "Unknown", "Errors"], past
-        ),
+        table(["Pass", "Kind", "State", "Started", "Probed", "Changed", "Unknown", "Errors"], past),
         table(["Host", "Requests in 24 hours", "Rate"], hosts),
         table(["Gap", "URLs", "Coverage", "Because"], gaps),
         table(["Template", "URLs", "Experiments", "Hidden fields", "For example"], templates),
@@ -153,7 +175,7 @@ def _totals(report: pb.ProbePass) -> Table:
             "Cursor": f"row {report.cursor:,} of {report.last_row:,}" if is_running else None,
             "Resumed": resumed if report.resumes else None,
             "Probed": report.probed,
-            "Changed" if report.dry_run else "Acted on": report.triggered,
+            "Would act on" if report.dry_run else "Acted on": report.triggered,
             "Of those, soft": report.soft or None,
             "Errors": cell(report.errors, "red" if report.errors else ""),
             "Of those, actions": report.action_errors or None,
@@ -188,8 +210,8 @@ def _canary(readings: Iterable[pb.CanaryReading]) -> AlignedRows | None:
             r.template,
             when(r.at),
             r.sampled,
-            r.compared,
             r.changed,
+            f"{r.moved:,} of {r.compared:,}",
             r.errors,
             r.tripped,
         )
@@ -201,8 +223,8 @@ def _canary(readings: Iterable[pb.CanaryReading]) -> AlignedRows | None:
         "Template",
         "Taken",
         "Sampled",
-        "Compared",
         "Changed",
+        "Since the last",
         "Errors",
         "Tripped",
     ]

@@ -18,6 +18,7 @@ from tests.kit.control import SITE, TOKEN, Control
 from tests.kit.nodes import ScriptedNode
 from tests.kit.renderer import failure, page
 from tests.kit.sitemaps import entry, urlset
+from tests.kit.storefront import Storefront
 
 
 @pytest.fixture
@@ -192,3 +193,18 @@ async def test_settings_are_set_listed_and_cleared(control, run, monkeypatch):
     await run("settings set serve.miss_wait 1s")
     serve = control.settings.current.serve
     assert (serve.mode, serve.miss_wait) == ("on", 1)
+
+
+async def test_a_pass_lists_its_urls_over_several_pages(control, origin, run, monkeypatch):
+    async def running(**settings):
+        control.change_settings(**settings)
+        return control
+
+    monkeypatch.setattr("prerender_cli.admin.command.LARGEST_PAGE", 2)
+    shop = Storefront(origin)
+    await shop.open(running)
+    shop.change(0, 1, 2)
+    assert re.search(r"Would act on +3", await run("probe run --dry-run"))
+    assert (await run("probe urls 1 --only changed")).count("price moved") == 3
+    listed = await run("probe urls 1 --json")
+    assert (len(listed["urls"]), len(listed["probe_pass"]["examples"])) == (3, 3)

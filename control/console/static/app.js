@@ -18,6 +18,7 @@ import { inspector } from "./views/inspector.js";
 import { invalidations } from "./views/invalidations.js";
 import { negative } from "./views/negative.js";
 import { overview } from "./views/overview.js";
+import { pass } from "./views/pass.js";
 import { probe } from "./views/probe.js";
 import { queue } from "./views/queue.js";
 import { findings, report } from "./views/report.js";
@@ -39,6 +40,7 @@ const PAGES = {
   health: { title: "Health", view: health, startsGroup: true },
   queue: { title: "Queue", view: queue },
   probe: { title: "Probe", view: probe },
+  pass: { title: "Pass", view: pass, under: "probe" },
   negative: { title: "Negative cache", view: negative },
   alerts: { title: "Alerts", view: alerts },
   sitemaps: { title: "Sitemaps and crawls", view: sitemaps, startsGroup: true },

@@ -10,6 +10,9 @@ const HEIGHT = 100;
 const FIXED_HUES = new Map(
   Object.entries({
     hit: 0,
+    full: 0,
+    by_render: 1,
+    none: 7,
     fresh: 0,
     rendered: 0,
     answers: 0,
@@ -36,7 +39,9 @@ const RANGE_HUES = [0, 4, 6, 2, 3, 1, 5, 7];
 // The time that the pointer or the keyboard is on, by the chart's title.
 const pointedAt = new Map();
 
-export function chart(traffic, series, { title = series.title, lines = series.lines } = {}) {
+/** `names` maps a line's label to the words that are shown for it. */
+export function chart(traffic, series, options = {}) {
+  const { title = series.title, lines = series.lines, names = {} } = options;
   if (!lines.length) return panel(title, note("Nothing in this period."));
   const shown = withHues(folded(lines));
   const steps = shown[0].values.length;
@@ -51,7 +56,7 @@ export function chart(traffic, series, { title = series.title, lines = series.li
     if (at === pointed) return;
     if (at === null) pointedAt.delete(title);
     else pointedAt.set(title, start + at * stepMs);
-    const redrawn = chart(traffic, series, { title, lines });
+    const redrawn = chart(traffic, series, options);
     update(event.currentTarget.closest("section"), [...redrawn.childNodes]);
   }
 
@@ -79,7 +84,7 @@ export function chart(traffic, series, { title = series.title, lines = series.li
   const caption = pointed === null ? `per ${span(traffic.step_seconds)}` : `at ${timeOf(pointed)}`;
   const legend = h(
     "ul.legend",
-    shown.map((line) => entry(line, pointed === null ? line.total : line.values[pointed])),
+    shown.map((line) => entry(line, pointed === null ? line.total : line.values[pointed], names)),
   );
   const up = h(
     "div.axis.up",
@@ -95,7 +100,7 @@ export function chart(traffic, series, { title = series.title, lines = series.li
 }
 
 /** One bar, divided among `[label, amount]` pairs. `hrefOf` gives where a label leads. */
-export function shares(pairs, hrefOf) {
+export function shares(pairs, hrefOf, names = {}) {
   const lines = withHues(
     pairs.filter(([, total]) => total).map(([label, total]) => ({ label, total })),
   );
@@ -109,7 +114,7 @@ export function shares(pairs, hrefOf) {
     h("div.shares", parts),
     h(
       "ul.legend",
-      lines.map((line) => entry(line, line.total, hrefOf?.(line.label))),
+      lines.map((line) => entry(line, line.total, names, hrefOf?.(line.label))),
     ),
   );
 }
@@ -118,11 +123,11 @@ export function shares(pairs, hrefOf) {
 export const total = (series, label) =>
   sum(series.lines.filter((line) => !label || line.label === label).map((line) => line.total));
 
-const entry = (line, value, href) =>
+const entry = (line, value, names, href) =>
   h(
     `li.hue${line.hue}`,
     { key: line.label },
-    h(href ? "a" : "span", { href }, words(line.label), h("b", number(value))),
+    h(href ? "a" : "span", { href }, names[line.label] ?? words(line.label), h("b", number(value))),
   );
 const sum = (values) => values.reduce((total, value) => total + value, 0);
 

@@ -1,6 +1,7 @@
 // Health checks, and the way from each to its cause.
 
 import { h, isPresent, route } from "./dom.js";
+import { prose } from "./format.js";
 import { badge, link, tile } from "./parts.js";
 
 const QUEUE = ["queue", "Open the queue"];
@@ -20,7 +21,7 @@ const PLACES = {
 export const needsAttention = (check) => check.level === "bad" || check.level === "watch";
 
 export const checkTile = (check, title = check.title) =>
-  tile(title, figure(check), check.detail, check.level);
+  tile(title, figure(check), prose(check.detail), check.level);
 
 export const checkList = (checks) => h("ul.checks", checks.map(checkRow));
 
@@ -37,7 +38,7 @@ function checkRow(check) {
     badge(check.level),
     h("b", check.title),
     h("strong", figure(check)),
-    h("p", finding, check.advice && h("em", check.advice)),
+    h("p", prose(finding), check.advice && h("em", prose(check.advice))),
     ways && h("p.row", ways),
   );
 }

@@ -4,11 +4,11 @@ import { h, isPresent, route } from "./dom.js";
 import { number, words } from "./format.js";
 
 const TONES = {
-  ok: "ok fresh hit rendered finished harmless full delivered recovered following",
+  ok: "ok fresh hit rendered finished harmless full delivered recovered following repeated",
   watch: `watch stale miss changed change_found soft retrying invalidated expired born_too_old
     aged_out deferred unconfirmed suspended override mismatched warning patched by_render
-    waiting stopped not_compared`,
-  bad: "bad held failed auth_failed action_failed silent tripped error none firing abandoned",
+    waiting stopped untried content_changed stylesheets_gone prices_changed not_compared`,
+  bad: "bad held failed auth_failed action_failed silent tripped error firing abandoned",
 };
 const TONE_OF = new Map(
   Object.entries(TONES).flatMap(([tone, names]) => names.split(/\s+/).map((name) => [name, tone])),

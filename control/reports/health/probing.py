@@ -19,10 +19,11 @@ def action_errors(survey: Survey) -> CheckResult:
     if not passes:
         return unknown(_NO_PASS)
     worst = max(passes, key=lambda it: it.action_errors)
+    acted = "would act" if worst.dry_run else "acted"
     return CheckResult(
         Level.WATCH if worst.action_errors else Level.OK,
         f"{worst.action_errors:,}",
-        f"Pass {worst.id} acted on {count(worst.triggered, 'change')}.",
+        f"Pass {worst.id} {acted} on {count(worst.triggered, 'change')}.",
         "Those that failed stay served until the next pass finds them; see the log.",
     )
 
@@ -102,4 +103,5 @@ def failed_checks(survey: Survey) -> CheckResult:
 def _recent_passes(survey: Survey) -> list[ProbePass]:
     """Return the running pass and the last, so that a new one does not wipe out bad news."""
     probe = survey.probe
-    return ([probe.running] if probe.HasField("running") else []) + probe.passes[:1]
+    started = [it for it in probe.passes if it.HasField("started_at")]
+    return ([probe.running] if probe.HasField("running") else []) + started[:1]

@@ -1,5 +1,7 @@
 """Every action and filter of the console in Chromium, with its effect checked from outside."""
 
+import asyncio
+
 import pytest
 from playwright.async_api import expect
 
@@ -343,3 +345,61 @@ async def test_a_test_alert_and_a_comparison_say_what_the_other_side_did(site):
     await tab.field("URLs").fill("/p/0")
     await tab.click("Compare")
     await tab.shows("Differences", "Only here: 1000.50Only here: 999.50")
+
+
+async def test_passes_open_to_all_their_urls_and_say_what_they_did(site):
+    tab = await site.start(60)
+    shop = site.shop
+    shop.change(*range(55))
+    await tab.open("probe")
+    await tab.click("Dry run")
+    await tab.shows("Last pass", "Would act on55 changed")
+    assert await shop.worths() == {"fresh": 60}
+    await tab.click("Run a pass")
+    await tab.shows("Last pass", "Acted on55 changed")
+    await site.crawlers_get("/p/0", "fwd=miss; detail=changed")
+
+    await shop.render_due()
+    site.origin.serve("*", status=403)
+    await tab.click("Run a pass")
+    await expect(tab.region("Last pass").locator(".badge.bad")).to_have_text("failed")
+    await tab.shows("Last pass", "403")
+    await tab.follow("Last pass", "60")
+    await tab.shows("URLs", "1 to 50 of 60")
+
+    await tab.open("audit")
+    await tab.shows("Who changed what", '{"pass": 1, "dry_run": true}')
+    await tab.follow("Who changed what", "Pass 1")
+    await tab.follow("URLs", "Changed")
+    await tab.follow("URLs", "Next")
+    await tab.lists(*(f"/p/{n}" for n in range(50, 55)), region="URLs")
+    await tab.shows("URLs", "price moved")
+    await tab.follow("URLs", "Failed")
+    await tab.lists(region="URLs")
+
+
+async def test_the_canary_counts_and_a_pass_is_cancelled_while_the_origin_hangs(site):
+    tab = await site.start(5)
+    site.shop.change(1, 2)
+    await tab.open("probe")
+    await tab.click("Sample the canary")
+    await tab.told("Of 5 sampled pages, 2 changed.")
+    await site.crawlers_get("/p/1", "fwd=miss; detail=changed")
+
+    asked, left = asyncio.Event(), asyncio.Event()
+
+    async def hang(_):
+        asked.set()
+        try:
+            await asyncio.Event().wait()
+        finally:
+            left.set()
+
+    site.origin.handle("*", hang)
+    await tab.click("Run a pass")
+    await asked.wait()
+    await tab.click("Cancel pass 1")
+    await tab.shows("Last pass", "cancelled")
+    await left.wait()
+    await tab.follow("Coverage", "can be checked5")
+    await tab.lists(*(f"/p/{n}" for n in range(5)))

@@ -64,6 +64,7 @@ async def test_every_page_fits_a_phone_with_an_empty_system_and_a_busy_one(site)
         "health": ("Processes", "4 ms"),
         "queue": ("Holds", LONG),
         "probe": ("Canary", "default"),
+        "pass?id=1": ("URLs", "price moved"),
         "negative": ("Answers", "7"),
         "sitemaps": ("Followed", "/sitemap.xml"),
         "invalidations": ("In force", LONG),
@@ -157,12 +158,15 @@ async def test_a_double_click_does_one_thing(site):
     await tab.open("settings")
     await twice("Clear serve.miss_wait", once_it_is_gone=True)
     await tab.open("probe")
+    site.origin.handle("*", lambda _: asyncio.Event().wait())
     await twice("Run a pass")
 
     status = await control.status()
     assert (status.paused, [hold.route for hold in status.holds]) == (True, ["b", "c"])
     assert list((await control.admin("UpdateSettings")).overrides) == ["serve.stale_for"]
     assert await site.calls("RunProbe") == ["ok"]
+    await tab.click("Run a pass")
+    await tab.told("Pass 1 has not ended")
 
 
 async def test_a_stale_page_is_refused_and_then_shows_what_is_so(site):

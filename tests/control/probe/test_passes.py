@@ -156,6 +156,56 @@ async def test_a_cancelled_pass_ends_where_it_is_and_the_next_one_runs(start_con
         await control.admin("CancelProbe")
 
 
+async def test_a_cancelled_pass_reports_all_it_did_and_leaves_the_schedule_alone(
+    start_control, shop, clock
+):
+    async def next_pass_at():
+        return (await control.admin("GetProbeStatus")).next_pass_at.seconds
+
+    async def listed():
+        return [url.key for url in (await control.admin("ListPassUrls", pass_id=number)).urls]
+
+    scheduled = {"mode": "interval", "canary": {"enabled": False}, "rules": [RULE]}
+    control = await shop.open(start_control, 4, scheduled)
+    planned = await next_pass_at()
+    clock.advance("1h")
+    shop.change(3)
+    await stall_at(shop, 2)
+    await control.reaches("/p/3", "due")
+    with pytest.raises(grpc.aio.AioRpcError, match="has not ended"):
+        await control.admin("RunProbe", expect_no_other=True)
+    number = (await control.admin("CancelProbe")).id
+    assert await eventually(listed) == [f"{SITE}/p/3"]
+    assert await next_pass_at() == planned
+
+    shop.released.set()
+    await shop.probe(expect_no_other=True)
+    assert await next_pass_at() == planned + HOUR
+
+
+async def test_a_pass_lists_the_urls_that_it_counts_until_newer_ones_need_the_room(
+    start_control, shop, monkeypatch
+):
+    async def listed(report, **filters):
+        answer = await control.admin("ListPassUrls", pass_id=report.id, locate=True, **filters)
+        assert answer.position.total == len(answer.urls)
+        return [url.key.removeprefix(SITE) for url in answer.urls]
+
+    control = await shop.open(start_control, 4)
+    shop.change(0, 1)
+    shop.origin.serve("/api/p/3", {}, status=403)
+    report = await shop.probe(dry_run=True)
+    assert (report.triggered, report.errors, report.causes) == (2, 1, {"refused": 1})
+    assert await listed(report, only="changed") == ["/p/0", "/p/1"]
+    for filters in ({"only": "failed"}, {"only": "unknown"}, {"cause": "refused"}):
+        assert await listed(report, **filters) == ["/p/3"]
+    monkeypatch.setattr("control.db.pass_urls.MOST_KEPT", 1)
+    newer = await shop.probe()
+    assert (await listed(report), await listed(newer)) == ([], ["/p/3"])
+    with pytest.raises(grpc.aio.AioRpcError, match="there is no pass 99"):
+        await control.admin("ListPassUrls", pass_id=99)
+
+
 @sqlite_only
 async def test_passes_never_overlap(start_control, shop):
     control = await shop.open(start_control, 12, SMALL_BATCHES)

@@ -5,6 +5,7 @@ import { bytes, count, sentence, span, when, yesNo } from "../format.js";
 import { live } from "../live.js";
 import { badge, columns, facts, heading, input, note, panel, table, tabs } from "../parts.js";
 import { snapshotView } from "../snapshot.js";
+import { inputs } from "./coverage.js";
 import { LAST_FETCH } from "./crawlers.js";
 
 const SET_ASIDE = ["born_too_old", "aged_out", "deferred", "retired", "suppressed", "redirected"];
@@ -37,7 +38,7 @@ export function inspector(given) {
           panel("Snapshot", page ? pageFacts(page) : note("There is none."), tabs("url", given, "device", devices, page?.device)),
         ),
         page && storedPage(known.key, page, given),
-        panel("What the probe watches", watching(known.watching)),
+        panel("What the probe watches", inputs(known)),
         columns(
           panel("History", events(history.events)),
           panel("Crawlers", table(known.fetches, (it) => it.crawler, FETCH, "No tracked crawler has asked for it.")),
@@ -157,24 +158,4 @@ function pageFacts(page) {
     Robots: page.facts.robots,
     Offers: offers(page),
   });
-}
-
-function watching(watched) {
-  if (!watched?.requests.length)
-    return note(
-      watched?.rule ? `The rule ${watched.rule}, which has no baseline yet.` : "Nothing.",
-    );
-  return [
-    facts({
-      By: watched.rule ? `the rule ${watched.rule}` : "what its render asked for",
-      "Last agreed": when(watched.probed_at),
-      Mismatch: watched.mismatch,
-    }),
-    table(watched.requests, (it) => [it.method, it.url], {
-      Request: (it) => [h("code", `${it.method} ${it.url}`), " ", it.shared && badge("shared")],
-      Status: (it) => it.status,
-      Fields: (it) => it.fields,
-      Noise: (it) => it.noise_fields,
-    }),
-  ];
 }

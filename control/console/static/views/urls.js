@@ -6,6 +6,7 @@ import { live } from "../live.js";
 import { paged, pager } from "../paging.js";
 import { badge, heading, input, panel, select, table, urlLink } from "../parts.js";
 import { STATES } from "../states.js";
+import { COVERAGE } from "./coverage.js";
 
 const STATE_CHOICES = {
   "": "Any state",
@@ -20,9 +21,11 @@ const LINKED = {
   held_back: () => "Held back from a first render",
   listed: (value) => (value === "true" ? "In a sitemap" : "In no sitemap"),
   invalidation: (scope) => `Under the invalidation of ${scope}`,
+  coverage: (name) => `Coverage: ${COVERAGE[name] ?? words(name)}`,
+  template: (id) => `Of the template ${id}`,
   sitemap: (url) => `Listed by ${url}`,
 };
-const TEXTS = ["query", "route", "state", "invalidation", "sitemap"];
+const TEXTS = ["query", "route", "state", "invalidation", "sitemap", "coverage", "template"];
 const BOOLEANS = ["changed", "unserved", "due", "retiring", "held_back", "listed"];
 
 export function urls({ page = "", ...given }) {
@@ -35,6 +38,7 @@ export function urls({ page = "", ...given }) {
     State: (it) => [badge(it.state), " ", it.changed && badge("changed")],
     Route: (it) => it.route,
     "In a sitemap": (it) => it.state !== "retired" && yesNo(it.listed),
+    Coverage: (it) => COVERAGE[it.coverage],
     Rendered: (it) => when(it.rendered_at),
     Due: (it) => when(it.due_at),
   };
