@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from control.db.targets import Selection
 from control.db.transaction import BATCH_ROWS, Transaction
+from control.model.coverage import GapCause
 from control.model.findings import Finding
 from control.model.page import StoredPage
 from control.model.site_url import SiteUrl, key_named
@@ -26,9 +27,9 @@ _PUT = """
 _URLS = f"""
     SELECT t.id, t.key, t.route, t.standing, t.cause, t.listed, t.outcome, t.reason, t.rendered_at,
         t.listed AND EXISTS (SELECT 1 FROM listings WHERE listings.target_id = t.id),
-        '', '', d.rendered_at, d.changed_at, d.data
+        b.template, coalesce(b.cause, '{GapCause.NOT_WATCHED}'), d.rendered_at, d.changed_at, d.data
     FROM (SELECT * FROM targets WHERE cause != '{Cause.SETTINGS}' AND {{which}}) t
-    LEFT JOIN page_details d ON d.target_id = t.id
+    LEFT JOIN page_details d ON d.target_id = t.id LEFT JOIN baselines b ON b.target_id = t.id
     ORDER BY t.id
 """
 _PAGES = """
@@ -102,7 +103,7 @@ def _read(tx: Transaction, which: str, **parameters: object) -> list[SiteUrl]:
 
 def _site_url(tx: Transaction, row: Row, pages: Mapping[str, Row]) -> SiteUrl:
     target_id, key, route, standing, cause, listed, outcome, reason, rendered_at = row[:9]
-    in_sitemap, template, coverage, detailed_at, changed_at, data = row[9:]
+    in_sitemap, template, gap, detailed_at, changed_at, data = row[9:]
     devices: Sequence[str] = tx.settings.devices.default
     facts, size, describes_a_page = {}, 0, not pages
     for device in devices:
@@ -129,7 +130,7 @@ def _site_url(tx: Transaction, row: Row, pages: Mapping[str, Row]) -> SiteUrl:
         rendered_at=rendered_at,
         in_sitemap=bool(in_sitemap),
         template=template or "",
-        coverage=coverage or "",
+        gap=GapCause(gap) if gap and tx.settings.probe.enabled else None,
         content_changed_at=changed_at if facts else None,
         size=size,
         facts=facts,

@@ -133,8 +133,8 @@ class FaultKind(StrEnum):
     UNWATCHED = (
         "unwatched",
         "warning",
-        "We cannot tell when the page changes",
-        "See why with `prerender explain URL`, and report its changes or shorten its interval.",
+        "Only a render can tell that the page has changed",
+        "Follow the advice beside each URL, or tell us of its changes with `prerender changed`.",
     )
     REDIRECTED_LINK = (
         "redirected_link",

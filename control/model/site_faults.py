@@ -4,10 +4,12 @@ import re
 from collections.abc import Callable, Container, Iterator, Mapping
 from typing import NamedTuple
 
+from control.model.coverage import GapCause
 from control.model.fault_kinds import FaultKind
 from control.model.site_url import SiteUrl
 from prerender_core.freshness import Standing
 from prerender_core.wording import count, one_line
+from protos.details_pb2 import PageDetails
 
 # Googlebot reads 2 MB.
 NEAR_SIZE_LIMIT = 1_800_000
@@ -19,6 +21,16 @@ MOST_CAUSES = 20
 _URL = re.compile(r"(https?://[^/\s]+)([^\s?]*?)(?:\?\S*?)?(?=:?(?:\s|$))")
 _IDENTIFIER = re.compile(r"(?<=/)(?!v\d+(?:/|$))[^/]*\d[^/]*")
 _LATER_PAGE = re.compile(r"[?&](?:page|paged|offset|start)=\d+(?:&|$)|/page[/-]\d+/?$")
+# These end by themselves, so there is nothing for the site's owner to do.
+_PASSING_GAPS = frozenset(
+    {
+        GapCause.UNTRIED,
+        GapCause.FAILED,
+        GapCause.NEW_CODE,
+        GapCause.OLD_BASELINE,
+        GapCause.NOT_A_PAGE,
+    }
+)
 _THREW = "; its script threw "
 
 
@@ -55,6 +67,23 @@ def faults_of(url: SiteUrl, site: SiteContext) -> dict[FaultKind, SiteFault]:
         detail = one_line(first.detail or fault.detail)
         merged[fault.kind] = SiteFault(fault.kind, tuple(causes[:MOST_CAUSES]), detail)
     return merged
+
+
+def faults_in(details: PageDetails, key: str) -> Iterator[SiteFault]:
+    """Yield the faults of one render's scripts, requests and structured data."""
+    if details.script_error:
+        yield SiteFault(FaultKind.SCRIPT_ERROR, (common_cause(details.script_error, key),))
+    for request in details.failed_requests:
+        yield SiteFault(FaultKind.FAILED_REQUEST, (common_cause(request, key),))
+    if details.json_ld_errors:
+        yield SiteFault(FaultKind.INVALID_JSON_LD, tuple(details.json_ld_errors))
+    if details.product_gaps:
+        gaps = tuple(f"no {gap}" for gap in details.product_gaps)
+        yield SiteFault(FaultKind.INCOMPLETE_PRODUCT, gaps)
+    if details.HasField("price_mismatch"):
+        prices = details.price_mismatch
+        detail = f"offers {prices.offered}, shows {prices.shown}"
+        yield SiteFault(FaultKind.PRICE_MISMATCH, detail=detail)
 
 
 def text_digests(url: SiteUrl) -> Iterator[tuple[FaultKind, str, int]]:
@@ -132,22 +161,10 @@ def _of_its_links(url: SiteUrl, site: SiteContext) -> Iterator[SiteFault]:
 def _of_its_render(url: SiteUrl) -> Iterator[SiteFault]:
     if url.size > NEAR_SIZE_LIMIT:
         yield SiteFault(FaultKind.NEAR_SIZE_LIMIT, detail=count(url.size, "byte"))
-    if url.coverage == "none":
-        yield SiteFault(FaultKind.UNWATCHED)
+    if url.gap and url.gap not in _PASSING_GAPS:
+        yield SiteFault(FaultKind.UNWATCHED, (url.gap.description,), url.gap.advice)
     for details in url.details.values():
-        if details.script_error:
-            yield SiteFault(FaultKind.SCRIPT_ERROR, (common_cause(details.script_error, url.key),))
-        for request in details.failed_requests:
-            yield SiteFault(FaultKind.FAILED_REQUEST, (common_cause(request, url.key),))
-        if details.json_ld_errors:
-            yield SiteFault(FaultKind.INVALID_JSON_LD, tuple(details.json_ld_errors))
-        if details.product_gaps:
-            gaps = tuple(f"no {gap}" for gap in details.product_gaps)
-            yield SiteFault(FaultKind.INCOMPLETE_PRODUCT, gaps)
-        if details.HasField("price_mismatch"):
-            prices = details.price_mismatch
-            detail = f"offers {prices.offered}, shows {prices.shown}"
-            yield SiteFault(FaultKind.PRICE_MISMATCH, detail=detail)
+        yield from faults_in(details, url.key)
 
 
 def _between_devices(url: SiteUrl) -> Iterator[SiteFault]:

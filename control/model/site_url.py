@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 
+from control.model.coverage import GapCause
 from control.model.decision import Outcome
 from control.model.target import NOT_A_PAGE, Cause
 from prerender_core.freshness import Standing
@@ -38,7 +39,8 @@ class SiteUrl:
     rendered_at: float | None
     in_sitemap: bool
     template: str
-    coverage: str
+    gap: GapCause | None
+    """Why checks cannot vouch for it, if they are on and cannot."""
     content_changed_at: float | None
     size: int
     """Of its largest page."""
@@ -75,10 +77,7 @@ class SiteUrl:
         if self._said("soft_404"):
             return self.reason.partition(": ")[2]
         facts = next(iter(self.facts.values()), None)
-        if facts is None or facts.offers or (self.main_words or facts.words) > SOFT_404_WORDS:
-            return ""
-        heading = next(filter(_NOT_FOUND.search, (facts.h1, facts.title)), "")
-        return heading and f"the page says {heading!r}"
+        return says_not_found(facts, self.main_words) if facts else ""
 
     @property
     def main_words(self) -> int:
@@ -118,6 +117,14 @@ class SiteUrl:
     def _said(self, verdict: str) -> bool:
         """Tell whether the reason that `findings.examine` gave for it starts with this word."""
         return self.standing in NOT_A_PAGE and self.reason.startswith(f"{verdict}:")
+
+
+def says_not_found(facts: Facts, main_words: int) -> str:
+    """Quote the title or h1 with which a short page says that it is not there, if it does."""
+    if facts.offers or (main_words or facts.words) > SOFT_404_WORDS:
+        return ""
+    heading = next(filter(_NOT_FOUND.search, (facts.h1, facts.title)), "")
+    return heading and f"the page says {heading!r}"
 
 
 def key_named(url: str, sites: Sites) -> str:

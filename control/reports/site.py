@@ -8,11 +8,13 @@ from control.db.transaction import Transaction
 from control.model.fault_kinds import FAULT_KINDS
 from control.model.timestamps import timestamp
 from prerender_core.errors import BadRequestError, NotFoundError
-from prerender_core.settings.values import parse_duration
+from prerender_core.settings.values import MINUTE, parse_duration
 from prerender_core.wording import no_such
 from protos.site_pb2 import ListFindingsRequest, SiteReport, UrlFinding
 
 DEFAULT_SINCE = "24h"
+ONE_DEPLOY_WITHIN = 30 * MINUTE
+TEMPLATES_READ = 100
 
 
 class FindingPlace(NamedTuple):
@@ -88,4 +90,6 @@ def _moment(tx: Transaction, since: str) -> float:
 
 
 def _last_deploy(tx: Transaction) -> float:
-    return max((it.deploy_noticed_at for it in templates.latest_deploys(tx, 1)), default=0.0)
+    """Return when the last deploy was first noticed, since each template notices it by itself."""
+    noticed = [it.deploy_noticed_at for it in templates.latest_deploys(tx, TEMPLATES_READ)]
+    return min((at for at in noticed if at >= noticed[0] - ONE_DEPLOY_WITHIN), default=0.0)

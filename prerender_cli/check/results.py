@@ -7,7 +7,10 @@ from typing import NamedTuple
 
 from pydantic import BaseModel, ValidationError
 
+from control.model.fault_kinds import FaultKind
 from control.model.findings import COLLAPSED_SHARE, SUBSTANTIAL_WORDS, FindingKind, examine
+from control.model.site_faults import faults_in
+from control.model.site_url import says_not_found
 from prerender_core.errors import OperatorError
 from prerender_core.sites import Sites
 from prerender_core.urls import InvalidUrlError
@@ -69,7 +72,15 @@ def judge(
     if finding.kind is not FindingKind.PAGE:
         kind, _, detail = finding.reason.partition(": ")
         return checked._replace(problems=[Problem(kind, detail)])
-    facts = result.snapshot.facts
+    facts, details = result.snapshot.facts, result.snapshot.details
+    # It would be served, but this is what a route that a build has lost looks like.
+    if said := says_not_found(facts, details.main_words):
+        return checked._replace(problems=[Problem("soft_404", said)])
+    faults = (
+        f"{it.kind}: {'; '.join(filter(None, (*it.causes, it.detail)))}"
+        for it in faults_in(details, key)
+        if it.kind is not FaultKind.FAILED_REQUEST  # the snapshot's warnings have those
+    )
     summary = PageSummary(
         title=facts.title,
         canonical=facts.canonical and name_of(facts.canonical, sites),
@@ -80,7 +91,7 @@ def judge(
     return checked._replace(
         problems=list(losses(before, summary)) if before else [],
         summary=summary,
-        warnings=tuple(result.snapshot.warnings),
+        warnings=(*result.snapshot.warnings, *faults),
     )
 
 

@@ -48,26 +48,29 @@ async def test_a_good_build_is_saved_and_a_bad_one_fails_for_each_of_its_faults(
     before = saved.read_text()
 
     pages = {
-        "/repriced": page("/repriced", price="12"),
+        "/repriced": page("/repriced", "12", "<script type=application/ld+json>{</script>"),
         "/stripped": {"head": "", "text": "Mug"},
         "/gone": page("/gone", extra="<meta name=prerender-status-code content=404>"),
+        "/lost": {"head": "<title>Page not found</title>", "text": "Sorry, there is no such page."},
         "/hidden": page("/hidden", extra="<meta name=robots content=noindex>"),
     }
     build(dist, pages)
     (dist / "broken.json").unlink()
     files = ("--baseline", saved, "--save-baseline", saved, "--junit", "out/junit.xml")
     bad = await check(*pages, "/broken", "--json", *files)
-    assert "4 of 5 pages failed, so no baseline was saved" in bad.complaint
+    assert "5 of 6 pages failed, so no baseline was saved" in bad.complaint
     found = json.loads(bad.stdout)["pages"]
     assert {it["page"]: [problem["kind"] for problem in it["problems"]] for it in found} == {
         "/repriced": [],
         "/stripped": ["lost_title", "lost_canonical", "lost_offers", "lost_text"],
         "/gone": ["gone"],
+        "/lost": ["soft_404"],
         "/hidden": ["noindex"],
         "/broken": ["soft_404"],
     }
+    assert found[0]["warnings"][-1].startswith("invalid_json_ld: ")
     assert saved.read_text() == before
-    assert len(ElementTree.parse(tmp_path / "out/junit.xml").findall(".//testcase/failure")) == 4
+    assert len(ElementTree.parse(tmp_path / "out/junit.xml").findall(".//testcase/failure")) == 5
 
     other = await check("/hidden", "--allow-noindex", "--baseline", saved)
     assert "ok    /hidden (mobile): 50 words, 1 offer, not in the baseline" in other.stdout

@@ -24,6 +24,7 @@ if (page) {
   document.body.append(...made.body.children);
   if (innerWidth < 600) document.querySelector(".wide")?.remove();
   if (location.pathname === "/reviews") fetch("/api/reviews/7");
+  if (location.pathname === "/live") document.body.append(await (await fetch("/stock")).text());
   if (location.pathname === "/throws") page.basket.show();
 }
 """
@@ -48,6 +49,7 @@ PLANTED = {
     "/huge": ("near_size_limit", html("H", head=f"<meta name=state content={'x' * 1_900_000}>")),
     "/throws": ("script_error", html("I")),
     "/reviews": ("failed_request", html("J")),
+    "/live": ("unwatched", html("L")),
     "/withdrawn": ("soft_404 sitemap_gone", None),
     "/broken": ("render_failing", 500),
     "/links": ("broken_link redirected_link", html("K", "/removed", "/moved")),
@@ -98,7 +100,10 @@ async def start_shop(start_control, origin):
 async def test_every_planted_fault_is_found_and_nothing_on_the_clean_pages(start_shop, origin):
     pages = CLEAN | {path: page for path, (_, page) in PLANTED.items()}
     pages["/"] = html("Home", *(pages.keys() - UNLINKED))
-    control = await start_shop(pages.get, guard={"hold_routes": False})
+    control = await start_shop(
+        pages.get, guard={"hold_routes": False}, probe={"never_repeat": ["*/stock"]}
+    )
+    origin.serve("/stock", "Only 17 left in stock", content_type="text/plain")
     for path, page in pages.items():
         if isinstance(page, int):
             origin.serve(path, status=page, headers={"Location": "/mug"})
@@ -112,7 +117,9 @@ async def test_every_planted_fault_is_found_and_nothing_on_the_clean_pages(start
     found = (await control.admin("ListFindings")).findings
     planted = {(path, kind) for path, (kinds, _) in PLANTED.items() for kind in kinds.split()}
     assert {(it.url.removeprefix(SITE), it.kind) for it in found} == planted
-    assert {kind for _, kind in planted} == set(FaultKind) - {"unwatched"}
+    assert {kind for _, kind in planted} == set(FaultKind)
+    templates = {it.kind: it.template for it in found}
+    assert templates["orphan"] == templates["near_empty"] != templates["unwatched"]
     said = {it.kind: (*it.causes, it.detail) for it in found}
     assert said["price_mismatch"] == ("offers 12.50 EUR, shows €9",)
     assert said["script_error"][0].startswith("TypeError: Cannot read properties of undefined")

@@ -105,7 +105,8 @@ async def test_a_kind_of_finding_is_announced_when_it_spreads_and_not_before(
         clock.advance(5)
         return (await control.plane.store.read(AlertState.read)).has_seen_report
 
-    control = await start_control(alerts=settings["alerts"] | {"finding_urls": 2})
+    alerts = settings["alerts"] | {"finding_urls": 2}
+    control = await start_control(alerts=alerts, probe={"enabled": False})
     await render(["/a", "/b"], title=None)
     await eventually(has_seen_the_report)
     await render(["/c"], head=product(availability=None))

@@ -60,7 +60,8 @@ async def exported(control):
 
 async def test_a_crawl_stays_within_the_rules_and_keeps_its_pages(start_control, origin, clock):
     origin.serve("/robots.txt", "User-agent: *\nDisallow: /secret/", content_type="text/plain")
-    control = await start_control(routes=[{"name": "me", "prefix": "/account/", "mode": "pass"}])
+    routes = [{"name": "me", "prefix": "/account/", "mode": "pass"}]
+    control = await start_control(routes=routes, probe={"enabled": False})
     await control.renderer(slots=8, script=script_for(PAGES.get))
     done = await control.admin("Crawl", url="/")
     assert (done.done, done.found, done.added, done.failed, done.problem) == (True, 9, 9, 0, "")

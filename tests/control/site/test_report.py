@@ -69,6 +69,12 @@ UNLINKED = {"/lost", "/orphan", "/moved", "/removed", "/new"}
 
 
 @pytest.fixture
+async def control(start_control):
+    """These renders record no inputs, so the probe could watch none of their pages."""
+    return await start_control(probe={"enabled": False})
+
+
+@pytest.fixture
 async def planted(control, origin):
     pages = CLEAN | {path: seen for path, (_, seen) in PLANTED.items()}
     pages["/"] = html("Home", *(pages.keys() - UNLINKED))
@@ -78,9 +84,9 @@ async def planted(control, origin):
     return pages
 
 
-def note_a_deploy(tx):
+def note_a_deploy(tx, name):
     with templates.editing(tx, []) as known:
-        known["a"] = Template(id="a", deploy_noticed_at=tx.now)
+        known[name] = Template(id=name, deploy_noticed_at=tx.now)
 
 
 async def render_all(control, pages):
@@ -139,9 +145,11 @@ async def test_what_is_new_since_yesterday_or_a_deploy_and_what_has_been_mended(
         await control.admin("GetSiteReport", since="deploy")
 
     clock.advance("2d")
-    await control.plane.store.write(note_a_deploy)
-    clock.advance("1h")
+    await control.plane.store.write(note_a_deploy, "products")
+    clock.advance("1m")
     await render_all(control, pages | {"/b": html("B", h1=None)})
+    clock.advance("1m")
+    await control.plane.store.write(note_a_deploy, "categories")
     clock.advance("1h")
     for since, new in {"": 1, "deploy": 1, "30m": 0, "3d": 2}.items():
         [finding] = (await control.admin("GetSiteReport", since=since)).findings
