@@ -41,11 +41,17 @@ def report(line: str) -> None:
     print(line, file=sys.stderr, flush=True)
 
 
+def _own_memory(process: psutil.Process) -> float:
+    """Return megabytes, without the pages of the store's file that SQLite has mapped."""
+    memory = process.memory_info()
+    return (memory.rss - memory.shared) / 1e6
+
+
 @asynccontextmanager
 async def measuring(name: str) -> AsyncIterator[list[str]]:
     """Report the time, the memory and the event loop's lag of a piece of work, with its notes."""
     process, notes = psutil.Process(), list[str]()
-    lags, sizes = [0.0], [process.memory_info().rss / 1e6]
+    lags, sizes = [0.0], [_own_memory(process)]
 
     async def sample() -> None:
         while True:
@@ -53,14 +59,14 @@ async def measuring(name: str) -> AsyncIterator[list[str]]:
             await asyncio.sleep(TICK)
             lags.append(time.perf_counter() - before - TICK)
             if len(lags) % 20 == 0:
-                sizes.append(process.memory_info().rss / 1e6)
+                sizes.append(_own_memory(process))
 
     sampling, began, cpu = asyncio.create_task(sample()), time.perf_counter(), time.process_time()
     yield notes
     sampling.cancel()
     report(
         f"{name}: {', '.join(notes)}; {time.perf_counter() - began:.1f} s,"
-        f" {time.process_time() - cpu:.1f} s of CPU; RSS {sizes[0]:.0f} MB before,"
+        f" {time.process_time() - cpu:.1f} s of CPU; memory {sizes[0]:.0f} MB before,"
         f" {sizes[len(sizes) // 10]:.0f} a tenth of the way in, {max(sizes):.0f} at most;"
         f" loop lag p99 {sorted(lags)[len(lags) * 99 // 100] * 1000:.0f} ms,"
         f" worst {max(lags) * 1000:.0f} ms"

@@ -70,6 +70,11 @@ _DETAILS = f"""
     FROM targets t JOIN variants v ON v.id = t.id % :variants
     WHERE standing = 'active' ORDER BY t.id
 """
+# Without what the probe keeps in them, which would make the store larger and our share smaller.
+_BASELINES = """
+    INSERT INTO baselines (target_id, revision, rule, acted_in, template, cause, has_offers, data)
+    SELECT id, 1, '', 0, 'template-' || (1000000 + id % 12), '', TRUE, :stub FROM targets
+"""
 _SITEMAP = (
     "INSERT INTO sitemaps (id, url, from_settings, walk, next_refresh_at)"
     f" VALUES (1, '{SITE}/sitemap.xml', FALSE, 1, 1e11)",
@@ -110,6 +115,7 @@ def fill(settings: Settings, urls: int) -> tuple[int, int]:
         for statement in _SITEMAP:
             db.run(statement)
         db.run(f"INSERT INTO bodies SELECT {_DIGEST}, :stub FROM targets t", stub=b"")
+        db.run(_BASELINES, stub=b"")
         head, _, tail = _facts(_NUMBER).partition(_NUMBER.encode())
         db.run(_PAGES.replace("BLOB", blob), head=head, tail=tail, shared=_facts("00000000"))
         tx = Transaction(db, now, settings)

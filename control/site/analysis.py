@@ -97,8 +97,13 @@ class SiteAnalysis:
                 self._redirected.add(url.key)
             elif url.is_gone:
                 self._gone.add(url.key)
-        self._linked.update(key for key in linked if _could_be_a_page(key, tx.settings.served))
+        self._note_links(linked, tx.settings.served)
         return urls[-1].id if urls else _LAST_ID
+
+    def _note_links(self, keys: set[str], sites: Sites) -> None:
+        self._linked.update(
+            key for key in self._linked.lacking(keys) if _could_be_a_page(key, sites)
+        )
 
     def _conclude_gathering(self, tx: Transaction) -> None:
         report = self._report
@@ -108,7 +113,7 @@ class SiteAnalysis:
         passed = {key for key in self._redirects if key in self._linked}
         while passed:
             reached = {self._redirects.pop(key) for key in passed}
-            self._linked.update(key for key in reached if _could_be_a_page(key, tx.settings.served))
+            self._note_links(reached, tx.settings.served)
             passed = reached & self._redirects.keys()
         too_many_waiting = report.unrendered > TOLERATED_UNRENDERED * report.pages
         report.orphans_withheld = bool(report.pages_without_details or too_many_waiting)

@@ -31,6 +31,10 @@ class KeySet:
     def __len__(self) -> int:
         return sum(map(len, self._shards))
 
+    def lacking(self, keys: Iterable[str]) -> list[str]:
+        shards = self._shards
+        return [key for key in keys if (digest := hash(key)) not in shards[digest % SHARDS]]
+
     def update(self, keys: Iterable[str]) -> None:
         shards = self._shards
         for digest in map(hash, keys):
