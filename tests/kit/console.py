@@ -95,7 +95,7 @@ class Installation:
         self.origin = await self.stack.enter_async_context(ScriptedOrigin())
         self.shop = Storefront(self.origin)
         self.context = await self._browser.new_context()
-        self._proxy = None
+        self.proxy = None
         return self
 
     async def __aexit__(self, *_):
@@ -125,9 +125,9 @@ class Installation:
         return tab
 
     async def crawl(self, path, **options):
-        if self._proxy is None:
-            self._proxy = await self.stack.enter_async_context(Proxy(self.clock, self.control.tree))
-        return await self._proxy.crawl(path, **options)
+        if self.proxy is None:
+            self.proxy = await self.stack.enter_async_context(Proxy(self.clock, self.control.tree))
+        return await self.proxy.crawl(path, **options)
 
     async def crawlers_get(self, path, cache_status):
         """Waits until the proxy answers a crawler so, and returns the body."""

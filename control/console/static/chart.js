@@ -10,6 +10,11 @@ const HEIGHT = 100;
 const FIXED_HUES = new Map(
   Object.entries({
     hit: 0,
+    checked: 0,
+    patched: 2,
+    unchecked: 1,
+    shell: 5,
+    retry: 3,
     full: 0,
     by_render: 1,
     none: 7,

@@ -13,6 +13,8 @@ const PLACES = {
   Probing: ["probe", "Open the probe"],
   Running: ["health", "See the processes"],
   serve_mode: ["settings", "Open the setting", { filter: "serve.mode" }],
+  old_service: ["settings", "Open the settings", { filter: "old_service" }],
+  checks: ["traffic", "See why"],
   cache_share: ["sitemaps", "Open the sitemaps"],
   disk: ["settings", "Open the settings", { filter: "retention." }],
   settings: ["settings", "Open the settings"],

@@ -10,6 +10,7 @@ from prerender_core.settings.live import LiveSettings
 from prerender_core.settings.loading import check_settings
 from renderer.worker import RendererWorker
 from tests.kit.control import SITE, TOKEN
+from tests.kit.nodes import ScriptedNode
 from tests.kit.origin import ScriptedOrigin
 from tests.kit.renderer import failure, gone, page
 from tests.kit.sitemaps import entry, list_urls, urlset
@@ -403,3 +404,26 @@ async def test_the_canary_counts_and_a_pass_is_cancelled_while_the_origin_hangs(
     await left.wait()
     await tab.follow("Coverage", "can be checked5")
     await tab.lists(*(f"/p/{n}" for n in range(5)))
+
+
+async def test_the_first_page_gives_the_share_that_crawlers_got_and_leads_to_the_fix(site):
+    tab = await site.start()
+    for path in ("/p/0", "/p/1", "/p/2", "/new"):
+        await site.crawl(path)
+    proxy = ScriptedNode(site.control)
+    proxy.meters = site.proxy.worker.meters
+    await proxy.beat()
+    await site.control.renderer()
+    await site.control.admin("Pause")
+
+    await tab.refresh()
+    await tab.shows("Complete and current", "75%Of 4 answers")
+    await tab.shows("Complete and current", "not rendered1")
+    await tab.shows("What is wrong with the site", "The same title")
+    await expect(tab.region("What to do first").get_by_role("listitem").first).to_contain_text(
+        "Rendering is paused"
+    )
+    await tab.follow("What to do first", "Open the queue")
+    await tab.click("Resume")
+    await tab.told("resumed")
+    assert not (await site.control.status()).paused

@@ -5,44 +5,70 @@ import { chart, shares, total } from "../chart.js";
 import { checkList, needsAttention } from "../checks.js";
 import { filters } from "../controls.js";
 import { h, route } from "../dom.js";
-import { count, number, percent } from "../format.js";
+import { count, number, percent, prose } from "../format.js";
 import { live } from "../live.js";
-import { columns, heading, link, note, panel, periodChoice, urlCount } from "../parts.js";
+import { badge, columns, countLink, heading, link, note, panel, periodChoice, table } from "../parts.js";
+import { coverageShares } from "./coverage.js";
+import { RECENT, noFindings } from "./report.js";
+import { ANSWERS } from "./traffic.js";
 
 const FIRST_STEPS = 3;
+const TOP_FINDINGS = 4;
 
 export function overview({ period = "3600" }) {
   return [
     heading("Overview", filters("overview", periodChoice(period))),
     live(async () => {
-      const [health, status, traffic] = await Promise.all([
+      const [health, status, traffic, report] = await Promise.all([
         call("GetHealth"),
         call("GetStatus"),
         call("GetTraffic", { window_seconds: Number(period) }),
+        call("GetSiteReport", RECENT),
       ]);
-      const { decisions } = traffic.series;
-      const [hits, misses] = ["hit", "miss"].map((label) => total(decisions, label));
       return [
         columns(
-          panel(
-            "Crawlers that got a stored page",
-            h("div.lead", h("strong", percent(hits, hits + misses)), note(`Of ${count(hits + misses, "request")} for pages.`)),
-          ),
+          answers(traffic.series.answers, period),
+          coverage(status),
           firstSteps(health.checks, status),
-          chart(traffic, decisions, { title: "Crawler requests" }),
-          pages(status),
+          topFindings(report),
+          chart(traffic, traffic.series.answers, { names: ANSWERS }),
+          chart(traffic, traffic.series.check_age),
         ),
       ];
     }),
   ];
 }
 
+const lead = (figure, ...rest) => h("div.lead", h("strong", figure), rest);
+
+function answers(series, period) {
+  const amounts = Object.keys(ANSWERS).map((kind) => [kind, total(series, kind)]);
+  const [all, good] = [total(series), total(series, "checked") + total(series, "patched")];
+  const meaning = all
+    ? `Of ${count(all, "answer")} to crawlers, these were a whole page that had just been checked against your site.`
+    : "No crawler has been given a page in this period.";
+  return panel(
+    "Complete and current",
+    lead(percent(good, all), note(meaning), all > 0 && shares(amounts, null, ANSWERS)),
+    link(route("traffic", { period }), "Traffic"),
+  );
+}
+
+function coverage({ coverage: counts, total: urls }) {
+  const meaning = urls
+    ? `Of ${count(urls, "known URL")}, we can tell that these have changed without rendering them again.`
+    : "No URL is known yet.";
+  return panel(
+    "Watched for changes",
+    lead(percent(counts.full, urls), note(meaning), urls > 0 && coverageShares(counts)),
+    link(route("probe"), "Probe"),
+  );
+}
+
 function firstSteps(checks, status) {
-  const worst = checks
-    .filter(needsAttention)
-    .sort((a, b) => (b.level === "bad") - (a.level === "bad"));
+  const worst = checks.filter(needsAttention).sort((a, b) => urgency(b) - urgency(a));
   const calm = status.total
-    ? "Nothing needs doing."
+    ? "No health check needs your attention."
     : ["No page is known yet. ", link(route("sitemaps"), "Add your sitemap"), " to get started."];
   const more = worst.length - FIRST_STEPS;
   return panel(
@@ -52,11 +78,19 @@ function firstSteps(checks, status) {
   );
 }
 
-function pages(status) {
-  const states = Object.entries(status.states).sort(([, a], [, b]) => b - a);
+// A cause comes before the checks that are only its symptoms.
+const PRECEDENCE = { store: 1, renderers: 1, holds: 1, disk: 1, current_share: -3 };
+const urgency = (check) => 2 * (check.level === "bad") + (PRECEDENCE[check.name] ?? 0);
+
+function topFindings(report) {
+  const cells = {
+    Finding: (it) => [link(route("findings", { kind: it.kind }), it.title), " ", badge(it.severity), h("p", prose(it.advice))],
+    URLs: (it) => countLink(it.urls, route("findings", { kind: it.kind })),
+  };
+  const more = report.findings.length - TOP_FINDINGS;
   return panel(
-    "Known URLs",
-    h("div.stack", shares(states, (state) => route("urls", { state }))),
-    urlCount(status.total),
+    "What is wrong with the site",
+    table(report.findings.slice(0, TOP_FINDINGS), (it) => it.kind, cells, noFindings(report)),
+    link(route("report"), more > 0 ? `${number(more)} more` : "Site report"),
   );
 }

@@ -5,6 +5,22 @@ import { number, percent } from "../format.js";
 import { live } from "../live.js";
 import { columns, heading, periodChoice, tile, tiles } from "../parts.js";
 
+export const ANSWERS = {
+  checked: "checked",
+  patched: "updated in place",
+  unchecked: "not checked",
+  shell: "not rendered",
+  retry: "asked to come back",
+};
+const UNCHECKED = {
+  behind: "checked afterwards",
+  unknown: "cannot be checked",
+  timeout: "the origin was slow",
+  budget: "the probe's rate was spent",
+  away: "no control plane",
+  off: "checks are off",
+};
+
 export function traffic({ period = "3600" }) {
   return [
     heading("Traffic", filters("traffic", periodChoice(period))),
@@ -12,7 +28,9 @@ export function traffic({ period = "3600" }) {
       const answer = await call("GetTraffic", { window_seconds: Number(period) });
       const { series } = answer;
       const [hits, misses] = ["hit", "miss"].map((label) => total(series.decisions, label));
+      const current = total(series.answers, "checked") + total(series.answers, "patched");
       const charted = [
+        series.check_age,
         series.decisions,
         series.crawlers,
         series.routes,
@@ -25,6 +43,7 @@ export function traffic({ period = "3600" }) {
       ];
       return [
         tiles(
+          tile("Complete and current", percent(current, total(series.answers)), "Of the pages that crawlers got."),
           tile(
             "Crawler requests",
             total(series.crawlers),
@@ -33,7 +52,7 @@ export function traffic({ period = "3600" }) {
           tile(
             "Cache share",
             percent(hits, hits + misses),
-            "Of their requests for pages.",
+            "Of crawlers' requests for pages.",
           ),
           tile(
             "Answered from a cache",
@@ -47,7 +66,11 @@ export function traffic({ period = "3600" }) {
           ),
           tile("Origin errors", total(series.origin_errors), "A 5xx or no answer, to anyone."),
         ),
-        columns(charted.map((it) => chart(answer, it))),
+        columns(
+          chart(answer, series.answers, { names: ANSWERS }),
+          chart(answer, series.unchecked_reasons, { names: UNCHECKED }),
+          charted.map((it) => chart(answer, it)),
+        ),
       ];
     }),
   ];
