@@ -15,7 +15,9 @@ import sys
 import tempfile
 import time
 from collections.abc import AsyncIterator
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, asynccontextmanager
+from multiprocessing import get_context
 from pathlib import Path
 
 import psutil
@@ -120,6 +122,10 @@ async def exports(control: Control, _: list[int]) -> None:
 PARTS = {"analysis": analysis, "summary": summary, "exports": exports}
 
 
+def _fill(tree: dict[str, object], urls: int) -> tuple[int, int]:
+    return fill(check_settings(tree), urls)
+
+
 async def run(folder: Path, database: str | None, urls: int, parts: list[str]) -> None:
     async with ScriptedOrigin() as origin:
         tree = {"data": folder, "site": SITE, "origin": origin.url, "store": {"url": database}}
@@ -127,7 +133,9 @@ async def run(folder: Path, database: str | None, urls: int, parts: list[str]) -
         sizes_file, settings = folder / "sizes.json", check_settings(tree)
         if database or not sizes_file.exists():
             upgrade_store(settings)
-            sizes_file.write_text(json.dumps(fill(settings, urls)))
+            # In a process of its own, so that its memory is not taken for the control plane's.
+            with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+                sizes_file.write_text(json.dumps(pool.submit(_fill, tree, urls).result()))
         async with Control(SYSTEM_CLOCK, **tree) as control:
             for part in parts:
                 await PARTS[part](control, json.loads(sizes_file.read_text()))

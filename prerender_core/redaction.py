@@ -11,9 +11,9 @@ _SECRET_NAME = re.compile(
 )
 _URL = re.compile(r"\b(?:https?|wss?)://[^\s\"'<>]+")
 _USER_INFO = re.compile(r"(?<=://)[^/?#@]*@")
-_PARAMETER = re.compile(r"([?&;])([^=&;#]*)=([^&#]*)")
+_PARAMETER = re.compile(r"([?&;])([^=?&;#]*)=([^&#]*)")
 _WORD = re.compile(r"[\w+=~-]{16,}")
-_RANDOM = re.compile(r"(?=[^\d]*\d)(?=[^A-Za-z]*[A-Za-z])[A-Za-z\d]{16,}")
+_LONG_RUN = re.compile(r"[A-Za-z\d]{16}.*")
 _JSON_MEMBER = re.compile(r"((?:\"|%22)([\w-]+)(?:\"|%22)(?::|%3A)(?:\"|%22)).*?(?=\"|%22)", re.I)
 
 
@@ -50,6 +50,11 @@ def _redact_parameter(found: re.Match[str]) -> str:
 
 def _redact_word(found: re.Match[str]) -> str:
     name, equals, value = found[0].partition("=")
-    if equals and value.strip("=") and not _RANDOM.search(name):
-        return f"{name}={HIDDEN}" if _RANDOM.search(value) else found[0]
-    return HIDDEN if _RANDOM.search(found[0]) else found[0]
+    if equals and value.strip("=") and not _is_random(name):
+        return f"{name}={HIDDEN}" if _is_random(value) else found[0]
+    return HIDDEN if _is_random(found[0]) else found[0]
+
+
+def _is_random(word: str) -> bool:
+    run = _LONG_RUN.search(word)
+    return bool(run and re.search(r"\d", run[0]) and re.search("[A-Za-z]", run[0]))

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from itertools import islice
+from itertools import chain, islice
 
 from lxml.html import HtmlElement
 
@@ -45,7 +45,7 @@ def read_details(
     data = read_structured_data(page)
     details = PageDetails(
         description=_description(page),
-        has_h1=any(text.strip() for text in page.xpath("//h1//text()|//h1//img/@alt")),
+        has_h1=any(map(_says_something, page.iter("h1"))),
         links=_links(page, key, facts, sites),
         script_error=_presentable(script_error),
         failed_requests=list(map(_presentable, islice(failed_requests, MAX_FAILED_REQUESTS))),
@@ -69,6 +69,11 @@ def _description(page: HtmlElement) -> str:
     tags = (tag for tag in page.iter("meta") if tag.get("name", "").lower() == "description")
     texts = (" ".join(tag.get("content", "").split()) for tag in tags)
     return next(filter(None, texts), "")[:MAX_DESCRIPTION]
+
+
+def _says_something(heading: HtmlElement) -> bool:
+    pictures = (picture.get("alt", "") for picture in heading.iter("img"))
+    return any(text.strip() for text in chain(heading.itertext(), pictures))
 
 
 def _links(page: HtmlElement, key: str, facts: Facts, sites: Sites) -> bytes:

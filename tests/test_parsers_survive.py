@@ -23,24 +23,11 @@ from prerender_core.url_lists import parse_url_list
 from proxy_addons.policy.forwarding import TrustedProxies
 from proxy_addons.policy.messages import Request, Sender, prefers_markdown
 from tests.kit.clock import START
+from tests.kit.damage import damaged
 from tests.kit.sitemaps import urlset
 
-SYNTAX = (
-    rb"""<![CDATA[ ]]> &# <!-- <?xml " ' % * &a [ { !!bool <<: , ; \ud800 99999999999""".split()
-)
 SITEMAP = urlset("https://shop.example/a", "https://shop.example/café").encode()
 SETTINGS = b"origin: http://shop.example\nroutes: [{name: a, pattern: 'a{2}', interval: 7d}]"
-
-
-@st.composite
-def damaged(draw, *samples):
-    content = bytearray(draw(st.sampled_from(samples)))
-    for _ in range(draw(st.integers(1, 3))):
-        at = draw(st.integers(0, len(content)))
-        content[at : at + draw(st.integers(0, 4))] = draw(
-            st.sampled_from(SYNTAX) | st.binary(max_size=2)
-        )
-    return bytes(content)
 
 
 def text_of(content):

@@ -42,7 +42,9 @@ def _status(url: str, answer: PageAnswer) -> str:
 
 
 def _content(url: str, answer: PageAnswer) -> dict[str, str | list[str]]:
-    facts = read_facts(answer.html, url, [(name.title(), it) for name, it in answer.headers])
+    # A header's bytes need not be UTF-8.
+    headers = [(name.title(), it.encode(errors="replace").decode()) for name, it in answer.headers]
+    facts = read_facts(answer.html, url, headers)
     page = parse_html(answer.html)
     base = next((resolve(url, href) for href in page.xpath("//base/@href")), None) or url
     links = (resolve(base, href) for href in page.xpath("//a/@href") if not href.startswith("#"))

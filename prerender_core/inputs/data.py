@@ -23,8 +23,8 @@ LENGTH = "(length)"
 # Ids in keys and class names would make every page's fields different ones.
 _ID = re.compile(r"(?<![\da-fA-F-])(?=[\da-fA-F-]*\d{3})[\da-fA-F-]+|^\d+$|(?<=:)\d+$")
 _LITERAL = re.compile(
-    r"""("(?:[^"\\\n]++|\\.)*+"|'(?:[^'\\\n]++|\\.)*+')"""
-    r"|(?<![\w$.])(-?(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?|true|false|null)(?![\w$])"
+    r"""(?<!\\)("(?:[^"\\\n]++|\\.)*+"|'(?:[^'\\\n]++|\\.)*+')"""
+    r"|(?<![\w$.])(-?(?:\d++(?:\.\d*+)?|\.\d++)(?:e[+-]?\d++)?|true|false|null)(?![\w$])"
 )
 _LAST_NAME = re.compile(r"([A-Za-z_$][\w$]*+)[^\w$]*+$")
 _COLON = re.compile(r"\s*:")

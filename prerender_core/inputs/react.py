@@ -34,10 +34,12 @@ def complete_stream(page: HtmlElement) -> None:
             place, part = (second, first) if call == "S" else (first, second)
             if place in by_id and part in by_id:
                 _fill(by_id.pop(place), by_id.pop(part), has_fallback=call != "S")
-        script.drop_tree()
+        _drop(script)
 
 
 def _fill(place: HtmlElement, part: HtmlElement, *, has_fallback: bool) -> None:
+    if place.getparent() is None:  # it went with another placeholder
+        return
     if has_fallback:
         opening, depth = place.getprevious(), 0
         if opening is None or isinstance(opening.tag, str):
@@ -53,7 +55,12 @@ def _fill(place: HtmlElement, part: HtmlElement, *, has_fallback: bool) -> None:
     place.text = part.text
     place.extend(part)
     place.drop_tag()
-    part.drop_tree()
+    _drop(part)
+
+
+def _drop(element: HtmlElement) -> None:
+    if element.getparent() is not None:  # it may have gone with a placeholder
+        element.drop_tree()
 
 
 def walk_flight(payload: bytes, visit: Visitor) -> bytes:
@@ -77,7 +84,7 @@ class _Flight:
         position = 0
         while position < len(payload):
             head = _ROW.match(payload, position)
-            if head is None:
+            if head is None or head[3] == b"T":  # a text without its length
                 raise ValueError("not a flight payload")
             row, start = head[1].decode(), head.end()
             if head[2]:

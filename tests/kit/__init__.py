@@ -13,6 +13,7 @@ service    that worker's service listener
 browser    a real browser in front of the origin; `processes` finds what it started
 console    an operator at the console, in Chromium
 nodes      heartbeats without their processes
+damage     samples with a few bytes changed, for a parser to survive
 npm        packages from a lock file
 cluster    every role as a process; `chaos` kills and freezes them
 system     the real `prerender` command, as processes
