@@ -20,6 +20,7 @@ folder_origin   a folder of built files, served as an origin
 old_service     requests to the rendering service that a site is moving from
 egress          which addresses a render or a check may reach
 inputs/         a page's inputs as fields and checksums, read alike by renders and checks
+patching/       writes changed prices and availability into a snapshot
 redaction       URLs and messages without their keys and tokens
 telemetry/      metrics, heartbeats, liveness and readiness
 documents       an answer of the admin API as JSON

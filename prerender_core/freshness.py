@@ -39,6 +39,8 @@ class Page(NamedTuple):
 
     It says which invalidations cover the page, and nothing about its age.
     """
+    patched: bool = False
+    """Changed values were written into it, and its render is still to come."""
 
 
 class Verdict(NamedTuple):

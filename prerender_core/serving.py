@@ -167,6 +167,7 @@ STORE_ERROR = ServingDecision(AnswerSource.ORIGIN, ServingReason.STORE_ERROR)
 """The decision when the store cannot be read."""
 
 _FRESH = ServingDecision(AnswerSource.PAGE, ServingReason.FRESH)
+_PATCHED = ServingDecision(AnswerSource.PAGE, ServingReason.PATCHED)
 _STALE = ServingDecision(AnswerSource.PAGE, ServingReason.STALE)
 
 
@@ -239,6 +240,8 @@ def choose_source(
         reason = ServingReason.REDIRECT if verdict.status < 400 else ServingReason.DECLARED
         return ServingDecision(AnswerSource.VERDICT, reason)
 
+    if page and page.patched and state in (Freshness.FRESH, Freshness.STALE):
+        return _PATCHED
     if state is Freshness.FRESH:
         return _FRESH
     if state is Freshness.STALE:

@@ -232,6 +232,8 @@ class Status(_message.Message):
     DISK_FULL_FIELD_NUMBER: _builtins.int
     COVERAGE_FIELD_NUMBER: _builtins.int
     TEMPLATES_UNTRIED_FIELD_NUMBER: _builtins.int
+    PATCHED_FIELD_NUMBER: _builtins.int
+    PATCH_MISMATCHES_FIELD_NUMBER: _builtins.int
     total: _builtins.int
     unserved: _builtins.int
     """URLs that should have a page and have none that can be served."""
@@ -245,6 +247,8 @@ class Status(_message.Message):
     """Set while the store is at `retention.disk_limit`."""
     templates_untried: _builtins.int
     """Templates whose experiments have not ended yet."""
+    patched: _builtins.int
+    """URLs that are served from a patch until their render. They are among `due_changed`."""
     @_builtins.property
     def states(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
         """State to count. Every state is present, and they sum to `total`."""
@@ -279,6 +283,10 @@ class Status(_message.Message):
     def coverage(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
         """"full", "by_render" and "none" to count. They sum to `total`: a URL with no page has none."""
 
+    @_builtins.property
+    def patch_mismatches(self) -> _containers.RepeatedCompositeFieldContainer[Global___PatchMismatch]:
+        """The templates that are no longer patched, with the latest first."""
+
     def __init__(
         self,
         *,
@@ -301,14 +309,47 @@ class Status(_message.Message):
         disk_full: _builtins.bool = ...,
         coverage: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
         templates_untried: _builtins.int = ...,
+        patched: _builtins.int = ...,
+        patch_mismatches: _abc.Iterable[Global___PatchMismatch] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["first_retirement_at", b"first_retirement_at", "last_retirement_at", b"last_retirement_at", "oldest_changed_at", b"oldest_changed_at", "oldest_unserved_at", b"oldest_unserved_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["counters", b"counters", "coverage", b"coverage", "disk_full", b"disk_full", "due_changed", b"due_changed", "first_retirement_at", b"first_retirement_at", "holds", b"holds", "last_retirement_at", b"last_retirement_at", "oldest_changed_at", b"oldest_changed_at", "oldest_unserved_at", b"oldest_unserved_at", "paused", b"paused", "renderer_killers", b"renderer_killers", "renderers", b"renderers", "retired", b"retired", "retiring_unrendered", b"retiring_unrendered", "states", b"states", "store_bytes", b"store_bytes", "templates_untried", b"templates_untried", "total", b"total", "unserved", b"unserved"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["counters", b"counters", "coverage", b"coverage", "disk_full", b"disk_full", "due_changed", b"due_changed", "first_retirement_at", b"first_retirement_at", "holds", b"holds", "last_retirement_at", b"last_retirement_at", "oldest_changed_at", b"oldest_changed_at", "oldest_unserved_at", b"oldest_unserved_at", "patch_mismatches", b"patch_mismatches", "patched", b"patched", "paused", b"paused", "renderer_killers", b"renderer_killers", "renderers", b"renderers", "retired", b"retired", "retiring_unrendered", b"retiring_unrendered", "states", b"states", "store_bytes", b"store_bytes", "templates_untried", b"templates_untried", "total", b"total", "unserved", b"unserved"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Status: _TypeAlias = Status  # noqa: Y015
+
+@_typing.final
+class PatchMismatch(_message.Message):
+    """A render that differed from the patch which it replaced."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TEMPLATE_FIELD_NUMBER: _builtins.int
+    KEY_FIELD_NUMBER: _builtins.int
+    AT_FIELD_NUMBER: _builtins.int
+    DIFFERENCE_FIELD_NUMBER: _builtins.int
+    template: _builtins.str
+    key: _builtins.str
+    difference: _builtins.str
+    @_builtins.property
+    def at(self) -> _timestamp_pb2.Timestamp: ...
+    def __init__(
+        self,
+        *,
+        template: _builtins.str = ...,
+        key: _builtins.str = ...,
+        at: _timestamp_pb2.Timestamp | None = ...,
+        difference: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["at", b"at"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["at", b"at", "difference", b"difference", "key", b"key", "template", b"template"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PatchMismatch: _TypeAlias = PatchMismatch  # noqa: Y015
 
 @_typing.final
 class RendererStatus(_message.Message):
@@ -416,6 +457,8 @@ class Explanation(_message.Message):
     TEMPLATE_FIELD_NUMBER: _builtins.int
     CHECKED_AT_FIELD_NUMBER: _builtins.int
     FETCHES_FIELD_NUMBER: _builtins.int
+    PATCHED_AT_FIELD_NUMBER: _builtins.int
+    PATCHING_FIELD_NUMBER: _builtins.int
     key: _builtins.str
     state: _builtins.str
     """A state of the ledger; or "unknown", "retired" or "bypassed" for a URL that is not in it."""
@@ -435,6 +478,8 @@ class Explanation(_message.Message):
     coverage: _builtins.str
     """"full", "by_render" or "none"."""
     template: _builtins.str
+    patching: _builtins.str
+    """What can be patched on it, or what became of its last change, in words."""
     @_builtins.property
     def due_at(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
@@ -469,6 +514,10 @@ class Explanation(_message.Message):
     def fetches(self) -> _containers.RepeatedCompositeFieldContainer[_site_pb2.LastFetch]:
         """The last request of each tracked crawler that has made one."""
 
+    @_builtins.property
+    def patched_at(self) -> _timestamp_pb2.Timestamp:
+        """Set while it is served from a patch."""
+
     def __init__(
         self,
         *,
@@ -497,10 +546,12 @@ class Explanation(_message.Message):
         template: _builtins.str = ...,
         checked_at: _timestamp_pb2.Timestamp | None = ...,
         fetches: _abc.Iterable[_site_pb2.LastFetch] | None = ...,
+        patched_at: _timestamp_pb2.Timestamp | None = ...,
+        patching: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["changed_at", b"changed_at", "checked_at", b"checked_at", "due_at", b"due_at", "first_seen_at", b"first_seen_at", "last_visit_at", b"last_visit_at", "lastmod", b"lastmod", "retires_at", b"retires_at", "watching", b"watching"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["changed_at", b"changed_at", "checked_at", b"checked_at", "due_at", b"due_at", "first_seen_at", b"first_seen_at", "last_visit_at", b"last_visit_at", "lastmod", b"lastmod", "patched_at", b"patched_at", "retires_at", b"retires_at", "watching", b"watching"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cadence_seconds", b"cadence_seconds", "changed", b"changed", "changed_at", b"changed_at", "checked_at", b"checked_at", "coverage", b"coverage", "crawler", b"crawler", "due_at", b"due_at", "fetches", b"fetches", "first_seen_at", b"first_seen_at", "generation", b"generation", "key", b"key", "last_visit_at", b"last_visit_at", "lastmod", b"lastmod", "listed", b"listed", "outcome", b"outcome", "pages", b"pages", "prospects", b"prospects", "reason", b"reason", "retires_at", b"retires_at", "route", b"route", "state", b"state", "strikes", b"strikes", "template", b"template", "verdicts", b"verdicts", "watching", b"watching"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cadence_seconds", b"cadence_seconds", "changed", b"changed", "changed_at", b"changed_at", "checked_at", b"checked_at", "coverage", b"coverage", "crawler", b"crawler", "due_at", b"due_at", "fetches", b"fetches", "first_seen_at", b"first_seen_at", "generation", b"generation", "key", b"key", "last_visit_at", b"last_visit_at", "lastmod", b"lastmod", "listed", b"listed", "outcome", b"outcome", "pages", b"pages", "patched_at", b"patched_at", "patching", b"patching", "prospects", b"prospects", "reason", b"reason", "retires_at", b"retires_at", "route", b"route", "state", b"state", "strikes", b"strikes", "template", b"template", "verdicts", b"verdicts", "watching", b"watching"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -519,12 +570,14 @@ class PageSummary(_message.Message):
     FRESH_UNTIL_FIELD_NUMBER: _builtins.int
     FACTS_FIELD_NUMBER: _builtins.int
     HAS_PREVIOUS_FIELD_NUMBER: _builtins.int
+    PATCHED_FIELD_NUMBER: _builtins.int
     device: _builtins.str
     freshness: _builtins.str
     """"fresh", "stale", "expired", "changed" or "invalidated"."""
     digest: _builtins.str
     size: _builtins.int
     has_previous: _builtins.bool
+    patched: _builtins.bool
     @_builtins.property
     def rendered_at(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
@@ -545,10 +598,11 @@ class PageSummary(_message.Message):
         fresh_until: _timestamp_pb2.Timestamp | None = ...,
         facts: _render_pb2.Facts | None = ...,
         has_previous: _builtins.bool = ...,
+        patched: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["facts", b"facts", "fresh_until", b"fresh_until", "modified_at", b"modified_at", "rendered_at", b"rendered_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["device", b"device", "digest", b"digest", "facts", b"facts", "fresh_until", b"fresh_until", "freshness", b"freshness", "has_previous", b"has_previous", "modified_at", b"modified_at", "rendered_at", b"rendered_at", "size", b"size"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["device", b"device", "digest", b"digest", "facts", b"facts", "fresh_until", b"fresh_until", "freshness", b"freshness", "has_previous", b"has_previous", "modified_at", b"modified_at", "patched", b"patched", "rendered_at", b"rendered_at", "size", b"size"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

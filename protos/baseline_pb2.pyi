@@ -8,6 +8,7 @@ from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
 from protos import inputs_pb2 as _inputs_pb2
+from protos import patching_pb2 as _patching_pb2
 from protos import render_pb2 as _render_pb2
 import builtins as _builtins
 import sys
@@ -42,6 +43,7 @@ class Baseline(_message.Message):
     CONTENT_FIELD_NUMBER: _builtins.int
     PRICES_FIELD_NUMBER: _builtins.int
     OFFERS_FIELD_NUMBER: _builtins.int
+    NOT_PATCHED_FIELD_NUMBER: _builtins.int
     recipe: _builtins.int
     """A checksum of the settings that the answers were read under."""
     rule: _builtins.str
@@ -61,6 +63,8 @@ class Baseline(_message.Message):
     """The rest is as in InputRecord."""
     content: _builtins.int
     prices: _builtins.int
+    not_patched: _builtins.str
+    """Why the change that the page waits with was not patched."""
     @_builtins.property
     def watches(self) -> _containers.RepeatedCompositeFieldContainer[Global___Watch]:
         """A rule's request, or the requests that release 0.1.0 recorded."""
@@ -98,10 +102,11 @@ class Baseline(_message.Message):
         content: _builtins.int = ...,
         prices: _builtins.int = ...,
         offers: _abc.Iterable[_render_pb2.ProductOffer] | None = ...,
+        not_patched: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["awaits_render", b"awaits_render", "bundle", b"bundle", "content", b"content", "inputs", b"inputs", "mismatch", b"mismatch", "offers", b"offers", "pages", b"pages", "partial", b"partial", "prices", b"prices", "recipe", b"recipe", "rendered_at", b"rendered_at", "rule", b"rule", "template", b"template", "traits", b"traits", "vouches", b"vouches", "watches", b"watches"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["awaits_render", b"awaits_render", "bundle", b"bundle", "content", b"content", "inputs", b"inputs", "mismatch", b"mismatch", "not_patched", b"not_patched", "offers", b"offers", "pages", b"pages", "partial", b"partial", "prices", b"prices", "recipe", b"recipe", "rendered_at", b"rendered_at", "rule", b"rule", "template", b"template", "traits", b"traits", "vouches", b"vouches", "watches", b"watches"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -178,6 +183,7 @@ class Template(_message.Message):
     DEPLOY_APPLIED_FIELD_NUMBER: _builtins.int
     DEPLOY_SAMPLE_FIELD_NUMBER: _builtins.int
     DEPLOY_COMPARED_FIELD_NUMBER: _builtins.int
+    PATCHING_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     route: _builtins.str
     example: _builtins.str
@@ -226,6 +232,8 @@ class Template(_message.Message):
     def deploy_sample(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """The sampled URLs that have not been rendered yet, and how many ran the new code."""
 
+    @_builtins.property
+    def patching(self) -> _patching_pb2.TemplatePatching: ...
     def __init__(
         self,
         *,
@@ -254,10 +262,11 @@ class Template(_message.Message):
         deploy_applied: _builtins.str = ...,
         deploy_sample: _abc.Iterable[_builtins.int] | None = ...,
         deploy_compared: _builtins.int = ...,
+        patching: _patching_pb2.TemplatePatching | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["patching", b"patching"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["asked_at", b"asked_at", "asked_traits", b"asked_traits", "deploy_applied", b"deploy_applied", "deploy_compared", b"deploy_compared", "deploy_noticed_at", b"deploy_noticed_at", "deploy_outcome", b"deploy_outcome", "deploy_sample", b"deploy_sample", "example", b"example", "experiments", b"experiments", "field_names", b"field_names", "has_priced_inputs", b"has_priced_inputs", "has_snapshots", b"has_snapshots", "hidden", b"hidden", "id", b"id", "loads", b"loads", "new_code", b"new_code", "pending", b"pending", "route", b"route", "scripted_prices", b"scripted_prices", "scripts", b"scripts", "shown", b"shown", "stylesheets", b"stylesheets", "tried_traits", b"tried_traits", "uses", b"uses", "withdrawals", b"withdrawals"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["asked_at", b"asked_at", "asked_traits", b"asked_traits", "deploy_applied", b"deploy_applied", "deploy_compared", b"deploy_compared", "deploy_noticed_at", b"deploy_noticed_at", "deploy_outcome", b"deploy_outcome", "deploy_sample", b"deploy_sample", "example", b"example", "experiments", b"experiments", "field_names", b"field_names", "has_priced_inputs", b"has_priced_inputs", "has_snapshots", b"has_snapshots", "hidden", b"hidden", "id", b"id", "loads", b"loads", "new_code", b"new_code", "patching", b"patching", "pending", b"pending", "route", b"route", "scripted_prices", b"scripted_prices", "scripts", b"scripts", "shown", b"shown", "stylesheets", b"stylesheets", "tried_traits", b"tried_traits", "uses", b"uses", "withdrawals", b"withdrawals"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -22,9 +22,10 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from protos import patching_pb2 as protos_dot_patching__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x13protos/inputs.proto\x12\x0cprerender.v1\"\xa2\x02\n\x0bInputRecord\x12#\n\x06inputs\x18\x01 \x03(\x0b\x32\x13.prerender.v1.Input\x12%\n\x07scripts\x18\x02 \x03(\x0b\x32\x14.prerender.v1.Script\x12\x10\n\x08template\x18\x03 \x01(\x06\x12\x0e\n\x06traits\x18\x04 \x03(\x07\x12>\n\x0b\x66ield_names\x18\x05 \x03(\x0b\x32).prerender.v1.InputRecord.FieldNamesEntry\x12\x0f\n\x07\x63ontent\x18\x06 \x01(\x07\x12\x0e\n\x06prices\x18\x07 \x01(\x07\x12\x11\n\ttruncated\x18\x08 \x01(\x08\x1a\x31\n\x0f\x46ieldNamesEntry\x12\x0b\n\x03key\x18\x01 \x01(\x07\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\'\n\x06Script\x12\x0b\n\x03url\x18\x01 \x01(\t\x12\x10\n\x08\x63hecksum\x18\x02 \x01(\x07\"\xeb\x04\n\x05Input\x12\n\n\x02id\x18\x01 \x01(\x10\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12\x13\n\x0bis_document\x18\x03 \x01(\x08\x12\x0e\n\x06method\x18\x04 \x01(\t\x12\x0b\n\x03url\x18\x05 \x01(\t\x12\x31\n\x07headers\x18\x06 \x03(\x0b\x32 .prerender.v1.Input.HeadersEntry\x12\x0c\n\x04\x62ody\x18\x07 \x01(\x0c\x12*\n\x06repeat\x18\x08 \x01(\x0e\x32\x1a.prerender.v1.Input.Repeat\x12\x10\n\x08obstacle\x18\t \x01(\t\x12\x12\n\nis_foreign\x18\n \x01(\x08\x12+\n\x07\x63\x61rried\x18\x0b \x03(\x0b\x32\x1a.prerender.v1.CarriedValue\x12-\n\x06\x61nswer\x18\x0c \x01(\x0b\x32\x1d.prerender.v1.AnswerChecksums\x12\x14\n\x0ctoken_fields\x18\r \x03(\x07\x12\x11\n\tis_quoted\x18\x0e \x01(\x08\x12\x14\n\x0cprice_fields\x18\x0f \x03(\x07\x12\x15\n\rquoted_prices\x18\x10 \x03(\t\x12\x18\n\x10varies_by_device\x18\x11 \x01(\x08\x12-\n\x06latest\x18\x14 \x01(\x0b\x32\x1d.prerender.v1.AnswerChecksums\x12\x10\n\x08\x64isputes\x18\x15 \x01(\r\x1a.\n\x0cHeadersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"F\n\x06Repeat\x12\x11\n\rREPEAT_ALWAYS\x10\x00\x12\x17\n\x13REPEAT_IF_DISPLAYED\x10\x01\x12\x10\n\x0cREPEAT_NEVER\x10\x02\"K\n\x0c\x43\x61rriedValue\x12\r\n\x05value\x18\x01 \x01(\t\x12\x0e\n\x06source\x18\x02 \x01(\x10\x12\r\n\x05\x66ield\x18\x03 \x01(\t\x12\r\n\x05index\x18\x04 \x01(\r\"\xfc\x01\n\x0f\x41nswerChecksums\x12\x0e\n\x06status\x18\x01 \x01(\r\x12\x0c\n\x04\x65tag\x18\x02 \x01(\t\x12\x0e\n\x06\x64igest\x18\x03 \x01(\x06\x12\x0e\n\x06\x66ormat\x18\x04 \x01(\t\x12\x0e\n\x06\x66ields\x18\x05 \x03(\x07\x12\x0e\n\x06values\x18\x06 \x03(\x07\x12\x46\n\rheader_fields\x18\x07 \x03(\x0b\x32/.prerender.v1.AnswerChecksums.HeaderFieldsEntry\x12\x0e\n\x06prices\x18\x08 \x01(\x07\x1a\x33\n\x11HeaderFieldsEntry\x12\x0b\n\x03key\x18\x01 \x01(\x07\x12\r\n\x05value\x18\x02 \x01(\x07:\x02\x38\x01\"<\n\nExperiment\x12\r\n\x05token\x18\x01 \x01(\x04\x12\x10\n\x08template\x18\x02 \x01(\t\x12\r\n\x05shown\x18\x03 \x03(\x07\"\xc8\x02\n\x08\x46indings\x12\x10\n\x08template\x18\x01 \x01(\t\x12\x0f\n\x07\x66\x61ilure\x18\x02 \x01(\t\x12\x0e\n\x06hidden\x18\x03 \x03(\x07\x12\r\n\x05shown\x18\x04 \x03(\x07\x12.\n\x04uses\x18\x05 \x03(\x0b\x32 .prerender.v1.Findings.UsesEntry\x12\x0e\n\x06traits\x18\x06 \x03(\x07\x12\r\n\x05loads\x18\x07 \x01(\r\x12\x17\n\x0fscripted_prices\x18\x08 \x01(\x07\x1aG\n\tUsesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12)\n\x05value\x18\x02 \x01(\x0e\x32\x1a.prerender.v1.Findings.Use:\x02\x38\x01\"I\n\x03Use\x12\x0f\n\x0bUSE_UNTRIED\x10\x00\x12\x0c\n\x08USE_NONE\x10\x01\x12\x10\n\x0cUSE_POSSIBLE\x10\x02\x12\x11\n\rUSE_DISPLAYED\x10\x03\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x13protos/inputs.proto\x12\x0cprerender.v1\x1a\x15protos/patching.proto\"\xa2\x02\n\x0bInputRecord\x12#\n\x06inputs\x18\x01 \x03(\x0b\x32\x13.prerender.v1.Input\x12%\n\x07scripts\x18\x02 \x03(\x0b\x32\x14.prerender.v1.Script\x12\x10\n\x08template\x18\x03 \x01(\x06\x12\x0e\n\x06traits\x18\x04 \x03(\x07\x12>\n\x0b\x66ield_names\x18\x05 \x03(\x0b\x32).prerender.v1.InputRecord.FieldNamesEntry\x12\x0f\n\x07\x63ontent\x18\x06 \x01(\x07\x12\x0e\n\x06prices\x18\x07 \x01(\x07\x12\x11\n\ttruncated\x18\x08 \x01(\x08\x1a\x31\n\x0f\x46ieldNamesEntry\x12\x0b\n\x03key\x18\x01 \x01(\x07\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\'\n\x06Script\x12\x0b\n\x03url\x18\x01 \x01(\t\x12\x10\n\x08\x63hecksum\x18\x02 \x01(\x07\"\x94\x05\n\x05Input\x12\n\n\x02id\x18\x01 \x01(\x10\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12\x13\n\x0bis_document\x18\x03 \x01(\x08\x12\x0e\n\x06method\x18\x04 \x01(\t\x12\x0b\n\x03url\x18\x05 \x01(\t\x12\x31\n\x07headers\x18\x06 \x03(\x0b\x32 .prerender.v1.Input.HeadersEntry\x12\x0c\n\x04\x62ody\x18\x07 \x01(\x0c\x12*\n\x06repeat\x18\x08 \x01(\x0e\x32\x1a.prerender.v1.Input.Repeat\x12\x10\n\x08obstacle\x18\t \x01(\t\x12\x12\n\nis_foreign\x18\n \x01(\x08\x12+\n\x07\x63\x61rried\x18\x0b \x03(\x0b\x32\x1a.prerender.v1.CarriedValue\x12-\n\x06\x61nswer\x18\x0c \x01(\x0b\x32\x1d.prerender.v1.AnswerChecksums\x12\x14\n\x0ctoken_fields\x18\r \x03(\x07\x12\x11\n\tis_quoted\x18\x0e \x01(\x08\x12\x14\n\x0cprice_fields\x18\x0f \x03(\x07\x12\x15\n\rquoted_prices\x18\x10 \x03(\t\x12\x18\n\x10varies_by_device\x18\x11 \x01(\x08\x12\'\n\x04kept\x18\x13 \x03(\x0b\x32\x19.prerender.v1.FieldValues\x12-\n\x06latest\x18\x14 \x01(\x0b\x32\x1d.prerender.v1.AnswerChecksums\x12\x10\n\x08\x64isputes\x18\x15 \x01(\r\x1a.\n\x0cHeadersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"F\n\x06Repeat\x12\x11\n\rREPEAT_ALWAYS\x10\x00\x12\x17\n\x13REPEAT_IF_DISPLAYED\x10\x01\x12\x10\n\x0cREPEAT_NEVER\x10\x02\"K\n\x0c\x43\x61rriedValue\x12\r\n\x05value\x18\x01 \x01(\t\x12\x0e\n\x06source\x18\x02 \x01(\x10\x12\r\n\x05\x66ield\x18\x03 \x01(\t\x12\r\n\x05index\x18\x04 \x01(\r\"\xfc\x01\n\x0f\x41nswerChecksums\x12\x0e\n\x06status\x18\x01 \x01(\r\x12\x0c\n\x04\x65tag\x18\x02 \x01(\t\x12\x0e\n\x06\x64igest\x18\x03 \x01(\x06\x12\x0e\n\x06\x66ormat\x18\x04 \x01(\t\x12\x0e\n\x06\x66ields\x18\x05 \x03(\x07\x12\x0e\n\x06values\x18\x06 \x03(\x07\x12\x46\n\rheader_fields\x18\x07 \x03(\x0b\x32/.prerender.v1.AnswerChecksums.HeaderFieldsEntry\x12\x0e\n\x06prices\x18\x08 \x01(\x07\x1a\x33\n\x11HeaderFieldsEntry\x12\x0b\n\x03key\x18\x01 \x01(\x07\x12\r\n\x05value\x18\x02 \x01(\x07:\x02\x38\x01\"<\n\nExperiment\x12\r\n\x05token\x18\x01 \x01(\x04\x12\x10\n\x08template\x18\x02 \x01(\t\x12\r\n\x05shown\x18\x03 \x03(\x07\"\xf7\x02\n\x08\x46indings\x12\x10\n\x08template\x18\x01 \x01(\t\x12\x0f\n\x07\x66\x61ilure\x18\x02 \x01(\t\x12\x0e\n\x06hidden\x18\x03 \x03(\x07\x12\r\n\x05shown\x18\x04 \x03(\x07\x12.\n\x04uses\x18\x05 \x03(\x0b\x32 .prerender.v1.Findings.UsesEntry\x12\x0e\n\x06traits\x18\x06 \x03(\x07\x12\r\n\x05loads\x18\x07 \x01(\r\x12\x17\n\x0fscripted_prices\x18\x08 \x01(\x07\x12-\n\x08patching\x18\x0f \x01(\x0b\x32\x1b.prerender.v1.PatchFindings\x1aG\n\tUsesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12)\n\x05value\x18\x02 \x01(\x0e\x32\x1a.prerender.v1.Findings.Use:\x02\x38\x01\"I\n\x03Use\x12\x0f\n\x0bUSE_UNTRIED\x10\x00\x12\x0c\n\x08USE_NONE\x10\x01\x12\x10\n\x0cUSE_POSSIBLE\x10\x02\x12\x11\n\rUSE_DISPLAYED\x10\x03\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -39,30 +40,30 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_ANSWERCHECKSUMS_HEADERFIELDSENTRY']._serialized_options = b'8\001'
   _globals['_FINDINGS_USESENTRY']._loaded_options = None
   _globals['_FINDINGS_USESENTRY']._serialized_options = b'8\001'
-  _globals['_INPUTRECORD']._serialized_start=38
-  _globals['_INPUTRECORD']._serialized_end=328
-  _globals['_INPUTRECORD_FIELDNAMESENTRY']._serialized_start=279
-  _globals['_INPUTRECORD_FIELDNAMESENTRY']._serialized_end=328
-  _globals['_SCRIPT']._serialized_start=330
-  _globals['_SCRIPT']._serialized_end=369
-  _globals['_INPUT']._serialized_start=372
-  _globals['_INPUT']._serialized_end=991
-  _globals['_INPUT_HEADERSENTRY']._serialized_start=873
-  _globals['_INPUT_HEADERSENTRY']._serialized_end=919
-  _globals['_INPUT_REPEAT']._serialized_start=921
-  _globals['_INPUT_REPEAT']._serialized_end=991
-  _globals['_CARRIEDVALUE']._serialized_start=993
-  _globals['_CARRIEDVALUE']._serialized_end=1068
-  _globals['_ANSWERCHECKSUMS']._serialized_start=1071
-  _globals['_ANSWERCHECKSUMS']._serialized_end=1323
-  _globals['_ANSWERCHECKSUMS_HEADERFIELDSENTRY']._serialized_start=1272
-  _globals['_ANSWERCHECKSUMS_HEADERFIELDSENTRY']._serialized_end=1323
-  _globals['_EXPERIMENT']._serialized_start=1325
-  _globals['_EXPERIMENT']._serialized_end=1385
-  _globals['_FINDINGS']._serialized_start=1388
-  _globals['_FINDINGS']._serialized_end=1716
-  _globals['_FINDINGS_USESENTRY']._serialized_start=1570
-  _globals['_FINDINGS_USESENTRY']._serialized_end=1641
-  _globals['_FINDINGS_USE']._serialized_start=1643
-  _globals['_FINDINGS_USE']._serialized_end=1716
+  _globals['_INPUTRECORD']._serialized_start=61
+  _globals['_INPUTRECORD']._serialized_end=351
+  _globals['_INPUTRECORD_FIELDNAMESENTRY']._serialized_start=302
+  _globals['_INPUTRECORD_FIELDNAMESENTRY']._serialized_end=351
+  _globals['_SCRIPT']._serialized_start=353
+  _globals['_SCRIPT']._serialized_end=392
+  _globals['_INPUT']._serialized_start=395
+  _globals['_INPUT']._serialized_end=1055
+  _globals['_INPUT_HEADERSENTRY']._serialized_start=937
+  _globals['_INPUT_HEADERSENTRY']._serialized_end=983
+  _globals['_INPUT_REPEAT']._serialized_start=985
+  _globals['_INPUT_REPEAT']._serialized_end=1055
+  _globals['_CARRIEDVALUE']._serialized_start=1057
+  _globals['_CARRIEDVALUE']._serialized_end=1132
+  _globals['_ANSWERCHECKSUMS']._serialized_start=1135
+  _globals['_ANSWERCHECKSUMS']._serialized_end=1387
+  _globals['_ANSWERCHECKSUMS_HEADERFIELDSENTRY']._serialized_start=1336
+  _globals['_ANSWERCHECKSUMS_HEADERFIELDSENTRY']._serialized_end=1387
+  _globals['_EXPERIMENT']._serialized_start=1389
+  _globals['_EXPERIMENT']._serialized_end=1449
+  _globals['_FINDINGS']._serialized_start=1452
+  _globals['_FINDINGS']._serialized_end=1827
+  _globals['_FINDINGS_USESENTRY']._serialized_start=1681
+  _globals['_FINDINGS_USESENTRY']._serialized_end=1752
+  _globals['_FINDINGS_USE']._serialized_start=1754
+  _globals['_FINDINGS_USE']._serialized_end=1827
 # @@protoc_insertion_point(module_scope)

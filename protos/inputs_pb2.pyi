@@ -8,6 +8,7 @@ from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from protos import patching_pb2 as _patching_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -185,6 +186,7 @@ class Input(_message.Message):
     PRICE_FIELDS_FIELD_NUMBER: _builtins.int
     QUOTED_PRICES_FIELD_NUMBER: _builtins.int
     VARIES_BY_DEVICE_FIELD_NUMBER: _builtins.int
+    KEPT_FIELD_NUMBER: _builtins.int
     LATEST_FIELD_NUMBER: _builtins.int
     DISPUTES_FIELD_NUMBER: _builtins.int
     id: _builtins.int
@@ -229,6 +231,10 @@ class Input(_message.Message):
     @_builtins.property
     def quoted_prices(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
+    def kept(self) -> _containers.RepeatedCompositeFieldContainer[_patching_pb2.FieldValues]:
+        """The prices and the availability in the answer, for a patch."""
+
+    @_builtins.property
     def latest(self) -> Global___AnswerChecksums:
         """The rest is the control plane's.
 
@@ -255,12 +261,13 @@ class Input(_message.Message):
         price_fields: _abc.Iterable[_builtins.int] | None = ...,
         quoted_prices: _abc.Iterable[_builtins.str] | None = ...,
         varies_by_device: _builtins.bool = ...,
+        kept: _abc.Iterable[_patching_pb2.FieldValues] | None = ...,
         latest: Global___AnswerChecksums | None = ...,
         disputes: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["answer", b"answer", "latest", b"latest"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["answer", b"answer", "body", b"body", "carried", b"carried", "disputes", b"disputes", "headers", b"headers", "id", b"id", "is_document", b"is_document", "is_foreign", b"is_foreign", "is_quoted", b"is_quoted", "kind", b"kind", "latest", b"latest", "method", b"method", "obstacle", b"obstacle", "price_fields", b"price_fields", "quoted_prices", b"quoted_prices", "repeat", b"repeat", "token_fields", b"token_fields", "url", b"url", "varies_by_device", b"varies_by_device"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["answer", b"answer", "body", b"body", "carried", b"carried", "disputes", b"disputes", "headers", b"headers", "id", b"id", "is_document", b"is_document", "is_foreign", b"is_foreign", "is_quoted", b"is_quoted", "kept", b"kept", "kind", b"kind", "latest", b"latest", "method", b"method", "obstacle", b"obstacle", "price_fields", b"price_fields", "quoted_prices", b"quoted_prices", "repeat", b"repeat", "token_fields", b"token_fields", "url", b"url", "varies_by_device", b"varies_by_device"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -456,6 +463,7 @@ class Findings(_message.Message):
     TRAITS_FIELD_NUMBER: _builtins.int
     LOADS_FIELD_NUMBER: _builtins.int
     SCRIPTED_PRICES_FIELD_NUMBER: _builtins.int
+    PATCHING_FIELD_NUMBER: _builtins.int
     template: _builtins.str
     failure: _builtins.str
     """Why nothing was learned, if so: "skipped", or "unsteady" if a replay gave another snapshot."""
@@ -479,6 +487,8 @@ class Findings(_message.Message):
     def traits(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """Those of the page."""
 
+    @_builtins.property
+    def patching(self) -> _patching_pb2.PatchFindings: ...
     def __init__(
         self,
         *,
@@ -490,10 +500,11 @@ class Findings(_message.Message):
         traits: _abc.Iterable[_builtins.int] | None = ...,
         loads: _builtins.int = ...,
         scripted_prices: _builtins.int = ...,
+        patching: _patching_pb2.PatchFindings | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["patching", b"patching"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["failure", b"failure", "hidden", b"hidden", "loads", b"loads", "scripted_prices", b"scripted_prices", "shown", b"shown", "template", b"template", "traits", b"traits", "uses", b"uses"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["failure", b"failure", "hidden", b"hidden", "loads", b"loads", "patching", b"patching", "scripted_prices", b"scripted_prices", "shown", b"shown", "template", b"template", "traits", b"traits", "uses", b"uses"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -19,6 +19,7 @@ screenshots   pictures for the service listener
 inputs/       the record of what a snapshot was made from
 experiments/  which fields of those inputs a page shows
 comparison/   a snapshot beside what a visitor sees, for `preview --compare`
+patching/     the trials that prove which of those fields can be patched
 markdown/     a snapshot's main content as Markdown
 browser/      Chromium, its tabs, and their recycling
 egress/       the proxy that is the browser's only way out

@@ -33,6 +33,7 @@ from renderer.guard import Fault, faults
 from renderer.inputs.content import SnapshotContent
 from renderer.inputs.observations import observe
 from renderer.inputs.recording import Recording
+from renderer.patching.proving import add_proofs
 from renderer.traffic import Traffic
 from renderer.verdict import Outcome, failure
 from renderer.visit import Visit
@@ -113,7 +114,10 @@ class Engine:
             code = b" ".join([await self._read_script(script) for script in scripts.values()])
         except (aiohttp.ClientError, OSError):
             return Findings(failure="skipped")
-        return await run_experiment(list(by_recording), known_shown, code.decode("latin-1"), load)
+        found = await run_experiment(list(by_recording), known_shown, code.decode("latin-1"), load)
+        if self._settings.current.serve.patch and not found.failure:
+            await add_proofs(found, by_recording, code.decode("latin-1"), load)
+        return found
 
     async def replay(
         self, recording: Recording, rendered: DeviceResult, altered: dict[Exchange, Exchange]
@@ -131,7 +135,7 @@ class Engine:
         if not isinstance(outcome, Snapshot):
             return Loaded(None, replay.asked)
         content = await asyncio.to_thread(SnapshotContent, gzip.decompress(outcome.gzip))
-        return Loaded(content, replay.asked)
+        return Loaded(content, replay.asked, outcome)
 
     async def _visit(
         self, visit: Visit, location: Location, device: str

@@ -21,8 +21,10 @@ class Batcher[Item, Value]:
         store: Store,
         work: Callable[[Transaction, list[Item]], Sequence[Value]],
         most: int,
+        *,
+        only_reads: bool = False,
     ) -> None:
-        self._store = store
+        self._run = store.read if only_reads else store.write
         self._work = work
         self._most = most
         self._waiting: list[Waiting[Item, Value]] = []
@@ -59,7 +61,7 @@ class Batcher[Item, Value]:
 
     async def _commit(self, batch: list[Waiting[Item, Value]]) -> None:
         try:
-            outcomes = await self._store.write(self._work, [item for item, _ in batch])
+            outcomes = await self._run(self._work, [item for item, _ in batch])
         except Exception as error:
             if len(batch) > 1:  # one bad item must not take its neighbours with it
                 for single in batch:

@@ -7,7 +7,9 @@ from control.db.transaction import Transaction
 
 KEPT_CHARACTERS = 800
 REASON_CHARACTERS = 140
-_EVENTS = frozenset({"result", "change_found", "revalidated", "purged", "rolled_back", "unlisted"})
+_EVENTS = frozenset(
+    {"result", "change_found", "patched", "revalidated", "purged", "rolled_back", "unlisted"}
+)
 
 _PREPEND = f"""
     INSERT INTO histories SELECT id, ? FROM targets WHERE key = ?

@@ -22,7 +22,7 @@ _PUT = f"""
     ON CONFLICT (target_id, device)
     DO UPDATE SET {", ".join(f"{c} = excluded.{c}" for c in StoredPage._fields[2:])}
 """
-_RENEWED = ("rendered_at", "fresh_until", "generation", "verified_at", "facts")
+_RENEWED = ("rendered_at", "fresh_until", "generation", "verified_at", "facts", "patched_by")
 _RENEW = f"""
     UPDATE pages SET {", ".join(f"{c} = ?" for c in _RENEWED)} WHERE target_id = ? AND device = ?
 """

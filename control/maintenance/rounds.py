@@ -8,6 +8,7 @@ from control.db.transaction import Transaction
 from control.maintenance.admissions import admit_deferred
 from control.maintenance.clock import ClockWatch, bound_stored_times
 from control.maintenance.disk import DiskLimit
+from control.maintenance.patches import withdraw_all_patches
 from control.maintenance.rerouting import reroute_if_needed
 from control.model.cadence import retires_at
 from control.model.target import NEVER, NOT_A_PAGE, Target
@@ -40,6 +41,7 @@ class Maintenance:
         store, settings, now = self._store, self._settings.current, self._clock.now()
         await reroute_if_needed(store, settings)
         await bound_stored_times(store)
+        await withdraw_all_patches(store)
         await self._disk.check()
         # Under a cap, it is each sitemap refresh that admits.
         if not self._disk.full and settings.sitemaps.max_admissions is None:

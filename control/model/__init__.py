@@ -9,6 +9,7 @@ failed_requests  whether a page that looks complete can do without the requests 
 decision      the one outcome that a result has for its URL
 settling      the row after that outcome
 page          a stored page, and what a render or a rollback puts in its place
+patches       what is proved about patching a template, and whether that covers a change
 route_health  when a route's renders have gone so bad that it is held
 outages       when bad news about a page is really an outage of its site
 coverage      how far checks can vouch for a page, and why some cannot

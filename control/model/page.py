@@ -26,6 +26,12 @@ class StoredPage(NamedTuple):
     facts: bytes
     markdown_digest: str = ""
     markdown_size: int = 0
+    patched_by: str = ""
+    """The template whose proofs it was patched by, if it is a patch."""
+
+    @property
+    def patched(self) -> bool:
+        return bool(self.patched_by)
 
     @property
     def digests(self) -> tuple[str, str]:
@@ -64,6 +70,7 @@ def summarised(target: Target, pages: Pages, devices: Collection[str], now: floa
     return target._replace(
         fresh_until=max(page.fresh_until for page in right),
         verified_at=max(page.verified_at for page in right),
+        patched_at=(target.patched_at or now) if any(page.patched for page in right) else None,
         unserved_since=None,
     )
 
@@ -97,11 +104,27 @@ def rendered_page(
     return page._replace(modified_at=old.modified_at) if old and page.repeats(old) else page
 
 
+def patched_page(
+    target: Target, old: StoredPage, snapshot: Snapshot, template: str, now: float
+) -> StoredPage:
+    """Make the page that stores a patch. It is as old as the render that it was made from."""
+    page = rendered_page(
+        target, old.device, snapshot, old, now, fresh_until=old.fresh_until, stamp=old.verified_at
+    )
+    modified_at = old.modified_at if page.digests == old.digests else page.modified_at
+    return page._replace(
+        headers=old.headers,
+        modified_at=modified_at,
+        rendered_at=old.rendered_at,
+        patched_by=template,
+    )
+
+
 def as_previous(page: StoredPage, target: Target) -> StoredPage:
     """Keep a replaced page for a rollback. If its URL had changed, it stays wrong for good."""
     if target.changed_at is None:
         return page
-    return page._replace(generation=min(page.generation, target.generation - 1))
+    return page._replace(generation=min(page.generation, target.generation - 1), patched_by="")
 
 
 def as_last_copy(page: StoredPage, target: Target, now: float) -> StoredPage:

@@ -48,6 +48,8 @@ class Lane(NamedTuple):
     cadence: int = 0
     listed: bool = False
     changed: bool = False
+    patched: bool = False
+    """Its rows have changed, and are served from a patch meanwhile."""
 
     @property
     def is_claimable(self) -> bool:
@@ -68,10 +70,12 @@ class Lane(NamedTuple):
         """Rank a due row by its lateness in cadences, plus a head start if it has changed.
 
         The head start is added because a row just filed has no lateness to multiply. That also
-        bounds starvation: a routine row wins once it is that much later.
+        bounds starvation: a routine row wins once it is that much later. A patched row has
+        something true to serve, so it starts a cadence behind.
         """
         lateness = (now - due_at) * (1 if self.listed else UNLISTED_WEIGHT)
-        return lateness / self.cadence + (changed_head_start if self.changed else 0)
+        head_start = -1 if self.patched else changed_head_start if self.changed else 0
+        return lateness / self.cadence + head_start
 
     def __str__(self) -> str:
         return _spell_lane(self)
@@ -79,21 +83,23 @@ class Lane(NamedTuple):
 
 @lru_cache(maxsize=4096)
 def _spell_lane(lane: Lane) -> str:
-    return f"{lane.kind} {lane.route} {lane.cadence} {lane.listed:d} {lane.changed:d}"
+    return f"{lane.kind} {lane.route} {lane.cadence} {lane.listed:d} {lane.changed + lane.patched}"
 
 
 LEASED_LANE = Lane(State.LEASED)
 
 
 @lru_cache(maxsize=4096)
-def _lane(kind: str, route: str, cadence: float, listed: bool, changed: bool) -> Lane:
-    return Lane(kind, route, max(1, round(cadence)), listed, changed)
+def _lane(
+    kind: str, route: str, cadence: float, listed: bool, changed: bool, patched: bool
+) -> Lane:
+    return Lane(kind, route, max(1, round(cadence)), listed, changed, changed and patched)
 
 
 @lru_cache(maxsize=4096)
 def parse_lane(text: str) -> Lane:
     kind, route, cadence, listed, changed = text.split(" ")
-    return Lane(kind, route, int(cadence), listed == "1", changed == "1")
+    return Lane(kind, route, int(cadence), listed == "1", changed != "0", changed == "2")
 
 
 class Target(NamedTuple):
@@ -140,6 +146,8 @@ class Target(NamedTuple):
     rendered_at: float | None = None
     fresh_until: float | None = None
     verified_at: float | None = None
+    patched_at: float | None = None
+    """Since when any of them has been a patch."""
     checked_at: float | None = None
     """When all of its inputs were last asked for, by a render or a check. None if it has none."""
 
@@ -157,7 +165,8 @@ class Target(NamedTuple):
             return LEASED_LANE
         retrying = self.strikes > 0 and self.standing is Standing.ACTIVE
         kind = State.RETRYING if retrying else self.standing
-        return _lane(kind, self.route, self.cadence, self.listed, self.changed_at is not None)
+        changed, patched = self.changed_at is not None, self.patched_at is not None
+        return _lane(kind, self.route, self.cadence, self.listed, changed, patched)
 
     def state(self, now: float, *, held: bool = False) -> State:
         return self.lane.state(due=self.due_at <= now, held=held)

@@ -89,7 +89,7 @@ def without_pages(target: Target, now: float) -> Target:
     since = now if target.unserved_since is None else target.unserved_since
     owed = target.standing not in NOT_A_PAGE
     return target._replace(
-        fresh_until=None, verified_at=None, unserved_since=since if owed else None
+        fresh_until=None, verified_at=None, patched_at=None, unserved_since=since if owed else None
     )
 
 

@@ -11,6 +11,8 @@ Transactions:
     baselines      the baseline that a render leaves
     experiments    asks for them, stores their findings, and withdraws those that a render refutes
     acting         what a change does to a URL
+    patching       writes its values into the pages, where that is proved to be right
+    patch_review   tests a patch against the render that replaces it
     confirming     what any other verdict does: healing, postponement and coverage
     render_checks  files the pages that only a render can check
 Running parts:

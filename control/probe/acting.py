@@ -13,9 +13,13 @@ from control.db.transaction import BATCH_ROWS, Transaction
 from control.invalidation import actions
 from control.model.target import Target
 from control.model.transitions import file_now
+from control.probe.patching import Patch, commit_patches, make_patches, may_be_patched
 from control.probe.verdicts import CheckOutcome, PageCheck
 from prerender_core.freshness import Standing
 from prerender_core.settings.live import LiveSettings
+
+# Few enough that a crawler who waits for one patch does not wait long for the others.
+PATCHES_PER_READ = 16
 
 type Verb = Callable[[Transaction, Sequence[Target], str], object]
 
@@ -25,6 +29,7 @@ class Action(NamedTuple):
     check: PageCheck
     pass_id: int = 0
     reseed: bool = False
+    patch: Patch | None = None
 
 
 class Actor:
@@ -34,6 +39,8 @@ class Actor:
         self.in_flight = 0
         self._settings = settings
         self._batcher = Batcher(store, commit, BATCH_ROWS)
+        self._patcher = Batcher(store, make_patches, PATCHES_PER_READ, only_reads=True)
+        self._patching: set[asyncio.Future[bool]] = set()
         self._freed = asyncio.Event()
 
     @property
@@ -48,12 +55,28 @@ class Actor:
     def start(self, action: Action) -> asyncio.Future[bool]:
         """Commit an action, with the outcome of `commit`. A pass calls `wait_for_slot` first."""
         self.in_flight += 1
-        committed = self._batcher.submit(action)
+        committed: asyncio.Future[bool]
+        if may_be_patched(*action[:2], self._settings.current):
+            self._patching.add(committed := asyncio.create_task(self._patch_and_commit(action)))
+            committed.add_done_callback(self._patching.discard)
+        else:
+            committed = self._batcher.submit(action)
         committed.add_done_callback(self._free_slot)
         return committed
 
     async def drain(self) -> None:
+        if self._patching:
+            await asyncio.wait(self._patching)
         await self._batcher.drain()
+
+    async def _patch_and_commit(self, action: Action) -> bool:
+        made = await self._patcher.submit((action.subject, action.check))
+        if isinstance(made, Patch):
+            explained = action.subject.invalidated_at if action.reseed else 0.0
+            action = action._replace(patch=made._replace(ends_invalidation=explained))
+        elif action.check.baseline:
+            action.check.baseline.not_patched = made
+        return await self._batcher.submit(action)
 
     def _free_slot(self, _: object) -> None:
         self.in_flight -= 1
@@ -66,6 +89,13 @@ def commit(tx: Transaction, batch: list[Action]) -> list[bool]:
     rows = {row.id: row for row in targets.lock(tx, ids)}
     revisions = baselines.revisions(tx, ids)
     groups: defaultdict[tuple[Verb, str], list[Target]] = defaultdict(list)
+    first = {action.subject.id: action for action in reversed(batch)}
+    made = [
+        (rows[i], action.patch)
+        for i, action in first.items()
+        if action.patch and i in rows and revisions.get(i) == action.subject.revision
+    ]
+    patched = commit_patches(tx, made)
     written, outcomes = [], []
     for action in batch:
         subject, check = action.subject, action.check
@@ -75,6 +105,9 @@ def commit(tx: Transaction, batch: list[Action]) -> list[bool]:
         if row and is_current and check.baseline:
             revisions[row.id] = subject.revision + 1
             is_seed = check.outcome is CheckOutcome.SEEDED
+            if action.patch and row.id in patched:
+                written.append((row.id, action.patch.baseline, action.pass_id))
+                continue
             written.append((row.id, check.baseline, 0 if is_seed else action.pass_id))
             if verb := _verb(row, check.outcome, reseed=action.reseed):
                 groups[verb, f"probe: {check.reason or 'a new baseline'}"].append(row)

@@ -5,9 +5,11 @@ from collections.abc import Collection, Sequence
 from control.db import baselines, targets, templates
 from control.db.transaction import Transaction
 from control.model.coverage import GapCause
+from control.model.patches import add_trials, wants_trials
 from control.model.transitions import file_now
 from control.probe.comparison import differing
 from control.probe.coverage import TemplateFindings, planned_gap
+from prerender_core.patching.values import kept_values, shape_of
 from prerender_core.settings.values import HOUR, MINUTE
 from protos.baseline_pb2 import Baseline, Template
 from protos.inputs_pb2 import Experiment, Findings
@@ -25,14 +27,19 @@ MOST_WITHDRAWALS = 3
 MAX_FIELD_NAMES = 5000
 
 
-def ask(template: Template, baseline: Baseline, now: float) -> Experiment | None:
+def ask(template: Template, baseline: Baseline, key: str, now: float) -> Experiment | None:
     """Decide whether a page that has just been rendered is to be experimented on."""
     template.has_snapshots = True
     made = template.experiments + template.pending
     new_traits = set(baseline.traits[:]).difference(template.asked_traits[:])
     is_too_soon = made >= EXPERIMENTS_AT_ONCE and 0 <= now - template.asked_at < EXPERIMENT_GAP
-    if is_too_soon or (made >= FEWEST_EXPERIMENTS and not new_traits):
+    shape = shape_of(kept_values(baseline.inputs[:]))
+    is_wanted = made < FEWEST_EXPERIMENTS or new_traits
+    if is_too_soon or not (
+        is_wanted or wants_trials(template.patching, shape, baseline.traits, key)
+    ):
         return None
+    template.patching.asked[shape] += 1
     template.pending, template.asked_at = template.pending + 1, now
     template.asked_traits.extend(new_traits)
     return Experiment(template=template.id, shown=template.shown)
@@ -50,10 +57,12 @@ def add_findings(template: Template, found: Findings, now: float) -> None:
     template.loads += found.loads
     if found.failure == "skipped":
         template.asked_traits[:] = template.tried_traits
+        template.patching.asked.clear()
         return
     template.experiments += 1
     if found.failure:
         return
+    add_trials(template.patching, found.patching)
     shown = {*template.shown, *found.shown}
     template.shown[:] = sorted(shown)
     template.hidden[:] = sorted({*template.hidden, *found.hidden} - shown)
@@ -132,6 +141,7 @@ def withdraw(template: Template) -> None:
     """Forget what was excused, so that every field counts until new experiments have ended."""
     template.withdrawals, template.experiments = template.withdrawals + 1, 0
     del template.hidden[:], template.tried_traits[:], template.asked_traits[:]
+    template.ClearField("patching")
     for kind in [kind for kind, use in template.uses.items() if use != Findings.USE_DISPLAYED]:
         del template.uses[kind]
 

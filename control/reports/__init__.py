@@ -7,6 +7,7 @@ search         finding URLs and pages
 invalidations  how many URLs a scope keeps from being served
 rollbacks      what a rollback would put back
 probe          the probe's status, and what it watches for one URL
+patches        what can be patched on one URL
 traffic        requests over time, and the negative cache
 site           the site report
 crawlers       what each crawler has fetched

@@ -11,6 +11,7 @@ from control.model.coverage import Coverage
 from control.model.page import StoredPage
 from control.model.target import NOT_ADMITTED, State, Target
 from control.model.timestamps import timestamp
+from control.reports.patches import describe_patching
 from control.reports.probe import checked_at, coverage_by_id, watching
 from prerender_core.clock import iso_time
 from prerender_core.freshness import Page, Reading, freshness, header_lines
@@ -64,6 +65,8 @@ def explain(tx: Transaction, location: Location) -> Explanation:
         coverage=coverage,
         template=template,
         checked_at=timestamp(checked_at(target, tx.now)),
+        patched_at=timestamp(target.patched_at),
+        patching=describe_patching(tx, target),
         retires_at=timestamp(retires_at(target, tx.settings.retention)),
     )
 
@@ -138,6 +141,7 @@ def summarise_pages(
             modified_at=timestamp(page.modified_at),
             fresh_until=timestamp(page.fresh_until),
             facts=page.read_facts(),
+            patched=page.patched,
             has_previous=page.device in with_previous,
         )
         for page in stored

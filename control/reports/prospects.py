@@ -15,6 +15,7 @@ from protos.operations_pb2 import Prospect
 _WORDS = {
     "fresh": "the snapshot, which is fresh",
     "stale": "the snapshot, which is past its freshness but may still be served",
+    "patched": "the snapshot, with its changed values written in",
     "negative": "the 404 or 410 that the page's script declared",
     "redirect": "the redirect that the page's script declared",
     "declared": "the status that the page's script declared",

@@ -3,7 +3,17 @@
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 
-from control.db import dispatch, holds, invalidations, lanes, pages, targets, telemetry, templates
+from control.db import (
+    dispatch,
+    holds,
+    invalidations,
+    lanes,
+    pages,
+    patches,
+    targets,
+    telemetry,
+    templates,
+)
 from control.db.lanes import LaneCounts
 from control.db.transaction import Transaction
 from control.model.target import NOT_ADMITTED, Lane, State
@@ -11,10 +21,11 @@ from control.model.timestamps import timestamp
 from control.reports.probe import count_coverage
 from prerender_core.settings.sites import ALL_ROUTES
 from prerender_core.wording import count
-from protos.admin_pb2 import Hold, Status
+from protos.admin_pb2 import Hold, PatchMismatch, Status
 from protos.operations_pb2 import Queue, QueueClass
 
 KILLERS_SHOWN = 20
+MISMATCHES_SHOWN = 20
 
 
 def read_status(tx: Transaction) -> Status:
@@ -45,6 +56,13 @@ def read_status(tx: Transaction) -> Status:
         renderer_killers=lanes.renderer_killers(tx, KILLERS_SHOWN),
         store_bytes=pages.store_bytes(tx),
         coverage=count_coverage(tx, states.total()),
+        patched=patches.count_patched(tx),
+        patch_mismatches=[
+            PatchMismatch(
+                template=it.template, key=it.key, at=timestamp(it.at), difference=it.difference
+            )
+            for it in list(patches.mismatches(tx).values())[:MISMATCHES_SHOWN]
+        ],
         templates_untried=templates.count_untried(tx),
     )
 

@@ -9,6 +9,7 @@ from control.db import announcements, crawls, dispatch, lanes, notes, pages, tar
 from control.db.details import DetailsWriter
 from control.db.transaction import Transaction
 from control.maintenance.disk import DiskLimit
+from control.maintenance.patches import withdraw_patches
 from control.model.admission import discover
 from control.model.decision import Decision, Outcome, decide
 from control.model.duplicates import RecentContent
@@ -22,6 +23,7 @@ from control.model.settling import settle, settle_held, settle_in_outage
 from control.model.target import NOT_A_PAGE, Edit, Target
 from control.model.transitions import end_lease
 from control.probe.baselines import BaselineWriter
+from control.probe.patch_review import find_differences
 from control.results.duplicates import DuplicateScreen
 from control.results.guard import RouteGuard
 from prerender_core.urls import InvalidUrlError
@@ -110,6 +112,8 @@ class _Batch:
         crawls.mark_rendered(self._tx, self._details.flush())
         announcements.queue(self._tx, self._changed)
         targets.save(self._tx, self._edits)
+        if any(self._baselines.patch_differences.values()):
+            withdraw_patches(self._tx)
         for key in self._suspects.values():
             outages.suspect(self._tx, key)
         self._duplicates.refuse_junk()
@@ -162,8 +166,10 @@ class _Batch:
         if decision.suspicion:
             self._suspects[site_of(row.key)] = row.key
         believed = decision.of_kind(FindingKind.PAGE, *_VERDICTS)
+        results = [seen[device] for device in believed]
+        self._baselines.patch_differences |= find_differences(tx, row, self._pages[row.id], results)
         checked_at = self._baselines.rendered(
-            row, [seen[it] for it in believed], grant.granted_at, whole=decision.is_whole
+            row, results, grant.granted_at, whole=decision.is_whole
         )
         return self._apply(grant, row, decision, checked_at)
 

@@ -61,6 +61,7 @@ def _status_summary(answer: admin_pb2.Status) -> Table:
                 f"{answer.coverage[level]:,} {level}" for level in ("full", "by_render", "none")
             ),
             "Templates untried": answer.templates_untried or None,
+            "Served from a patch": count(answer.patched, "URL") if answer.patched else None,
             "Retiring unrendered": cell(retiring, "yellow") if answer.retiring_unrendered else None,
             "Store": cell(f"{store}, and out of room; see `prerender health`", "red")
             if answer.disk_full

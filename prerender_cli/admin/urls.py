@@ -89,6 +89,7 @@ def _schedule(answer: pb.Explanation) -> Table:
             "Coverage": f"{answer.coverage}{gap}" if is_scheduled else None,
             "Template": answer.template,
             "Last checked": when(answer.checked_at),
+            "Patching": answer.patching,
             "Mismatch": answer.watching.mismatch,
             "First seen": when(answer.first_seen_at),
             "Last crawled": crawled and f"{crawled} (noted hourly)",

@@ -19,6 +19,7 @@ INLINE_CODE = "(inline code)"
 """An answer's own scripts, without their literals."""
 KEYS = "(keys)"
 LENGTH = "(length)"
+OPERAND = "(operand)"
 
 # Ids in keys and class names would make every page's fields different ones.
 _ID = re.compile(r"(?<![\da-fA-F-])(?=[\da-fA-F-]*\d{3})[\da-fA-F-]+|^\d+$|(?<=:)\d+$")
@@ -27,6 +28,7 @@ _LITERAL = re.compile(
     r"|(?<![\w$.])(-?(?:\d++(?:\.\d*+)?|\.\d++)(?:e[+-]?\d++)?|true|false|null)(?![\w$])"
 )
 _LAST_NAME = re.compile(r"([A-Za-z_$][\w$]*+)[^\w$]*+$")
+_OPERATOR = re.compile(r"(?:[*/%]|<=?|(?<!=)>=?|[!=]==?)\s*$")
 _COLON = re.compile(r"\s*:")
 # A devalue table that refers to its rows more often than this many times each is not followed.
 _MOST_VISITS_PER_ROW = 50
@@ -158,7 +160,9 @@ def _walk_literals(source: str, name: str, visit: Visitor) -> str:
         is_key = between.rstrip().endswith(("{", ",")) and _COLON.match(source, found.end())
         if is_key:
             continue
-        if word := _LAST_NAME.search(between[-100:]):
+        if _OPERATOR.search(between[-5:]):  # the 100 of `cents / 100` is no value of `cents`
+            field = child_name(name, OPERAND)
+        elif word := _LAST_NAME.search(between[-100:]):
             field = child_name(name, word[1])
         value = _value_of(literal)
         new = walk_json(value, field, visit)

@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from functools import lru_cache
 from zlib import crc32
 
-_CURRENCY = r"(?:[$€£¥₹₩₽₺]|\b(?:EUR|USD|GBP|JPY|CHF|CAD|AUD|SEK|NOK|DKK|PLN|CZK|INR|kr|zł)\b)"
+CURRENCY = r"(?:[$€£¥₹₩₽₺]|\b(?:EUR|USD|GBP|JPY|CHF|CAD|AUD|SEK|NOK|DKK|PLN|CZK|INR|kr|zł)\b)"
 _NUMBER = r"\d[\d.,]{0,20}"
 _PRICE = re.compile(
-    rf"(?<![\d.,])(?:({_NUMBER})\s?{_CURRENCY}|((?:\d{{1,12}}[.,]){{1,4}}\d\d)(?![.,]?\d))"
-    rf"|{_CURRENCY}\s?({_NUMBER})"
+    rf"(?<![\d.,])(?:({_NUMBER})\s?{CURRENCY}|((?:\d{{1,12}}[.,]){{1,4}}\d\d)(?![.,]?\d))"
+    rf"|{CURRENCY}\s?({_NUMBER})"
 )
 _PRICE_NAME = re.compile(r"price|amount|discount|cents|(?<![a-z])(?:vat|tax|cost)(?![a-z])", re.I)
 _TIME_NAME = re.compile(r"(?:_at|At|[Tt]ime|stamp|[Dd]ate|[Uu]pdated)$")
@@ -28,3 +28,7 @@ def prices_in(text: str) -> list[str]:
 
 def checksum_of_prices(prices: Iterable[str]) -> int:
     return crc32(" ".join(sorted(prices)).encode())
+
+
+def has_currency(text: str) -> bool:
+    return re.search(CURRENCY, text) is not None

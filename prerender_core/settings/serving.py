@@ -44,5 +44,8 @@ class ServeSettings(Rollout):
     `auto` gives the 503 only in place of an empty shell, to a crawler that runs no scripts."""
     retry_after: Duration = seconds("1m")
     """What a crawler's 503 asks it to wait, after a miss or a failure of the origin."""
+    patch: bool = True
+    """Write a changed price or availability into the stored page, where trials have proved that
+    this gives what a render would, and serve that until the render."""
     markdown: bool = True
     """Answer a request that prefers `text/markdown` with the page's main content."""

@@ -20,7 +20,8 @@ MOST_CHANGES = 20_000
 _WHOLESALE = """
     SELECT CAST(pg_current_snapshot() AS text), pg_postmaster_start_time(),
            ARRAY(SELECT scope || ' ' || at FROM invalidations ORDER BY scope),
-           ARRAY(SELECT route FROM holds ORDER BY route)
+           ARRAY(SELECT route FROM holds ORDER BY route),
+           ARRAY(SELECT template FROM patch_mismatches ORDER BY template)
 """
 _CHANGED = """
     SELECT ARRAY(

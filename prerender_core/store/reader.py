@@ -19,11 +19,12 @@ _READ = """
                    OR route LIKE 'http%/' AND route = substr(:key, 1, length(route))),
            t.standing, t.listed, t.generation, t.strikes, t.purged_at,
            b.gzip, p.{digest}, p.{size}, p.headers, p.modified_at, p.rendered_at, p.fresh_until,
-           p.generation, p.verified_at,
+           CASE WHEN p.patched_by IN (SELECT template FROM patch_mismatches) THEN -1
+                ELSE p.generation END, p.verified_at,
            v.status, v.headers, v.generation, v.verified_at,
            (SELECT max(at) FROM bulk_purges
             WHERE p.target_id IS NULL AND lower(:key) LIKE pattern ESCAPE '!'),
-           t.checked_at, t.id
+           t.checked_at, p.patched_by != '', t.id
     FROM (SELECT 1) AS asked
     LEFT JOIN targets t ON t.key = :key
     LEFT JOIN pages p ON p.target_id = t.id AND p.device = :device
@@ -35,12 +36,12 @@ READ_MARKDOWN = _READ.format(digest="markdown_digest", size="markdown_size")
 # SQLite first tries this, for a URL with a page and nothing else to say. It saves a third.
 _READ_ORDINARY = """
     SELECT b.gzip, p.{digest}, p.{size}, p.headers, p.modified_at, p.rendered_at, p.fresh_until,
-           p.generation, p.verified_at, t.listed, t.checked_at
+           p.generation, p.verified_at, FALSE, t.listed, t.checked_at
     FROM targets t
     JOIN pages p ON p.target_id = t.id AND p.device = ? AND p.generation = t.generation
     JOIN bodies b ON b.digest = p.{digest}
     WHERE t.key = ? AND t.standing = 'active' AND t.strikes = 0 AND t.purged_at IS NULL
-      AND NOT EXISTS (SELECT 1 FROM verdicts WHERE target_id = t.id)
+      AND p.patched_by = '' AND NOT EXISTS (SELECT 1 FROM verdicts WHERE target_id = t.id)
       AND NOT EXISTS (SELECT 1 FROM invalidations)
       AND NOT EXISTS (SELECT 1 FROM holds)
 """
@@ -94,7 +95,7 @@ def reading_from(row: Row | None) -> Reading:
         bool(held),
         purged_at,
         invalidated_at or 0.0,
-        None if row[7] is None else Page._make(row[7:16]),
+        None if row[7] is None else Page._make((*row[7:16], bool(row[-2]))),
         None if row[16] is None else Verdict._make(row[16:20]),
         row[21],
     )

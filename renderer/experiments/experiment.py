@@ -9,6 +9,7 @@ from prerender_core.inputs.answers import COOKIE, HEADER, field_number
 from prerender_core.inputs.data import INLINE_CODE, KEYS, LENGTH, WHOLE, Visitor
 from prerender_core.inputs.prices import checksum_of_prices, is_price_name
 from protos.inputs_pb2 import Findings, Input
+from protos.render_pb2 import Snapshot
 from renderer.egress.relay import Exchange
 from renderer.experiments.alterations import Alteration, altering
 from renderer.experiments.replay import RequestPart, altered_exchanges, recorded_parts
@@ -38,6 +39,7 @@ class Loaded(NamedTuple):
     content: SnapshotContent | None
     """None if no snapshot came of it."""
     asked: set[RequestPart]
+    snapshot: Snapshot | None = None
 
 
 type Load = Callable[[Recording, dict[Exchange, Exchange]], Awaitable[Loaded]]
@@ -119,6 +121,12 @@ class Trials:
         self.loads += 1
         return await self._load(self._recording, altered)
 
+    async def asks_as_before(self, loaded: Loaded) -> bool:
+        """Return whether a load made the recorded requests, whatever its snapshot was."""
+        if not self._asks_as_before(loaded):
+            await self.require_steady()
+        return self._asks_as_before(loaded)
+
     async def require_steady(self) -> None:
         if self._random_parts is None:
             loaded = await self.load({})
@@ -127,9 +135,12 @@ class Trials:
                 raise UnsteadyPageError
 
     def _is_unmoved(self, loaded: Loaded) -> bool:
-        new_parts = {part[:2] for part in loaded.asked - self._recorded_parts}
         is_same = loaded.content is not None and self._recording.content.is_like(loaded.content)
-        return is_same and new_parts <= (self._random_parts or set())
+        return is_same and self._asks_as_before(loaded)
+
+    def _asks_as_before(self, loaded: Loaded) -> bool:
+        new_parts = {part[:2] for part in loaded.asked - self._recorded_parts}
+        return new_parts <= (self._random_parts or set())
 
 
 class _Field(NamedTuple):

@@ -23,6 +23,7 @@ from renderer.inputs.repeating import (
     only_reads,
 )
 from renderer.inputs.templates import data_fields, kind_of, section_of, template_of, traits_of
+from renderer.patching.keeping import keep_values
 
 MAX_INPUTS = 100
 MAX_SCRIPTS = 200
@@ -88,6 +89,7 @@ def record_inputs(
     own = [each for each in inputs if each.importance is Importance.OWN]
     section = section_of(url, (each.request.url for each in own if not each.described.is_document))
     kinds = (each.described.kind for each in own if each.described.obstacle != "stream")
+    keep_values([(each.described, each.answer) for each in inputs], content.prices)
     record = InputRecord(
         inputs=[each.described for each in inputs],
         scripts=[Script(url=u, checksum=c) for u, c in sorted(scripts.items())[:MAX_SCRIPTS]],

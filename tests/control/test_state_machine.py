@@ -13,17 +13,19 @@ from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
-from control.db import holds, invalidations, sitemaps, targets
+from control.db import holds, invalidations, pages, patches, sitemaps, targets
 from control.db.transaction import Transaction
 from control.invalidation import actions
 from control.invalidation.purging import purge_url
 from control.maintenance import admissions, rerouting
 from control.maintenance.admissions import age_out
+from control.maintenance.patches import withdraw_patches
 from control.maintenance.rounds import retire
 from control.model.admission import Listing
 from control.model.decision import Outcome
 from control.model.jobs import FreeSlots
 from control.outages import end_outage
+from control.probe.patching import Patch, commit_patches
 from control.reports.status import read_status
 from control.results import rollback
 from control.results.guard import overrule
@@ -37,6 +39,7 @@ from prerender_core.settings.values import DAY, HOUR
 from prerender_core.store.connection import connect, sqlite_file
 from prerender_core.store.migrations import upgrade_store
 from prerender_core.store.reader import SqlitePageReader
+from protos.baseline_pb2 import Baseline
 from protos.edge_pb2 import Visit
 from protos.render_pb2 import Job
 from tests.kit.clock import START
@@ -89,6 +92,8 @@ class Schedule(RuleBasedStateMachine):
 
         self.version = Counter()  # of each URL's data at the origin
         self.marked = set()
+        self.patches = []  # made, and not committed yet
+        self.mismatches = 0  # each stands for a deploy too, which brings a new template
         self.jobs = []  # every grant, with the version that its render would see
         self.live = set()
         self.reprieved = {}  # by key and device, an older version that a reseed left in service
@@ -162,7 +167,8 @@ class Schedule(RuleBasedStateMachine):
     def claim(self, slots):
         def score(row):
             lateness = (self.now - row.due_at) * (1 if row.listed else 0.5)
-            return -(lateness / row.cadence + (row.changed_at is not None)), row.id
+            head_start = -1 if row.patched_at else row.changed_at is not None
+            return -(lateness / row.cadence + head_start), row.id
 
         self.do(age_out)
         held = self.do(holds.in_force)
@@ -231,6 +237,47 @@ class Schedule(RuleBasedStateMachine):
             self.marked.add(key)
             self.end_reprieve(key)
 
+    @rule(key=keys, at_once=st.booleans())
+    def make_patch(self, key, at_once):
+        row = self.do(targets.find, key)
+        stored = self.do(pages.load, [row.id])[row.id] if row and self.is_page(key) else {}
+        if len(stored) == len(DEVICES):
+            digests = {device: each.digest for device, each in stored.items()}
+            self.patches.append((key, digests, f"template {self.mismatches}"))
+            if at_once:
+                self.commit_patch()
+
+    @precondition(lambda self: self.patches)
+    @rule()
+    def commit_patch(self):
+        key, digests, template = self.patches.pop()
+        before, row = self.stored(key), self.do(targets.find, key)
+        was_served, version = self.served(key), self.version[key] + 1
+        snapshots = dict.fromkeys(DEVICES, page(f"{version} patched").snapshot)
+        patch = Patch(digests, snapshots, Baseline(template=template), "test")
+        if row and self.do(commit_patches, [(row, patch)]):
+            assert template == f"template {self.mismatches}"
+            assert all(it.page.generation == it.generation for it in before.values())
+            assert self.served(key) == dict.fromkeys(was_served, version)
+            assert all(it.page.patched for it in self.stored(key).values())
+            self.version[key] = version
+            self.marked.add(key)
+            self.end_reprieve(key)
+        else:
+            assert self.stored(key) == before
+
+    @rule()
+    def contradict_a_patch(self):
+        template = f"template {self.mismatches}"
+        self.mismatches += 1
+        self.do(patches.add_mismatch, patches.Mismatch(template, self.now, KEYS[0], "test"))
+        for key in KEYS:
+            assert not any(self.stored(key)[device].page.patched for device in self.served(key))
+        before = {row.key: row.generation for row in self.rows()}
+        self.do(withdraw_patches)
+        for row in self.rows():
+            self.version[row.key] += row.generation - before[row.key]
+
     @rule()
     def reseed(self):
         for key in KEYS:
@@ -297,6 +344,8 @@ class Schedule(RuleBasedStateMachine):
     @rule(seconds=st.sampled_from([-40, 1, 40, 3 * HOUR, 2 * DAY, 9 * DAY, 31 * DAY]))
     def time_passes(self, seconds):
         self.now += seconds
+        self.do(claims.claim, FreeSlots(0))  # the render rate notices a clock that was set back
+        self.now += 0.001
         self.live -= set(self.do(claims.reclaim, self.now, "expired", blame=True))
         known = {row.key for row in self.rows()}
         self.do(retire, self.rows())
@@ -317,6 +366,11 @@ class Schedule(RuleBasedStateMachine):
         assert +Counter(dict(status.states)) == states
         assert status.total == len(rows)
         assert status.due_changed == len(self.marked)
+        assert all(row.changed_at for row in rows if row.patched_at)
+        assert status.patched == sum(
+            any(it.page and it.page.patched and it.page.generation == it.generation for it in read)
+            for read in (self.stored(row.key).values() for row in rows)
+        )
         owed = [row for row in rows if row.standing not in ("redirected", "suppressed")]
         assert status.unserved == sum(not self.served(row.key) for row in owed)
 

@@ -8,6 +8,7 @@ control    a real control plane, with its admin and edge stubs
 renderer   a scripted renderer on the real stream
 sitemaps   sitemaps for that origin to serve
 storefront a shop whose data changes, for the probe
+live_shop  a shop whose templates a test writes, behind every role and a real browser
 proxy      a real proxy worker, and a client that shows what was on the wire
 service    that worker's service listener
 browser    a real browser in front of the origin; `processes` finds what it started

@@ -2,6 +2,6 @@
 
 survey   everything that the checks look at, and the shape of what they say
 checks   the list of checks; each is a pure function of the survey, in `rendering`, `serving`,
-         `probing` or `running`
+         `probing`, `patching` or `running`
 monitor  takes the survey on a timer, for the gauges and the health line
 """

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from control.model.timestamps import timestamp
-from control.reports.health import probing, rendering, running, serving
+from control.reports.health import patching, probing, rendering, running, serving
 from control.reports.health.survey import CheckResult, Level, Survey, unknown
 from protos.operations_pb2 import Check, Health
 
@@ -28,6 +28,7 @@ CHECKS: dict[str, tuple[str, Callable[[Survey], CheckResult]]] = {
     "probe_coverage": ("Longest unprobed", probing.coverage),
     "probe_action_errors": ("Action errors", probing.action_errors),
     "probe_slot_wait": ("Waited for a slot", probing.slot_wait),
+    "patches": ("Patched pages", patching.patches),
     "silent_nodes": ("Silent nodes", running.nodes),
     "failing_jobs": ("Failing jobs", running.jobs),
     "loop_lag": ("Loop lag", running.loop_lag),

@@ -130,6 +130,9 @@ CASES = [
     ("probe_slot_wait", "ok", a_pass(2, slot_wait_seconds=59)),
     ("probe_slot_wait", "ok", a_pass(60, slot_wait_seconds=350)),
     ("probe_slot_wait", "watch", a_pass(60, slot_wait_seconds=370)),
+    ("patches", "ok", {"status": Status(patched=9)}),
+    ("patches", "bad", {"status": Status(patch_mismatches=[{"at": {"seconds": int(NOW) - 60}}])}),
+    ("patches", "watch", {"status": Status(patch_mismatches=[{"at": {"seconds": 1}}])}),
     ("silent_nodes", "watch", {"nodes": [node(), node(silent=True)]}),
     ("silent_nodes", "bad", {"nodes": [node(), node("renderer", silent=True)]}),
     ("failing_jobs", "ok", {"nodes": [node()]}),
@@ -157,7 +160,7 @@ def test_a_full_disk_is_not_blamed_on_a_limit_that_is_not_set():
 def test_missing_data_is_never_healthy():
     health = judge_health(survey())
     always_known = "changed_waiting born_too_old renderers holds serve_mode old_service"
-    always_known += " store settings"
+    always_known += " patches store settings"
     assert [it.name for it in health.checks if it.level != "unknown"] == always_known.split()
     assert health.level == "unknown"
     assert {name for name, *_ in CASES} == set(CHECKS)
