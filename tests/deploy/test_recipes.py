@@ -1,15 +1,21 @@
 """What can be checked of deploy/ without a container engine or a cluster."""
 
+import json
 import re
+import socket
 import subprocess
 from pathlib import Path
 
+import grpc
 import pytest
+from grpc_health.v1.health_pb2 import HealthCheckRequest
+from grpc_health.v1.health_pb2_grpc import HealthStub
 from ruamel.yaml import YAML
 
+from prerender_core.rpc import CLIENT_OPTIONS
 from prerender_core.settings.loading import load_settings
 from prerender_core.telemetry.catalogue import BACKLOG_SECONDS
-from tests.kit.services import find_program
+from tests.kit.services import find_program, free_port
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 _DOCKERFILE = (DEPLOY / "Dockerfile").read_text().replace("\\\n", "")
@@ -57,7 +63,38 @@ def test_the_kubernetes_manifests_agree_with_the_settings_and_the_metrics():
     assert secrets == ["{name: prerender-tokens, key: renderer}"]
 
 
+async def test_a_plane_is_reached_although_its_name_also_lists_pods_that_are_not_ready(control):
+    """The headless Service publishes them: one has no listener yet, and one does not answer."""
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        ports = free_port(), silent.getsockname()[1], control.plane.address.port
+        addresses = ",".join(f"127.0.0.1:{port}" for port in ports)
+        async with grpc.aio.insecure_channel(f"ipv4:{addresses}", CLIENT_OPTIONS) as channel:
+            reply = await HealthStub(channel).Check(HealthCheckRequest(), timeout=30)
+    assert reply.status == reply.SERVING
+
+
+def test_the_adapters_query_gives_one_value_for_several_planes(tmp_path):
+    manual = (DEPLOY.parent / "docs/deploy.md").read_text()
+    [rule] = YAML(typ="safe").load(re.search("externalRules:[^`]*", manual)[0])["externalRules"]
+    assert (rule["seriesQuery"], rule["resources"]) == (BACKLOG_SECONDS.name, {"namespaced": False})
+    # As the adapter fills it in, for an autoscaler that has no selector.
+    query = rule["metricsQuery"].replace("<<.Series>>", BACKLOG_SECONDS.name)
+    query = query.replace("<<.LabelMatchers>>", "")
+    series = [
+        {"series": f'{BACKLOG_SECONDS.name}{{instance="{plane}"}}', "values": value}
+        for plane, value in (("a", "1800"), ("b", "1790"))
+    ]
+    expected = [{"expr": query, "exp_samples": [{"labels": "{}", "value": 1800}]}]
+    tests = {"tests": [{"input_series": series, "promql_expr_test": expected}]}
+    (file := tmp_path / "adapter.yml").write_text(json.dumps(tests))
+    passes_promtool(file)
+
+
 def test_the_alert_rules_fire_when_they_should():
-    command = [find_program("promtool"), "test", "rules", DEPLOY / "alerts.test.yml"]
+    passes_promtool(DEPLOY / "alerts.test.yml")
+
+
+def passes_promtool(file):
+    command = [find_program("promtool"), "test", "rules", file]
     tested = subprocess.run(command, capture_output=True, text=True, check=False)
     assert tested.returncode == 0, tested.stdout + tested.stderr
