@@ -22,7 +22,7 @@ LOOP_DETECTED = 508
 REQUEST_SECONDS = 15
 
 
-class FetchResult(NamedTuple):
+class SiteReply(NamedTuple):
     status: int
     """The status is 0 if there was no answer."""
     is_ours: bool = False
@@ -42,7 +42,7 @@ async def check_site(site: Site, path: str) -> AsyncIterator[Diagnosis]:
     yield await _shared_cache(site, path)
 
 
-def _origin(site: Site, path: str, reply: FetchResult) -> Diagnosis:
+def _origin(site: Site, path: str, reply: SiteReply) -> Diagnosis:
     if not reply.status:
         return Diagnosis("origin", "bad", f"{site.origin}: {reply.error}; check --origin")
     answered = f"{site.origin} answers {path} with {reply.status}"
@@ -73,7 +73,7 @@ async def _bypass_secret(host: Host, path: str, headers: dict[str, str]) -> Diag
     return Diagnosis(name, "ok", f"{where} accepts {names}, {needed}")
 
 
-async def _render_loop(site: Site, path: str, own: FetchResult) -> Diagnosis:
+async def _render_loop(site: Site, path: str, own: SiteReply) -> Diagnosis:
     """Check that the origin does not lead back to us, which would render a snapshot again."""
     name, crawler = "render_loop", {"User-Agent": CRAWLER} | _secrets(site)
     marked = await _ask_upstream(site, path, crawler | {LOOP_HEADER: "1"})
@@ -96,7 +96,7 @@ async def _shared_cache(site: Site, path: str) -> Diagnosis:
     if site.url in (site.origin, FOLDER_TRIAL_URL):
         return Diagnosis(name, "skipped", "there is no public URL in front of the origin")
 
-    async def in_turn(*agents: str) -> list[FetchResult]:
+    async def in_turn(*agents: str) -> list[SiteReply]:
         # A URL that no cache has seen, but that has the page's key.
         unseen = f"{'&' if '?' in path else '?'}utm_source=doctor-{secrets.token_hex(4)}"
         return [await _ask(site.url.text + path + unseen, {"User-Agent": it}) for it in agents]
@@ -121,12 +121,12 @@ def _secrets(host: Host) -> dict[str, str]:
     return {name: value.get_secret_value() for name, value in host.headers.items()}
 
 
-async def _ask_upstream(host: Host, path: str, headers: dict[str, str]) -> FetchResult:
+async def _ask_upstream(host: Host, path: str, headers: dict[str, str]) -> SiteReply:
     public = {"Host": host.url.authority, "X-Forwarded-Proto": host.url.scheme}
     return await _ask(host.upstream.text + path, headers | public, host)
 
 
-async def _ask(url: str, headers: dict[str, str], upstream_of: Host | None = None) -> FetchResult:
+async def _ask(url: str, headers: dict[str, str], upstream_of: Host | None = None) -> SiteReply:
     target = URL(url)
     server_name = upstream_of.server_name if upstream_of else target.host
     try:
@@ -141,12 +141,12 @@ async def _ask(url: str, headers: dict[str, str], upstream_of: Host | None = Non
             ) as response,
         ):
             caches = ",".join(response.headers.getall("Cache-Status", ())).split(",")
-            return FetchResult(
+            return SiteReply(
                 response.status, any(it.strip().startswith("prerender;") for it in caches)
             )
     except aiohttp.ClientConnectorError as error:  # its own text describes our TLS context
         cause = error.os_error
         is_system = cause.errno and not isinstance(cause, ssl.SSLError | socket.gaierror)
-        return FetchResult(0, error=os.strerror(cause.errno or 0) if is_system else str(cause))
+        return SiteReply(0, error=os.strerror(cause.errno or 0) if is_system else str(cause))
     except (aiohttp.ClientError, TimeoutError) as error:
-        return FetchResult(0, error=str(error) or f"no answer within {REQUEST_SECONDS}s")
+        return SiteReply(0, error=str(error) or f"no answer within {REQUEST_SECONDS}s")
