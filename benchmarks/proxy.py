@@ -67,6 +67,7 @@ class Bench:
     ) -> None:
         servers = proxies | {"nginx": peer}
         if peer is self.caching:
+            rig.mark_checked(self.folder / "pages")
             for server in peer, *self.proxies.values():
                 self.warm(server, headers)
         runs: dict[str, list[rig.Run]] = {name: [] for name in servers}

@@ -9,7 +9,7 @@ import sys
 import time
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -50,13 +50,15 @@ FROM_CDN = (
     "CDN-Loop: cloudflare; loops=1",
 )
 
+_STORED_HEADERS = "Strict-Transport-Security: max-age=31536000\nX-Frame-Options: SAMEORIGIN"
+
 _NGINX = """
     daemon off; master_process off; pid {name}.pid; error_log {name}.err;
     events {{ worker_connections 4096; }}
     http {{
         client_body_temp_path tmp; proxy_temp_path tmp; fastcgi_temp_path tmp;
         uwsgi_temp_path tmp; scgi_temp_path tmp;
-        sendfile on; tcp_nopush on; keepalive_requests 10000000; default_type text/html;
+        sendfile on; tcp_nopush {nopush}; keepalive_requests 10000000; default_type text/html;
         {http}
     }}
 """
@@ -145,9 +147,9 @@ def fill_store(data: Path, pages: int, size: int = LIGHT) -> None:
             db.run("INSERT INTO bodies VALUES (:digest, :body)", body=body, **row)
             db.run(
                 """INSERT INTO targets (id, key, route, lane, listed, cadence, due_at,
-                       first_seen_at, rendered_at, fresh_until, verified_at)
+                       first_seen_at, rendered_at, fresh_until, verified_at, checked_at)
                    VALUES (:id, :key, 'default', :lane, TRUE, 86400, :now + 86400,
-                       :now, :now, :now + 86400, :now)""",
+                       :now, :now, :now + 86400, :now, :now)""",
                 key=f"https://{HOST}/p/{n}",
                 lane=str(Lane("active", "default", 86400, listed=True)),
                 **row,
@@ -155,12 +157,19 @@ def fill_store(data: Path, pages: int, size: int = LIGHT) -> None:
             db.run(
                 """INSERT INTO pages (target_id, device, digest, size, headers, modified_at,
                        rendered_at, fresh_until, generation, verified_at, facts)
-                   VALUES (:id, 'desktop', :digest, :size, '', :now - :id,
+                   VALUES (:id, 'desktop', :digest, :size, :headers, :now - :id,
                        :now, :now + 86400, 0, :now, x'')""",
                 size=size,
+                headers=_STORED_HEADERS,
                 **row,
             )
     db.close()
+
+
+def mark_checked(data: Path) -> None:
+    """Make every page one that was checked lately, so that no request waits for a check."""
+    with closing(connect(check_settings({"data": data}))) as db:
+        db.run("UPDATE targets SET checked_at = :now", now=time.time())
 
 
 @contextmanager
@@ -189,7 +198,9 @@ def nginx(folder: Path, origin: Server | None = None, *, cache: bool = False) ->
         port=port, origin=origin and origin.port, cache="pages" if cache else "off"
     )
     config = folder / f"{port}.conf"
-    config.write_text(_NGINX.format(name=port, http=http))
+    # It speeds nginx up on the light page, but stalls its cache on one of several packets.
+    is_stalling = cache and (folder / "site/page.html").stat().st_size > LIGHT
+    config.write_text(_NGINX.format(name=port, http=http, nopush="off" if is_stalling else "on"))
     command = [find_program("nginx"), "-p", folder, "-c", config]
     with running(command, port, SERVER_CORE if origin else LOAD_CORE, folder / f"{port}.out") as s:
         yield s

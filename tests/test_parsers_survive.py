@@ -21,7 +21,7 @@ from prerender_core.settings.probe import ProbeRule
 from prerender_core.settings.values import LONGEST, format_duration, parse_duration
 from prerender_core.url_lists import parse_url_list
 from proxy_addons.policy.forwarding import TrustedProxies
-from proxy_addons.policy.messages import Request, Sender, prefers_markdown
+from proxy_addons.policy.messages import Sender, prefers_markdown
 from tests.kit.clock import START
 from tests.kit.damage import damaged
 from tests.kit.sitemaps import urlset
@@ -102,8 +102,7 @@ def test_an_accepted_json_path_selects_only_what_is_there(path):
 
 @given(damaged(b"text/html, */*;q=0.8", b"text/*;q=nan"))
 def test_markdown_has_to_be_named(accept):
-    sender = Sender([(b"Accept", accept)], "192.0.2.1", secure=False)
-    assert not prefers_markdown(Request("GET", b"/", "1.1", sender))
+    assert not prefers_markdown(accept)
 
 
 @pytest.mark.parametrize(

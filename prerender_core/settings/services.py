@@ -92,7 +92,7 @@ class StoreSettings(Section):
     url: SecretStr | None = None
     """A `postgresql://` URL. Without one, the store is a SQLite file in the data folder."""
     hot_pages: Size = Size(64 << 20)
-    """How much memory each proxy worker gives to pages lately read from PostgreSQL."""
+    """How much memory each proxy worker gives to pages that it has read lately."""
 
     @field_validator("url")
     @classmethod

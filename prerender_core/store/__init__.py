@@ -3,6 +3,7 @@
 connection     plain SQL on either database
 migrations/    the schema, as numbered steps
 reader         the proxy's one read
+body_cache     the bodies that a proxy has read lately
 
 Only with PostgreSQL:
 postgres       the connection, with its deadlines

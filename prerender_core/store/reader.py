@@ -9,6 +9,7 @@ from typing import Protocol
 from prerender_core.clock import SYSTEM_CLOCK, Clock
 from prerender_core.freshness import Page, Reading, Standing, Verdict, Volatility
 from prerender_core.settings.schema import Settings
+from prerender_core.store.body_cache import BodyCache
 from prerender_core.store.connection import Row, StoreError, sqlite_file
 
 # One statement is one snapshot, and it yields a row even for an unknown URL. While new settings
@@ -35,11 +36,10 @@ READ_PAGE = _READ.format(digest="digest", size="size")
 READ_MARKDOWN = _READ.format(digest="markdown_digest", size="markdown_size")
 # SQLite first tries this, for a URL with a page and nothing else to say. It saves a third.
 _READ_ORDINARY = """
-    SELECT b.gzip, p.{digest}, p.{size}, p.headers, p.modified_at, p.rendered_at, p.fresh_until,
-           p.generation, p.verified_at, FALSE, t.listed, t.checked_at
+    SELECT p.{digest}, p.{size}, p.headers, p.modified_at, p.rendered_at, p.fresh_until,
+           p.generation, p.verified_at, t.listed, t.checked_at
     FROM targets t
     JOIN pages p ON p.target_id = t.id AND p.device = ? AND p.generation = t.generation
-    JOIN bodies b ON b.digest = p.{digest}
     WHERE t.key = ? AND t.standing = 'active' AND t.strikes = 0 AND t.purged_at IS NULL
       AND p.patched_by = '' AND NOT EXISTS (SELECT 1 FROM verdicts WHERE target_id = t.id)
       AND NOT EXISTS (SELECT 1 FROM invalidations)
@@ -47,6 +47,8 @@ _READ_ORDINARY = """
 """
 _ORDINARY_PAGE = _READ_ORDINARY.format(digest="digest", size="size")
 _ORDINARY_MARKDOWN = _READ_ORDINARY.format(digest="markdown_digest", size="markdown_size")
+_MOST_READINGS = 10_000
+_READ_BODY = "SELECT gzip FROM bodies WHERE digest = ?"
 READ_VOLATILITY = """
     SELECT b.has_offers, coalesce(m.changed_at, 0) FROM targets t
     JOIN baselines b ON b.target_id = t.id LEFT JOIN templates m ON m.id = b.template
@@ -75,7 +77,7 @@ class PageReader(Protocol):
 def open_page_reader(settings: Settings, clock: Clock = SYSTEM_CLOCK) -> PageReader:
     """It keeps trying to connect, so a proxy can start before its store exists."""
     if settings.store.url is None:
-        return SqlitePageReader(sqlite_file(settings))
+        return SqlitePageReader(sqlite_file(settings), settings.store.hot_pages)
     from prerender_core.store.remote_reader import PostgresPageReader
 
     return PostgresPageReader(settings, clock)
@@ -109,26 +111,32 @@ class SqlitePageReader:
     """Reads on the event loop: a WAL reader never waits for the writer.
 
     The reads of one turn of the loop share a snapshot, and so pay for its locks once.
+    A body may come from memory. So may a whole reading, but only if nothing has been written since.
     """
 
-    def __init__(self, file: Path) -> None:
+    def __init__(self, file: Path, body_bytes: int = 0) -> None:
         self._uri = f"{file.absolute().as_uri()}?mode=ro"
         self._cursor: sqlite3.Cursor | None = None
         self._has_snapshot = False
+        self._bodies = BodyCache(body_bytes)
+        self._readings: dict[tuple[str, str, bool], Reading] = {}
+        self._data_version: object = None
 
     def read_now(self, key: str, device: str, route: str, markdown: bool = False) -> Reading:
         try:
             cursor = self._cursor or self._connect()
             if not self._has_snapshot:
-                asyncio.get_running_loop().call_soon(self._end_snapshot)
-                cursor.execute("BEGIN")
-                self._has_snapshot = True
+                self._begin_snapshot(cursor)
+            if reading := self._readings.get(page_id := (key, device, markdown)):
+                return reading
             ordinary = _ORDINARY_MARKDOWN if markdown else _ORDINARY_PAGE
-            for *columns, listed, checked_at in cursor.execute(ordinary, (device, key)).fetchall():
-                page = Page._make(columns)
-                return Reading(
-                    Standing.ACTIVE, listed == 1, page.generation, page=page, checked_at=checked_at
-                )
+            for row in cursor.execute(ordinary, (device, key)).fetchall():
+                if body := self._bodies.get(row[0]) or self._read_body(cursor, row[0]):
+                    page, listed = Page(body, *row[:-2]), row[-2] == 1
+                    reading = self._readings[page_id] = Reading(
+                        Standing.ACTIVE, listed, page.generation, page=page, checked_at=row[-1]
+                    )
+                    return reading
             asked = {"key": key, "device": device, "route": route}
             [row] = cursor.execute(READ_MARKDOWN if markdown else READ_PAGE, asked).fetchall()
         except sqlite3.Error as error:
@@ -153,9 +161,25 @@ class SqlitePageReader:
     async def close(self) -> None:
         self._disconnect()
 
+    def _read_body(self, cursor: sqlite3.Cursor, digest: str) -> bytes | None:
+        self._readings.clear()  # or they would keep alive the bodies that the cache lets go
+        for (body,) in cursor.execute(_READ_BODY, (digest,)).fetchall():
+            self._bodies.offer(digest, body)
+            return body
+        return None
+
     def _connect(self) -> sqlite3.Cursor:
         self._cursor = sqlite3.connect(self._uri, uri=True, timeout=0.02, autocommit=True).cursor()
+        self._cursor.execute("PRAGMA cache_size = -16000")
         return self._cursor
+
+    def _begin_snapshot(self, cursor: sqlite3.Cursor) -> None:
+        asyncio.get_running_loop().call_soon(self._end_snapshot)
+        cursor.execute("BEGIN")
+        self._has_snapshot = True
+        version = cursor.execute("PRAGMA data_version").fetchall()
+        if version != self._data_version or len(self._readings) > _MOST_READINGS:
+            self._data_version, self._readings = version, {}
 
     def _end_snapshot(self) -> None:
         if self._cursor and self._has_snapshot:
@@ -168,4 +192,4 @@ class SqlitePageReader:
     def _disconnect(self) -> None:
         if self._cursor:
             self._cursor.connection.close()
-        self._cursor, self._has_snapshot = None, False
+        self._cursor, self._has_snapshot, self._data_version = None, False, None

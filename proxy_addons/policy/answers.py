@@ -9,6 +9,7 @@ from isal import isal_zlib
 from prerender_core.freshness import Page, Verdict, header_lines
 from prerender_core.negative.store import NegativeEntry
 from prerender_core.old_service import OldServiceReply
+from prerender_core.store.body_cache import BodyCache
 from proxy_addons.policy.messages import Answer, EncodedAnswer, Headers, Request
 
 _HTML = b"text/html; charset=utf-8"
@@ -16,7 +17,9 @@ _MARKDOWN = b"text/markdown; charset=utf-8"
 # A shared cache in front of us must never give a crawler's answer to a person.
 _PRIVATE = b"Cache-Control: private, no-cache\r\nVary: User-Agent, Accept, Accept-Encoding\r\n"
 # The ETag is weak, because the gzip and plain forms share it.
-_VALIDATORS = b'Date: %b\r\nETag: W/"%b"\r\nLast-Modified: %b\r\n' + _PRIVATE
+_VALIDATORS = b'Date: %b\r\nETag: W/"%b"\r\nLast-Modified: %b\r\n' + _PRIVATE + b"%b"
+_WITH_BODY = b"%bContent-Type: %b\r\n%bContent-Length: %d\r\n"
+_GZIP = b"Content-Encoding: gzip\r\n"
 _FOREIGN_HOST = b"421 Misdirected Request: no site here has the name in the Host header\n"
 _FROM_OLD_SERVICE = ("content-language", "content-type", "link", "location", "x-robots-tag")
 _OURS_ALONE = frozenset(
@@ -26,6 +29,9 @@ _OURS_ALONE = frozenset(
     """.split()  # noqa: SIM905
 )
 
+# For clients that refuse gzip. Inflating a page costs several times as much as sending it.
+_plain_bodies = BodyCache(8 << 20)
+
 
 def snapshot(page: Page, request: Request, now: float) -> Answer:
     status, lines, body = encoded_snapshot(page, request, now)
@@ -34,20 +40,28 @@ def snapshot(page: Page, request: Request, now: float) -> Answer:
 
 def encoded_snapshot(page: Page, request: Request, now: float) -> EncodedAnswer:
     """Answer with a stored page, or with 304 if the request shows that it has that page."""
-    modified, sender = _http_date(int(page.modified_at)), request.sender
-    lines = _VALIDATORS % (_date_now(int(now)), page.digest.encode(), modified)
-    if page.headers:
-        lines += b"".join(b"%b: %b\r\n" % it for it in declared(page.headers, b"content-type"))
-    if _is_unchanged(request, page):
+    sender, fields, digest = request.sender, request.fields, page.digest.encode()
+    date, modified = _date_now(int(now)), _http_date(int(page.modified_at))
+    lines = _VALIDATORS % (date, digest, modified, _declared_lines(page.headers))
+    is_conditional = b"if-none-match" in fields or b"if-modified-since" in fields
+    if is_conditional and _is_unchanged(request, page):
         return 304, lines, b""
-    framing, body = _encoded(page.gzip, page.size, sender.accepts_gzip)
     content_type = _MARKDOWN if sender.gets_markdown else _HTML
-    return 200, b"%bContent-Type: %b\r\n%b" % (lines, content_type, framing), body
+    if sender.accepts_gzip and page.size:
+        encoding, body = _GZIP, page.gzip
+    elif (plain := _plain_bodies.get(page.digest)) is not None:
+        encoding, body = b"", plain
+    else:
+        encoding, body = b"", _inflated(page.gzip, page.size)
+        _plain_bodies.offer(page.digest, body)
+    return 200, _WITH_BODY % (lines, content_type, encoding, len(body)), body
 
 
 def remembered(entry: NegativeEntry, request: Request, now: float) -> Answer:
     """Answer with the origin's remembered 404 or 410."""
-    framing, body = _encoded(entry.gzip, entry.size, request.sender.accepts_gzip)
+    is_gzip = request.sender.accepts_gzip and entry.size
+    body = entry.gzip if is_gzip else _inflated(entry.gzip, entry.size)
+    framing = b"%bContent-Length: %d\r\n" % (_GZIP if is_gzip else b"", len(body))
     headers = [(b"Date", _date_now(int(now))), *declared(entry.headers)]
     return Answer(entry.status, headers + _parsed(_PRIVATE + framing), body)
 
@@ -105,11 +119,14 @@ def _plain(status: int, headers: Headers, now: float, body: bytes = b"") -> Answ
     return Answer(status, [(b"Date", _date_now(int(now))), *headers, *framing], body)
 
 
-def _encoded(body: bytes, size: int, gzip: bool) -> tuple[bytes, bytes]:
-    if size and gzip:
-        return b"Content-Encoding: gzip\r\nContent-Length: %d\r\n" % len(body), body
-    body = isal_zlib.decompress(body, wbits=31, bufsize=size) if size else b""
-    return b"Content-Length: %d\r\n" % len(body), body
+def _inflated(body: bytes, size: int) -> bytes:
+    return isal_zlib.decompress(body, wbits=31, bufsize=size) if size else b""
+
+
+@lru_cache(256)
+def _declared_lines(stored: str) -> bytes:
+    """Write a page's own headers, which most pages of a site share."""
+    return b"".join(b"%b: %b\r\n" % header for header in declared(stored, b"content-type"))
 
 
 def _parsed(lines: bytes) -> Headers:

@@ -1,9 +1,10 @@
 """The headers that change between the client and the origin."""
 
+from bisect import bisect_right
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import lru_cache
-from ipaddress import IPv4Address, IPv6Address, ip_address
+from ipaddress import IPv4Network, IPv6Network, collapse_addresses
+from socket import AF_INET, AF_INET6, inet_ntop, inet_pton
 
 from prerender_core.settings.proxy import Network
 from prerender_core.settings.sites import Site
@@ -24,20 +25,20 @@ _UNTRUSTED = _REWRITTEN | _CLAIMS | {n.replace(b"-", b"_") for n in {*_CLAIMS, b
 _FRAMING = frozenset({b"content-length", b"transfer-encoding"})
 # An alternative service would be the origin's own, and would lead clients around us.
 _NOT_RELAYED = _HOP_BY_HOP | {b"alt-svc"}
+_IPV4_MAPPED = bytes(10) + b"\xff\xff"
 _WEBSOCKET = [(b"Connection", b"Upgrade"), (b"Upgrade", b"websocket")]
 
 
-@lru_cache(4096)
-def parse_address(text: str) -> IPv4Address | IPv6Address | None:
-    with suppress(ValueError):
-        address = ip_address(text)
-        return getattr(address, "ipv4_mapped", None) or address
-    return None
-
-
 class TrustedProxies:
+    """Works on packed addresses, since the ipaddress module would take a tenth of a request."""
+
     def __init__(self, networks: Sequence[Network]) -> None:
-        self._networks = networks
+        # For each length of address, where the ranges begin and end, in order.
+        self._edges: dict[int, list[bytes]] = {4: [], 16: []}
+        for family in IPv4Network, IPv6Network:
+            for network in collapse_addresses(it for it in networks if isinstance(it, family)):
+                first, last = network[0].packed, network[-1].packed
+                self._edges[len(first)] += first, last + b"\0"
         self.includes = lru_cache(4096)(self._includes)
 
     def client_of(self, sender: Sender) -> str:
@@ -45,16 +46,17 @@ class TrustedProxies:
         client = sender.peer
         if self.includes(client):
             for hop in reversed(sender.fields.get(b"x-forwarded-for", b"").split(b",")):
-                if (address := parse_address(_without_port(hop))) is None:
+                text = hop.strip()[:64].decode("latin-1")
+                if not (address := _packed(_without_port(text) if ":" in text else text)):
                     break
-                client = str(address)
-                if not self.includes(client):
+                client = inet_ntop(AF_INET if len(address) == 4 else AF_INET6, address)
+                if not bisect_right(self._edges[len(address)], address) % 2:
                     break
         return client
 
     def _includes(self, text: str) -> bool:
-        address = parse_address(text)
-        return address is not None and any(address in network for network in self._networks)
+        address = _packed(text)
+        return bool(address and bisect_right(self._edges[len(address)], address) % 2)
 
 
 def loop_mark(site: Site, token: str) -> bytes:
@@ -105,12 +107,21 @@ def to_client(status: int, headers: Headers) -> Headers:
     return kept + _WEBSOCKET if status == 101 else kept
 
 
-def _without_port(hop: bytes) -> str:
+def _packed(text: str) -> bytes:
+    """Return an address as 4 or 16 bytes, or no bytes if the text is not an address."""
+    try:
+        if ":" not in text:
+            return inet_pton(AF_INET, text)
+        return inet_pton(AF_INET6, text.partition("%")[0]).removeprefix(_IPV4_MAPPED)
+    except (OSError, ValueError):
+        return b""
+
+
+def _without_port(hop: str) -> str:
     """Strip the port that some balancers, Azure's among them, write after an address."""
-    text = hop.strip()[:64].decode("latin-1")
-    if text.startswith("["):
-        return text[1:].partition("]")[0]
-    return text.partition(":")[0] if text.count(":") == 1 else text
+    if hop.startswith("["):
+        return hop[1:].partition("]")[0]
+    return hop.partition(":")[0] if hop.count(":") == 1 else hop
 
 
 def _asks_for_websocket(request: Request) -> bool:

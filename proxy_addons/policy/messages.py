@@ -1,6 +1,5 @@
 """A request and an answer as plain values, and what a request's headers ask for."""
 
-from functools import lru_cache
 from typing import NamedTuple
 
 from prerender_core.crawlers.classify import Crawler
@@ -46,7 +45,8 @@ class Sender:
         self.fields = by_name(headers)
         self.peer = peer
         self.secure = secure
-        self.is_leaving = b"close" in tokens(self.fields.get(b"connection", b""))
+        connection = self.fields.get(b"connection")
+        self.is_leaving = connection is not None and b"close" in tokens(connection)
         self.client = peer
         """The peer, or whoever it forwards for if it is trusted."""
 
@@ -91,17 +91,7 @@ def without(headers: Headers, names: frozenset[bytes]) -> Headers:
     return [header for header in headers if header[0].lower() not in names]
 
 
-def prefers_markdown(request: Request) -> bool:
-    accept = request.fields.get(b"accept")
-    return accept is not None and _prefers_markdown(accept[:512])
-
-
-def accepts_gzip(request: Request) -> bool:
-    return _accepts_gzip(request.fields.get(b"accept-encoding", b"")[:256])
-
-
-@lru_cache(256)
-def _accepts_gzip(accept_encoding: bytes) -> bool:
+def accepts_gzip(accept_encoding: bytes) -> bool:
     weights = {}
     for token in tokens(accept_encoding):
         coding, _, weight = token.replace(b" ", b"").partition(b";q=")
@@ -109,8 +99,7 @@ def _accepts_gzip(accept_encoding: bytes) -> bool:
     return weights.get(b"gzip", weights.get(b"*", False))
 
 
-@lru_cache(256)
-def _prefers_markdown(accept: bytes) -> bool:
+def prefers_markdown(accept: bytes) -> bool:
     """Markdown has to be named, since a wildcard stands for HTML. Once named, it wins a tie."""
     weights = dict(map(_weighed, tokens(accept)))
     html = weights.get(b"text/html", weights.get(b"text/*", weights.get(b"*/*", 0.0)))

@@ -4,12 +4,13 @@ import re
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from time import perf_counter
 from typing import cast
 
 from prerender_core import serving
 from prerender_core.clock import Clock
-from prerender_core.crawlers.classify import Classifier, Crawler
+from prerender_core.crawlers.classify import MAX_USER_AGENT, Classifier, Crawler
 from prerender_core.crawlers.fetches import FetchResult
 from prerender_core.freshness import Reading
 from prerender_core.old_service import OldServiceClient
@@ -52,6 +53,7 @@ from proxy_addons.policy.verification import Verifier
 
 READY_PATH = b"/.prerender/ready"
 
+_REMEMBERED_CLIENTS = 2048
 _METHOD = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _ORIGIN_FORM = re.compile(rb"/[^\x00-\x20\x7f#]*")
 _HOST = re.compile(rb"(?:[\w.-]{1,253}|\[[0-9A-Fa-f:.]{2,45}\])(?::\d{1,5})?")
@@ -71,6 +73,8 @@ class RequestRouter:
 
     def begin(self, request: Request) -> Exchange:
         """Begin the exchange that a request calls for."""
+        if _has_control_characters(request):  # which the lane's parser refuses by itself
+            return self.begin_refused(request, Refusal(400, "header"))
         return cast(Exchange, self.begin_or_answer(request, may_answer=False))
 
     def begin_or_answer(
@@ -127,10 +131,8 @@ class RequestRouter:
         return exchange.answer
 
     def crawler_of(self, request: Request) -> Crawler | None:
-        crawler = self.classifier.classify(request.fields.get(b"user-agent", b""))
-        if crawler is None and prefers_markdown(request) and self._settings.serve.markdown:
-            return AGENT
-        return crawler
+        self._study(request)
+        return request.sender.crawler
 
     def _begin_readiness(self, request: Request) -> Exchange:
         """Answer a balancer's health check, whatever its Host. These would swamp the log."""
@@ -200,22 +202,36 @@ class RequestRouter:
 
     def _study(self, request: Request) -> None:
         """Work out what follows from a sender's address and headers alone."""
-        sender = request.sender
+        sender, field = request.sender, request.fields.get
         sender.settings, sender.headers_for_origin = self._settings, None
-        sender.is_trusted = self._proxies.includes(sender.peer)
-        sender.keeps_host = not self._sites.trial
-        sender.client = self._proxies.client_of(sender)
-        sender.loop_marks = self._loop_marks
-        sender.site = site = _site_of(request, self._sites)
-        passed = sender.fields.get(b"cdn-loop")
-        if passed and isinstance(site, Site) and self._loop_marks[site.url.text] in passed:
-            sender.site = Refusal(508, "loop")
-        sender.crawler = self.crawler_of(request)
-        sender.gets_markdown = prefers_markdown(request) and self._settings.serve.markdown
-        sender.accepts_gzip = accepts_gzip(request)
+        sender.is_trusted = trusted = self._proxies.includes(sender.peer)
+        sender.client = self._proxies.client_of(sender) if trusted else sender.peer
+        sender.keeps_host, sender.loop_marks = not self._sites.trial, self._loop_marks
+        # Cut to the lengths that are read, which bounds what is remembered.
+        site, sender.crawler, sender.gets_markdown, sender.accepts_gzip = self._recall(
+            field(b"host", b"")[:512],
+            field(b"user-agent", b"")[:MAX_USER_AGENT],
+            field(b"accept", b"")[:512],
+            field(b"accept-encoding", b"")[:256],
+        )
+        if request.version == "HTTP/1.0" and self._sites.trial and field(b"host") is None:
+            site = self._sites.all[0]
+        passed = field(b"cdn-loop")
+        if passed and not isinstance(site, Refusal) and self._loop_marks[site.url.text] in passed:
+            site = Refusal(508, "loop")
+        sender.site = site
+
+    def _interpret(
+        self, host: bytes, agent: bytes, accept: bytes, accept_encoding: bytes
+    ) -> tuple[Site | Refusal, Crawler | None, bool, bool]:
+        """Read the headers that repeat, even behind a CDN that makes every request unique."""
+        gets_markdown = self._settings.serve.markdown and prefers_markdown(accept)
+        crawler = self.classifier.classify(agent) or (AGENT if gets_markdown else None)
+        return _site_of(host, self._sites), crawler, gets_markdown, accepts_gzip(accept_encoding)
 
     def follow(self, settings: Settings) -> None:
         self.classifier = Classifier(settings.crawlers)
+        self._recall = lru_cache(_REMEMBERED_CLIENTS)(self._interpret)
         self._settings = settings
         self._sites = settings.served
         self._loop_marks = {it.url.text: loop_mark(it, self._token) for it in self._sites.all}
@@ -266,16 +282,13 @@ def _refuse_line(request: Request, longest_url: int) -> Refusal | None:
     return None
 
 
-def _site_of(request: Request, sites: Sites) -> Site | Refusal:
-    """Return the site that a request is for, or why its headers are refused."""
+def _has_control_characters(request: Request) -> bool:
     values = b"".join(request.fields.values())
-    if len(values.translate(None, _CONTROLS)) != len(values):
-        return Refusal(400, "header")
+    return len(values.translate(None, _CONTROLS)) != len(values)
 
-    host = request.fields.get(b"host")
-    if host is None and request.version == "HTTP/1.0" and sites.trial:
-        return sites.all[0]
-    if host is None or not _HOST.fullmatch(host):
+
+def _site_of(host: bytes, sites: Sites) -> Site | Refusal:
+    if not _HOST.fullmatch(host):
         return Refusal(400, "host")
     return sites.for_host(host.decode()) or Refusal(421, "foreign_host")
 

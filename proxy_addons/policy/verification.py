@@ -8,6 +8,8 @@ import asyncio
 import socket
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from ipaddress import IPv4Address, IPv6Address, ip_address
 from typing import NamedTuple
 
 import aiohttp
@@ -20,7 +22,6 @@ from prerender_core.origin_client import read_bounded
 from prerender_core.settings.proxy import Network, parse_network
 from prerender_core.settings.values import DAY, MINUTE
 from prerender_core.tasks import Tasks
-from proxy_addons.policy.forwarding import parse_address
 
 MAX_VERIFIED = 50_000
 MAX_CHECKS = 64
@@ -117,6 +118,13 @@ class Verifier:
             return False if error.errno in (_HOST_NOT_FOUND, socket.EAI_NONAME) else None
         except UnicodeError:
             return False
+
+
+def parse_address(text: str) -> IPv4Address | IPv6Address | None:
+    with suppress(ValueError):
+        address = ip_address(text)
+        return getattr(address, "ipv4_mapped", None) or address
+    return None
 
 
 async def _fetch_ranges(url: str) -> list[Network]:

@@ -11,11 +11,12 @@ import structlog
 
 from proxy_addons.negative.admission import MAX_BODY_BYTES
 from proxy_addons.policy.exchange import CLIENT_GONE, Exchange, Step
+from proxy_addons.policy.messages import Request, Sender
 from proxy_addons.policy.router import RequestRouter
 from proxy_addons.server import framing
 from proxy_addons.server.listener import NEVER, ClientSocket
 from proxy_addons.server.origins import OriginCall, upstream_of
-from proxy_addons.server.parsing import RequestReader, ResponseReader
+from proxy_addons.server.parsing import RequestReader, ResponseReader, split_head
 
 log = structlog.get_logger()
 
@@ -26,6 +27,8 @@ class LaneConnection:
     exchange: Exchange | None = None
     """The request in progress."""
     _status = CLIENT_GONE
+    _block = b""
+    _sender: Sender | None = None
     _is_last = False
     _is_leaving = False
     _waiting: asyncio.Task[None] | None = None
@@ -50,14 +53,20 @@ class LaneConnection:
     def take(self, head: bytes) -> bool:
         """Begin on a request, or return False if it is one for mitmproxy."""
         client = self.client
-        request = self._reader.read(head, client.peer, client.tls is not None)
-        if request is None:
+        if (parts := split_head(head)) is None:
             return False
-        self._is_last = self._is_leaving = request.sender.is_leaving
-        exchange = self._router.begin_or_answer(request)
+        method, target, block = parts
+        if block != self._block:  # a client that is not a CDN usually repeats its headers
+            self._sender = self._reader.read(block, client.peer, client.tls is not None)
+            self._block = block
+        if (sender := self._sender) is None:
+            return False
+        self._is_last = self._is_leaving = sender.is_leaving
+        exchange = self._router.begin_or_answer(Request(method, target, "HTTP/1.1", sender))
         if isinstance(exchange, tuple):
-            is_last = self.begin_response(exchange[0])
-            client.write(framing.encoded_answer(exchange, is_last))
+            status, lines, body = exchange
+            is_last = self.begin_response(status)
+            client.write(framing.answer_head(status, lines, is_last), body)
             if is_last:
                 self._close()
             return True
@@ -203,14 +212,14 @@ class Relay(OriginCall):
 
     def _relay(self) -> None:
         response, writer = self._response, self._lane.writer
-        data = b"" if self._has_sent_head else self._head()
+        head, body = b"" if self._has_sent_head else self._head(), b""
         if response.chunks:
-            data += writer.body(b"".join(response.chunks))
+            body = writer.body(b"".join(response.chunks))
             response.chunks.clear()
             self._unrelayed = 0
         if response.is_complete:
-            data += writer.end(response.trailers)
-        self._lane.client.write(data)
+            body += writer.end(response.trailers)
+        self._lane.client.write(head, body)
         if response.is_complete or self._fault:
             self._lane.finish(self._fault)
 

@@ -6,7 +6,7 @@ from functools import cache
 from prerender_core.origin_client import MAX_RESPONSE_HEAD as MAX_RESPONSE_HEAD
 from proxy_addons.policy import forwarding
 from proxy_addons.policy.answers import reason_phrase
-from proxy_addons.policy.messages import Answer, EncodedAnswer, Headers, by_name, without
+from proxy_addons.policy.messages import Answer, Headers, by_name, without
 
 _CLOSE = (b"Connection", b"close")
 _CHUNKED = (b"Transfer-Encoding", b"chunked")
@@ -54,15 +54,11 @@ class ResponseWriter:
 
 def whole_answer(answer: Answer, *, close: bool = False) -> bytes:
     lines = b"".join(b"%b: %b\r\n" % header for header in answer.headers)
-    return encoded_answer(
-        (answer.status, lines, answer.body), close and _CLOSE not in answer.headers
-    )
+    return answer_head(answer.status, lines, close and _CLOSE not in answer.headers) + answer.body
 
 
-def encoded_answer(answer: EncodedAnswer, close: bool) -> bytes:
-    status, lines, body = answer
-    ending = b"Connection: close\r\n\r\n" if close else b"\r\n"
-    return b"".join((_status_line(status), lines, ending, body))
+def answer_head(status: int, lines: bytes, close: bool) -> bytes:
+    return _status_line(status) + lines + (b"Connection: close\r\n\r\n" if close else b"\r\n")
 
 
 def interim_head(status: int, reason: bytes, headers: Headers) -> bytes:

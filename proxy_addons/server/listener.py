@@ -21,8 +21,8 @@ from proxy_addons.policy.forwarding import TrustedProxies
 from proxy_addons.policy.messages import Answer, Refusal
 from proxy_addons.server import framing
 from proxy_addons.server.certificate import ReloadingCertificate
+from proxy_addons.server.io_batch import IoBatch
 from proxy_addons.server.origins import OriginCall, OriginPool
-from proxy_addons.server.write_batch import WriteBatch
 
 NEVER = math.inf
 # Closing with input unread sends a reset, which can destroy the answer before it is read.
@@ -91,15 +91,15 @@ class ClientSocket(asyncio.Protocol, ABC):
         """Wait for the next request."""
         self.deadline = monotonic() + self.listener.keep_alive
 
-    def write(self, data: bytes) -> None:
+    def write(self, data: bytes, body: bytes = b"") -> None:
         if not self.is_closing:
-            self.listener.writes.write(self.transport, data)
+            self.listener.batch.write(self.transport, data, body)
 
     def close(self, *, linger: bool = True) -> None:
         """Close the connection, but still deliver what was written."""
         if self.is_closing:
             return
-        self.listener.writes.flush(self.transport)
+        self.listener.batch.flush_write(self.transport)
         self._stop()
         if linger and self.transport.can_write_eof() and not self.has_hung_up:
             self._gives_up_at = monotonic() + LINGER
@@ -149,11 +149,11 @@ class ClientSocket(asyncio.Protocol, ABC):
             self.opened()
 
     def data_received(self, data: bytes) -> None:
-        if not (self.is_closing or (self.shortcut and self.shortcut(data))):
-            self.received(data)
+        self.listener.batch.read(self.transport, self._take, data)
 
     def eof_received(self) -> bool:
-        self.listener.writes.flush(self.transport)  # with TLS, this is the last chance
+        self.listener.batch.flush_read(self.transport)
+        self.listener.batch.flush_write(self.transport)  # with TLS, this is the last chance
         if self.is_closing or self.tls:
             return False
         self.has_hung_up = True
@@ -178,6 +178,10 @@ class ClientSocket(asyncio.Protocol, ABC):
         if not self.is_closing:
             self.proceed()
 
+    def _take(self, data: bytes) -> None:
+        if not (self.is_closing or (self.shortcut and self.shortcut(data))):
+            self.received(data)
+
     def _stop(self) -> None:
         if not self.is_closing:
             self.is_closing = True
@@ -186,7 +190,7 @@ class ClientSocket(asyncio.Protocol, ABC):
                 call.abort()
 
     def _has_sent_all(self) -> bool:
-        self.listener.writes.flush(self.transport)
+        self.listener.batch.flush_write(self.transport)
         return not self.transport.get_write_buffer_size()
 
     def _check_progress(self, now: float) -> None:
@@ -209,8 +213,8 @@ class Listener:
     ) -> None:
         self.settings = settings
         self.refuse = refuse
-        self.writes = WriteBatch()
-        self.origins = OriginPool(settings, self.writes)
+        self.batch = IoBatch()
+        self.origins = OriginPool(settings, self.batch)
         self.is_draining = False
         self._follow(settings.current)
         settings.on_change(self._follow)

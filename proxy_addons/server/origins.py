@@ -15,7 +15,7 @@ import aiohappyeyeballs
 from prerender_core.origin_client import tls_context
 from prerender_core.settings.live import LiveSettings
 from prerender_core.settings.sites import Site
-from proxy_addons.server.write_batch import WriteBatch
+from proxy_addons.server.io_batch import IoBatch
 
 MAX_IDLE = 512
 KEEP_IDLE_FOR = 15.0
@@ -53,17 +53,30 @@ class OriginSocket(asyncio.Protocol):
     call: "OriginCall | None" = None
     idle_since = 0.0
     closed_at = math.inf
+    has_unread = False
+
+    def __init__(self, batch: IoBatch) -> None:
+        self._batch = batch
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
 
     def data_received(self, data: bytes) -> None:
         if self.call:
+            self.has_unread = True
+            self._batch.read(self.transport, self._take, data)
+        else:
+            self._take(data)
+
+    def _take(self, data: bytes) -> None:
+        self.has_unread = False
+        if self.call:
             self.call.socket_received(data)
         else:  # it answers no request, so what follows it cannot be trusted
             self.transport.abort()
 
     def connection_lost(self, exc: Exception | None) -> None:
+        self._batch.flush_read(self.transport)
         self.closed_at = monotonic()
         if self.call:
             self.call.socket_closed(None if exc is None else "reset")
@@ -78,8 +91,8 @@ class OriginSocket(asyncio.Protocol):
 
 
 class OriginPool:
-    def __init__(self, settings: LiveSettings, writes: WriteBatch) -> None:
-        self.writes = writes
+    def __init__(self, settings: LiveSettings, batch: IoBatch) -> None:
+        self.batch = batch
         self.settings = settings
         self._idle: defaultdict[Upstream, list[OriginSocket]] = defaultdict(list)
         self._keeping_alive: set[Upstream] = set()
@@ -111,7 +124,7 @@ class OriginPool:
             )
             self._last_address[upstream] = connected.getpeername()
             _, socket = await loop.create_connection(
-                OriginSocket,
+                lambda: OriginSocket(self.batch),
                 sock=connected,
                 ssl=tls_context(upstream.ca_file) if upstream.tls else None,
                 server_hostname=(upstream.server_name or upstream.host) if upstream.tls else None,
@@ -200,7 +213,9 @@ class OriginCall(ABC):
 
     def release(self) -> None:
         """Give the connection back to the pool, once the response is complete."""
-        if socket := self._detach():
+        if self._socket and self._socket.has_unread:  # the next request would take it as its answer
+            self.abort()
+        elif socket := self._detach():
             if self._is_held and not socket.transport.is_closing():
                 socket.transport.resume_reading()
             self._pool.give_back(self._upstream, socket)
@@ -212,7 +227,7 @@ class OriginCall(ABC):
     def hang_up(self) -> None:
         """Close the connection, but still deliver what was sent."""
         if socket := self._detach():
-            self._pool.writes.flush(socket.transport)
+            self._pool.batch.flush_write(socket.transport)
             socket.transport.close()
             timeout = self._pool.settings.current.proxy.timeouts.send
             if socket.transport.get_write_buffer_size():
@@ -256,7 +271,7 @@ class OriginCall(ABC):
 
     def _write(self, socket: OriginSocket, data: bytes) -> None:
         self._active_at = monotonic()
-        self._pool.writes.write(socket.transport, data)
+        self._pool.batch.write(socket.transport, data)
 
     def _dial(self, data: bytes) -> None:
         self._repeat, self._unsent = None, [data]

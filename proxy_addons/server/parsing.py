@@ -1,59 +1,46 @@
 """Reads the express lane's requests, and the origin's responses to them, with httptools."""
 
-from contextlib import suppress
-
 from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser, HttpResponseParser
 
-from proxy_addons.policy.messages import Headers, Request, Sender
+from proxy_addons.policy.messages import Headers, Sender
 
-MAX_SENDERS = 1024
-_MAX_REMEMBERED_BYTES = 4096
 _METHODS = {b"GET": "GET", b"HEAD": "HEAD"}
 _PARSER_ERRORS = (HttpParserError, HttpParserUpgrade)
 _NOT_PLAIN = frozenset({b"content-length", b"transfer-encoding", b"upgrade", b"expect"})
 
 
+def split_head(head: bytes) -> tuple[str, bytes, bytes] | None:
+    """Return the method, target and header block of an HTTP/1.1 GET or HEAD."""
+    line, _, block = head.partition(b" HTTP/1.1\r\n")
+    method, _, target = line.partition(b" ")
+    # The router judges the target, and whatever it refuses goes to mitmproxy.
+    return (_METHODS[method], target, block) if method in _METHODS else None
+
+
 class RequestReader:
-    """Reads whole heads, one at a time, so that one reader serves all of a worker's clients."""
+    """Reads whole header blocks, one at a time, so one reader serves all of a worker's clients."""
 
     def __init__(self) -> None:
         self._headers: Headers = []
         self._parser = self._new_parser()
-        self._senders: dict[tuple[bytes, str, bool], Sender] = {}
 
-    def read(self, head: bytes, peer: str, secure: bool) -> Request | None:
-        """Parse one whole, well-formed HTTP/1.1 GET or HEAD with no body, or else return None."""
-        line, _, block = head.partition(b" HTTP/1.1\r\n")
-        method, _, target = line.partition(b" ")
-        if method not in _METHODS:
+    def read(self, block: bytes, peer: str, secure: bool) -> Sender | None:
+        """Parse the well-formed headers of one request with no body, or else return None."""
+        if block.find(b"\r\n\r\n") != len(block) - 4:
             return None
-        sender = self._senders.get((block, peer, secure)) or self._new_sender(block, peer, secure)
-        if sender is None:
-            return None
-        # The router judges the target, and whatever it refuses goes to mitmproxy.
-        return Request(_METHODS[method], target, "HTTP/1.1", sender)
-
-    def _new_sender(self, block: bytes, peer: str, secure: bool) -> Sender | None:
-        if block.find(b"\r\n\r\n") != len(block) - 4 or (headers := self._parse(block)) is None:
-            return None
-        sender = Sender(headers, peer, secure)
-        if not _NOT_PLAIN.isdisjoint(sender.fields):
-            self._parser = self._new_parser()  # it is waiting for a body
-            return None
-        if len(self._senders) >= MAX_SENDERS:
-            self._senders.clear()
-        if len(block) <= _MAX_REMEMBERED_BYTES:
-            self._senders[block, peer, secure] = sender
-        return sender
-
-    def _parse(self, block: bytes) -> Headers | None:
-        self._headers = []
-        with suppress(*_PARSER_ERRORS):
+        self._headers = headers = []
+        try:
             self._parser.feed_data(b"GET / HTTP/1.1\r\n" + block)
+        except _PARSER_ERRORS:
+            pass
+        else:
+            sender = Sender(headers, peer, secure)
             # The count fails if the parser joined folded lines.
-            if block.count(b"\r\n") == len(self._headers) + 1:
-                return self._headers
-        self._parser = self._new_parser()
+            if block.count(b"\r\n") == len(headers) + 1 and sender.fields.keys().isdisjoint(
+                _NOT_PLAIN
+            ):
+                return sender
+        self._parser = self._new_parser()  # it has failed, or is waiting for a body
         return None
 
     def on_header(self, name: bytes, value: bytes) -> None:

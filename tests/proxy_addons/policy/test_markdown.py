@@ -2,7 +2,7 @@
 
 import pytest
 
-from proxy_addons.policy.messages import Request, Sender, prefers_markdown
+from proxy_addons.policy.messages import prefers_markdown
 from tests.kit.control import SITE, Control
 from tests.kit.origin import SHELL
 from tests.kit.proxy import Proxy
@@ -29,8 +29,7 @@ MUG = page("<h1>Mug</h1>", markdown="# Mug\n")
     ],
 )
 def test_markdown_has_to_be_named_and_not_outranked(accept, is_preferred):
-    request = Request("GET", b"/", "HTTP/1.1", Sender([(b"Accept", accept.encode())], "::1", False))
-    assert prefers_markdown(request) is is_preferred
+    assert prefers_markdown(accept.encode()) is is_preferred
 
 
 async def test_it_has_its_own_validator_and_the_pages_freshness(plane, proxy, clock):
