@@ -25,7 +25,7 @@ from benchmarks.proxy_rig import BROWSER, CRAWLER, FROM_CDN, VISITOR, Server
 from tests.kit.proxy import HOST
 from tests.kit.services import free_port
 
-PARTS = ("throughput", "connections", "variants", "latency", "scale", "memory")
+PARTS = ("throughput", "popular", "connections", "variants", "latency", "scale", "memory")
 PAGES = {"heavy": rig.HEAVY, "light": rig.LIGHT}
 URLS = 10_000
 CDN_CRAWLER, CDN_VISITOR = (*CRAWLER, *FROM_CDN), (*BROWSER, *FROM_CDN)
@@ -63,17 +63,22 @@ class Bench:
         self.warmed.add(which)
 
     def compare(
-        self, title: str, peer: Server, headers: Sequence[str], proxies: dict[str, Server]
+        self,
+        title: str,
+        peer: Server,
+        headers: Sequence[str],
+        proxies: dict[str, Server],
+        urls: int = URLS,
     ) -> None:
         servers = proxies | {"nginx": peer}
         if peer is self.caching:
             rig.mark_checked(self.folder / "pages")
-            for server in peer, *self.proxies.values():
-                self.warm(server, headers)
+            self.warm(peer, headers)
         runs: dict[str, list[rig.Run]] = {name: [] for name in servers}
-        for _ in range(self.runs):
+        for _ in range(1 + self.runs):
             for name, server in servers.items():
-                runs[name].append(rig.wrk(server, self.folder, headers, URLS, self.seconds))
+                runs[name].append(rig.wrk(server, self.folder, headers, urls, self.seconds))
+        runs = {name: all_runs[1:] for name, all_runs in runs.items()}  # the first warms up
         rates = {name: median(run.per_second for run in runs[name]) for name in servers}
         print(title)
         for name in servers:
@@ -84,6 +89,11 @@ class Bench:
     def throughput(self) -> None:
         self.compare("cached", self.caching, CDN_CRAWLER, self.proxies)
         self.compare("pass-through", self.passing, CDN_VISITOR, self.proxies)
+
+    def popular(self) -> None:
+        """Fresh workers, whose memory is not full of other pages."""
+        title = "cached, 500 pages that fit in memory"
+        self.compare(title, self.caching, CDN_CRAWLER, self.each_program(), urls=500)
 
     def connections(self) -> None:
         title = "a connection for each request"
@@ -104,6 +114,7 @@ class Bench:
     def latency(self) -> None:
         """The client shares the proxy's core, since the control plane fills the other."""
         os.sched_setaffinity(0, {rig.SERVER_CORE})
+        rig.mark_checked(self.folder / "pages")
         report_latency("at 1,000/s", rig.paced(self.ours, URLS, 5))
         data = shutil.copytree(self.folder / "pages", self.folder / "busy")
         self.stack.callback(shutil.rmtree, data)
@@ -128,6 +139,7 @@ class Bench:
             with (self.folder / store / "store.sqlite").open("rb") as file:
                 while file.read(1 << 20):
                     pass
+            rig.mark_checked(self.folder / store)
         for server, urls in stores:
             self.warm(server, CRAWLER, urls)
         runs = [[median(rig.paced(*store, 2)) for store in stores] for _ in range(self.runs)]

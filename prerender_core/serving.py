@@ -50,8 +50,8 @@ _RENDER_IS_OWED = _RENDER_IS_COMING | {
     "backing_off",
     "discovery_rate",
 }
-# These fill a shell in for themselves.
-_RUN_SCRIPTS = frozenset({"googlebot", "google-inspectiontool", "bingbot", "applebot"})
+# These fill a shell in for themselves. A crawler that middleware does not name may be one of them.
+_RUN_SCRIPTS = frozenset({"googlebot", "google-inspectiontool", "bingbot", "applebot", "service"})
 # A crawler that meets 503 for long drops the URL, and slows down on the whole site.
 _LONGEST_RETRYING = HOUR
 # A template counts as changing for this long after a check has found one of its pages changed.
@@ -354,9 +354,9 @@ def after_wait(
     return MissAnswer.RETRY_LATER if is_owed else MissAnswer.SHELL
 
 
-def uses_old_service(mode: str, old_service: OldServiceSettings) -> bool:
+def uses_old_service(mode: str, old_service: OldServiceSettings, crawler: str = "") -> bool:
     """Say whether the old service may answer a request, given what `on_request` returned for it."""
-    if old_service.url is None:
+    if old_service.url is None or crawler == UNLISTED:  # it would render the page
         return False
     return mode in ("shadow", BypassReason.OFF) or (mode == "on" and old_service.misses)
 

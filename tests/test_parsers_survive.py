@@ -127,3 +127,16 @@ def test_a_client_cannot_talk_its_way_out_of_its_address(claimed):
 def test_a_crawler_is_known_whatever_surrounds_its_name(before, after):
     classify = Classifier(CrawlerSettings()).classify
     assert classify(before + b" Googlebot/2.1 " + after).name == "googlebot"
+
+
+@given(
+    st.lists(st.tuples(st.ip_addresses(), st.integers(0, 32)), min_size=1, max_size=4),
+    st.integers(-1, 1),
+)
+def test_a_trusted_range_has_exactly_its_own_addresses(ranges, step):
+    networks = [ip_network((at, at.max_prefixlen - bits), strict=False) for at, bits in ranges]
+    proxies = TrustedProxies(networks)
+    for edge in (network[end] for network in networks for end in (0, -1)):
+        address = type(edge)((int(edge) + step) % 2**edge.max_prefixlen)
+        meant = getattr(address, "ipv4_mapped", None) or address
+        assert proxies.includes(str(address)) == any(meant in network for network in networks)

@@ -165,7 +165,7 @@ class SqlitePageReader:
         self._readings.clear()  # or they would keep alive the bodies that the cache lets go
         for (body,) in cursor.execute(_READ_BODY, (digest,)).fetchall():
             self._bodies.offer(digest, body)
-            return body
+            return bytes(body)
         return None
 
     def _connect(self) -> sqlite3.Cursor:

@@ -117,4 +117,6 @@ def _as_fields(batch: list[tuple[Entry, datetime]]) -> Iterator[dict[str, object
             "level": "info",
             "timestamp": at,
         }
-        yield fields | more if more else fields
+        if more:
+            fields |= more
+        yield fields

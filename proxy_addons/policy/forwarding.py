@@ -35,10 +35,12 @@ class TrustedProxies:
     def __init__(self, networks: Sequence[Network]) -> None:
         # For each length of address, where the ranges begin and end, in order.
         self._edges: dict[int, list[bytes]] = {4: [], 16: []}
-        for family in IPv4Network, IPv6Network:
-            for network in collapse_addresses(it for it in networks if isinstance(it, family)):
-                first, last = network[0].packed, network[-1].packed
-                self._edges[len(first)] += first, last + b"\0"
+        ipv4 = collapse_addresses(it for it in networks if isinstance(it, IPv4Network))
+        ipv6 = collapse_addresses(it for it in networks if isinstance(it, IPv6Network))
+        ranges: list[Network] = [*ipv4, *ipv6]
+        for network in ranges:
+            first, last = network[0].packed, network[-1].packed
+            self._edges[len(first)] += first, last + b"\0"  # which sorts just after it
         self.includes = lru_cache(4096)(self._includes)
 
     def client_of(self, sender: Sender) -> str:

@@ -158,7 +158,7 @@ class RequestRouter:
             request.method, request.fields, location, crawler.name, settings.serve
         )
         if mode not in ("on", "shadow") or location is None:
-            if location and serving.uses_old_service(mode, settings.old_service):
+            if location and serving.uses_old_service(mode, settings.old_service, crawler.name):
                 return OffWithOldService(self._parts, request, location, crawler, self._edge)
             return CrawlerExchange(self._parts, request, site, mode, crawler)
         if may_answer and mode == "on":
@@ -173,7 +173,7 @@ class RequestRouter:
             except Exception:  # the exchange will meet it too, and knows what to do
                 reading = None
         kind = PageExchange if mode == "on" else ShadowExchange
-        if serving.uses_old_service(mode, settings.old_service):
+        if serving.uses_old_service(mode, settings.old_service, crawler.name):
             kind = MissesToOldService if mode == "on" else ShadowWithOldService
         return kind(self._parts, request, location, crawler, self._pages, self._edge, reading)
 

@@ -28,7 +28,8 @@ class RequestReader:
         """Parse the well-formed headers of one request with no body, or else return None."""
         if block.find(b"\r\n\r\n") != len(block) - 4:
             return None
-        self._headers = headers = []
+        headers: Headers = []
+        self._headers = headers
         try:
             self._parser.feed_data(b"GET / HTTP/1.1\r\n" + block)
         except _PARSER_ERRORS:

@@ -129,6 +129,7 @@ def test_when_the_wait_has_ended(reading, on_miss, wait_reason, expected):
         ("gptbot", {"reason": "paused", "unserved_seconds": 0}, MissAnswer.SHELL),
         ("gptbot", {"reason": "backing_off", "unserved_seconds": 0}, MissAnswer.SHELL),
         ("bingbot", {"reason": "busy", "unserved_seconds": 0}, MissAnswer.SHELL),
+        ("service", {"reason": "busy", "unserved_seconds": 0}, MissAnswer.SHELL),
     ],
 )
 def test_auto_asks_for_a_retry_only_while_a_render_really_is_coming(crawler, wait, expected):

@@ -1,6 +1,8 @@
 import asyncio
+import gzip
 from contextlib import closing
 
+from prerender_core.store.body_cache import BodyCache
 from prerender_core.store.connection import connect
 from prerender_core.store.reader import READ_MARKDOWN, READ_PAGE, open_page_reader, reading_from
 from tests.kit.control import SITE
@@ -50,3 +52,31 @@ async def test_a_snapshot_lasts_for_one_turn_of_the_loop(control):
     await asyncio.sleep(0)
     assert reader.read_now(*asked).generation == 1
     await reader.close()
+
+
+async def test_a_page_in_memory_follows_every_write_at_once(control):
+    await control.render("/a", page("first"))
+    reader, asked = open_page_reader(control.settings.current), (f"{SITE}/a", "desktop", "default")
+    first = await reader.read(*asked, timeout=1)
+    assert (await reader.read(*asked, timeout=1)).page.gzip is first.page.gzip
+
+    await control.render("/a", page("second"))
+    assert gzip.decompress((await reader.read(*asked, timeout=1)).page.gzip) == b"second"
+    with closing(connect(control.settings.current)) as db:
+        db.run("DELETE FROM pages")
+    assert (await reader.read(*asked, timeout=1)).page is None
+    await reader.close()
+
+
+def test_bodies_stay_within_their_budget_and_a_popular_one_gets_in():
+    bodies, found = BodyCache(100_000), 0
+    for n in range(3000):
+        for digest in f"once-{n}", "popular" if n >= 1000 and n % 3 else f"other-{n}":
+            if bodies.get(digest):
+                found += 1
+            else:
+                bodies.offer(digest, bytes(1000))
+        assert bodies.size <= 100_000
+    assert found > 1200  # of 1,333
+    bodies.offer("huge", bytes(200_000))
+    assert bodies.get("huge") is None

@@ -34,6 +34,8 @@ async def test_it_answers_shadow_and_off_while_we_render_and_serve_our_share(pla
     assert (await proxy.crawl("/ours")).text == "<h1>New</h1>"
     for asked in (proxy.ask("/a"), proxy.crawl("/a.js"), proxy.crawl("/a", x_prerender=1)):
         assert (await asked).text == SHELL
+    for target in "/a", "/later":
+        assert (await proxy.crawl(target, agent="NovelCrawler/1.0")).text == SHELL
     assert not old.requests
 
     for target in ("/later", "/p/a%2Fb?brand=H%26M"):
