@@ -6,6 +6,7 @@ The negative stores hold three dead URLs. Redis's file is the commands that rest
 one character for each byte.
 """
 
+import asyncio
 import gzip
 import json
 import sqlite3
@@ -23,6 +24,7 @@ from prerender_core.store.migrations import upgrade_store
 from tests.kit.proxy import GOOGLEBOT_PHONE, Proxy
 from tests.kit.services import RedisServer
 from tests.kit.storefront import PROBE, Storefront, sqlite_only
+from tests.kit.waiting import eventually
 
 FOLDER = Path(__file__).with_name("releases")
 RELEASES = sorted(dump.name.removesuffix(".sqlite.sql") for dump in FOLDER.glob("*.sqlite.sql"))
@@ -89,6 +91,18 @@ def test_it_is_upgraded_to_the_schema_of_a_new_store(released, migrated, tmp_pat
     (tmp_path / "new").mkdir()
     new = {"data": tmp_path / "new", "store": {"url": released.store.url and migrated}}
     assert schema_of(released) == schema_of(check_settings(new))
+
+
+@pytest.mark.parametrize("store_settings", ["postgresql"], indirect=True)
+async def test_proxies_can_read_while_its_baselines_are_being_copied(released):
+    url = released.store.url.get_secret_value()
+    with psycopg.connect(url) as obstacle, psycopg.connect(url, autocommit=True) as proxy:
+        obstacle.execute("LOCK canary_readings")  # the upgrade comes to this after the baselines
+        upgrade = asyncio.create_task(asyncio.to_thread(upgrade_store, released))
+        await eventually(lambda: proxy.execute("SELECT FROM pg_locks WHERE NOT granted").rowcount)
+        proxy.execute("SET lock_timeout = '1s'")
+        assert proxy.execute("SELECT FROM targets JOIN pages ON target_id = id").rowcount
+    await upgrade
 
 
 async def test_its_pages_schedule_and_baselines_still_hold(released, start_control, origin, clock):

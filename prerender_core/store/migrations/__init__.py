@@ -17,7 +17,7 @@ def known_revisions() -> list[str]:
 
 
 def upgrade_store(settings: Settings, *, moving_in: bool = False) -> None:
-    """Create the schema or bring it up to date, in one transaction."""
+    """Create the schema or bring it up to date."""
     found = _stored(settings, "SELECT version_num FROM alembic_version")
     if found is not None and found not in known_revisions():
         raise OperatorError(

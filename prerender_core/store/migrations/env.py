@@ -1,6 +1,10 @@
-"""Alembic's entry point. The runner supplies the connection and the transaction."""
+"""Alembic's entry point. The runner supplies the connection, and for SQLite the transaction."""
 
 from alembic import context
 
-context.configure(connection=context.config.attributes["connection"], transactional_ddl=True)
+context.configure(
+    connection=context.config.attributes["connection"],
+    transactional_ddl=True,
+    transaction_per_migration=True,
+)
 context.run_migrations()

@@ -14,17 +14,23 @@ _NOT_ALLOWED = ("42501", "3F000")
 
 
 def run_steps(settings: Settings) -> None:
+    """Run the missing steps. In PostgreSQL each commits by itself, and in SQLite all do together.
+
+    PostgreSQL keeps readers from an altered table until the commit, and proxies are still reading.
+    """
     config = Config()
     config.set_main_option("script_location", str(Path(__file__).parent).replace("%", "%%"))
     try:
-        with _engine(settings).begin() as connection:
+        with _engine(settings).connect() as connection:
             # Control planes that start together take turns.
             if connection.dialect.name == "sqlite":
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             else:
-                connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
+                connection.execute(sa.select(sa.func.pg_advisory_lock(_MIGRATION_LOCK)))
+                connection.commit()
             config.attributes["connection"] = connection
             command.upgrade(config, "head")
+            connection.commit()
     except sa.exc.DBAPIError as error:
         cause = str(error.orig).partition("\n")[0]
         remedy = _remedy(getattr(error.orig, "sqlstate", None))

@@ -1,4 +1,4 @@
-"""When a URL left its last sitemap, which starts its grace period."""
+"""When a URL left its last sitemap, which starts its grace period, and when it was checked."""
 
 from alembic import op
 
@@ -10,3 +10,4 @@ down_revision = "0006"
 
 def upgrade() -> None:
     op.add_column("targets", optional("unlisted_at", TIME))
+    op.add_column("targets", optional("checked_at", TIME))

@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 from alembic import op
 
-from prerender_core.store.migrations.columns import NAME, TIME, index, optional, owner, required
+from prerender_core.store.migrations.columns import NAME, TIME, index, owner, required
 
 revision = "0010"
 down_revision = "0009"
@@ -36,17 +36,18 @@ def upgrade() -> None:
         "render_checks", owner("target_id", "targets", primary_key=True), required("rank", TIME)
     )
     index("render_checks", "rank", "rank")
+    # These lock `targets` against proxies until the step commits, so they follow the slow part.
+    op.drop_table("old_baselines")
+    if op.get_bind().dialect.name == "postgresql":
+        op.execute(_PROXIES_HEAR_OF_CHECKS)
 
 
 def _move_checked_at() -> None:
-    op.add_column("targets", optional("checked_at", TIME))
     op.execute(
         "UPDATE targets SET checked_at = b.probed_at FROM baselines b"
         " WHERE b.target_id = targets.id AND b.probed_at IS NOT NULL"
     )
     index("targets", "checked_at", "checked_at", where="checked_at IS NOT NULL")
-    if op.get_bind().dialect.name == "postgresql":
-        op.execute(_PROXIES_HEAR_OF_CHECKS)
 
 
 def _rebuild_baselines() -> None:
@@ -69,7 +70,6 @@ def _rebuild_baselines() -> None:
             CASE WHEN probed_at IS NULL THEN 'not_watched' ELSE 'old_baseline' END, FALSE, data
         FROM old_baselines
     """)
-    op.drop_table("old_baselines")
     index("baselines", "template", "template", "cause", "rule")
     index("baselines", "cause", "cause", where="cause != ''")
 
