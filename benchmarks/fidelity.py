@@ -98,9 +98,7 @@ async def main(options):
         settings = LiveSettings(check_settings({"site": origin.url, "origin": origin.url}))
         engine = await stack.enter_async_context(Engine(settings))
         browser = await stack.enter_async_context(ReferenceBrowser(settings))
-        # Its plain route has one screen size, which is as wide as our desktop.
-        has_peer = options.peer and options.device == "desktop"
-        peer = await stack.enter_async_context(render_contenders.peer()) if has_peer else None
+        peer = await stack.enter_async_context(render_contenders.peer()) if options.peer else None
         turns = asyncio.Semaphore(options.at_once)
 
         async def judge(name):
@@ -108,7 +106,8 @@ async def main(options):
             async with turns:
                 snapshots = {"prerender-proxy": await our_snapshot(engine, url, device)}
                 if peer:
-                    snapshots[peer.name] = (await peer.render(url)).encode(), None
+                    [html] = await peer.on(device).snapshots(url)
+                    snapshots["prerender (npm)"] = html.encode(), None
                 live = await browser.visit(url, device)
                 assert live.words, f"{name} shows a visitor nothing"
                 for who, (html, markdown) in snapshots.items():

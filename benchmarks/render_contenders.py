@@ -1,4 +1,4 @@
-"""The two renderers of render.py, each a tree of processes with a `render(url)` that gives HTML."""
+"""The renderers that render.py compares. Each is a tree of processes."""
 
 import asyncio
 import gzip
@@ -7,7 +7,6 @@ import os
 import signal
 import socket
 import subprocess
-import sys
 from collections import Counter
 from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
@@ -16,19 +15,27 @@ import aiohttp
 import psutil
 
 from prerender_core.clock import SYSTEM_CLOCK
+from prerender_core.settings.pages import PageSettings
 from renderer.browser.chromium import find_executable
+from renderer.browser.profile import SCREENS, Profile
 from tests.kit import npm
 from tests.kit.control import TOKEN, Control
+from tests.kit.system import PRERENDER
 from tests.kit.waiting import eventually
 
 PEER = Path(__file__).parent / "render_peer"
 
 
 class Contender:
-    def __init__(self, name, process, render):
-        self.name = name
-        self.render = render
+    def __init__(self, process):
         self._root = psutil.Process(process.pid)
+
+    async def snapshots(self, url):
+        """Render a URL, and return the HTML for each of this contender's devices."""
+        raise NotImplementedError
+
+    async def at_rest(self):
+        """Wait for the end of whatever it does once for a new site."""
 
     def processes(self):
         return [self._root, *self._root.children(recursive=True)]
@@ -50,6 +57,45 @@ class Contender:
         return total / 1e6
 
 
+class OurRenderer(Contender):
+    def __init__(self, process, control):
+        super().__init__(process)
+        self._control = control
+
+    async def snapshots(self, url):
+        await self._control.admin("RenderNow", url=url)
+        devices = self._control.settings.current.devices.default
+        pages = [(await self._control.read(url, device)).page for device in devices]
+        return [gzip.decompress(page.gzip).decode() if page else "" for page in pages]
+
+    async def at_rest(self):
+        async def has_experimented():
+            return not (await self._control.status()).templates_untried
+
+        await eventually(has_experimented, timeout=600)
+
+
+class NpmRenderer(Contender):
+    def __init__(self, process, session, device="desktop"):
+        super().__init__(process)
+        self._session = session
+        screen = SCREENS[device]
+        agent = Profile.of("", device, PageSettings()).context_options("140")["user_agent"]
+        self._options = {"width": screen.width, "height": screen.height, "userAgent": agent}
+
+    def on(self, device):
+        """Return the same server, as asked for another device."""
+        return NpmRenderer(self._root, self._session, device)
+
+    async def snapshots(self, url):
+        while True:
+            with suppress(aiohttp.ClientConnectorError):
+                async with self._session.get("/render", params={"url": url, **self._options}) as it:
+                    if it.status != 503:  # still starting
+                        return [await it.text()]
+            await asyncio.sleep(0.2)
+
+
 @contextmanager
 def running(command, **options):
     process = subprocess.Popen(command, stdout=subprocess.DEVNULL, process_group=0, **options)
@@ -61,27 +107,22 @@ def running(command, **options):
 
 
 @asynccontextmanager
-async def ours(folder, origins, slots):
+async def ours(folder, origins, devices, slots, executable=PRERENDER):
     """`prerender renderer`, on the real stream of a control plane in this process."""
+    folder.mkdir()
     tree = {
         "sites": [{"url": origin, "origin": origin} for origin in origins],
-        "devices": {"default": ["desktop"]},
+        "devices": {"default": devices},
         "renderer": {"slots": slots},
         "data": str(folder),
     }
     async with Control(SYSTEM_CLOCK, **tree) as control:
-
-        async def render(url):
-            await control.admin("RenderNow", url=url)
-            page = (await control.read(url)).page
-            return gzip.decompress(page.gzip).decode() if page else ""
-
         config = folder / "settings.json"
-        config.write_text(json.dumps(control.tree))
-        command = [Path(sys.executable).with_name("prerender"), "renderer", "--config", config]
+        config.write_text(json.dumps(tree | {"control": control.tree["control"]}))
+        command = [executable, "renderer", "--config", config]
         with running(command, env=os.environ | {"PRERENDER_TOKEN": TOKEN}) as process:
             await eventually(lambda: control.plane.dispatcher.fleet.renderers)
-            yield Contender("prerender-proxy", process, render)
+            yield OurRenderer(process, control)
 
 
 @asynccontextmanager
@@ -90,18 +131,9 @@ async def peer():
     npm.install(PEER)
     port = free_port()
     command = ["node", "server.js", find_executable(None), str(port), str(free_port())]
-    async with aiohttp.ClientSession() as session:
-
-        async def render(url):
-            while True:
-                with suppress(aiohttp.ClientConnectorError):
-                    async with session.get(f"http://127.0.0.1:{port}/{url}") as answer:
-                        if answer.status != 503:  # still starting
-                            return await answer.text()
-                await asyncio.sleep(0.2)
-
+    async with aiohttp.ClientSession(f"http://127.0.0.1:{port}") as session:
         with running(command, cwd=PEER) as process:
-            yield Contender("prerender (npm)", process, render)
+            yield NpmRenderer(process, session)
 
 
 def free_port():

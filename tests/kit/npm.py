@@ -18,10 +18,10 @@ def install(folder):
             installed.write_bytes(lock.read_bytes())
 
 
-def build_apps(out):
-    """The React, Vue and Lit shops: each bundle's path on a site, and its source."""
+def build_apps(out, *names):
+    """The React, Vue and Lit shops, or those named: each bundle's path on a site and its source."""
     install(APPS)
-    subprocess.run(["node", "build.js", out], cwd=APPS, check=True)
+    subprocess.run(["node", "build.js", out, *names], cwd=APPS, check=True)
     return {f"/{bundle.name}": bundle.read_text() for bundle in Path(out).iterdir()}
 
 
