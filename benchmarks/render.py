@@ -3,8 +3,8 @@
     python -m benchmarks.render [heavy] [light] [--pages 40] [--rounds 2] [--release EXECUTABLE]
     python -m benchmarks.render light --soak 2000
 
-Each contender gets the same URLs in turn: for desktop and mobile, and then for desktop alone. CPU is
-that of its whole process tree; the sites and our control planes run in this process and are not
+Each contender gets the same URLs in turn: for desktop and mobile, and then for desktop alone. CPU
+is that of its whole process tree; the sites and our control planes run in this process and are not
 counted. Timing starts once our templates' experiments have ended, since those are paid once.
 The soak runs ours alone, and reports its memory and processes as it goes.
 """

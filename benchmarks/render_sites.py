@@ -18,7 +18,8 @@ WORDS = """amber blue clay cup deep even fired glaze hand heavy holds ivory kiln
 plain rim round slate smooth speckled stone tall thrown warm wide with and the for""".split()  # noqa: SIM905
 STORE_SHELL = """<!doctype html><html lang=en><meta charset=utf-8>
 <meta name=viewport content="width=device-width, initial-scale=1">
-<link rel=stylesheet href=/store.css><div id=app></div><script type=module src=/store.js></script>"""
+<link rel=stylesheet href=/store.css><div id=app></div>
+<script type=module src=/store.js></script>"""
 STORE_CSS = """body { font: 16px sans-serif } .icon { width: 1em } img { max-width: 100% }
 .menu > .links { display: flex; gap: 1em } .menu .links .links { display: none }
 @media (max-width: 700px) { .menu { display: none } }

@@ -17,6 +17,7 @@ from control.console.sessions import Sessions
 from control.db.store import Store
 from control.indexnow import Announcer
 from control.invalidation.purging import Purger
+from control.maintenance.copies import CopyRecaller
 from control.maintenance.disk import DiskLimit
 from control.maintenance.rounds import Maintenance
 from control.model.target import Target
@@ -145,6 +146,7 @@ class ControlPlane:
             "probe": self._probe_and_check,
             "alerts": self._alerter.run,
             "clearing": self._purger.run,
+            "copies": CopyRecaller(store, clock).run,
             "outages": self.outages.run,
             "crawls": self._link_crawler.run,
             "site_report": self._analyst.run,

@@ -21,6 +21,7 @@ old_service     requests to the rendering service that a site is moving from
 egress          which addresses a render or a check may reach
 inputs/         a page's inputs as fields and checksums, read alike by renders and checks
 patching/       writes changed prices and availability into a snapshot
+likeness        whether a URL's devices got the same page
 redaction       URLs and messages without their keys and tokens
 telemetry/      metrics, heartbeats, liveness and readiness
 documents       an answer of the admin API as JSON

@@ -9,6 +9,7 @@ from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
 from protos import details_pb2 as _details_pb2
 from protos import inputs_pb2 as _inputs_pb2
+from protos import sharing_pb2 as _sharing_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -69,6 +70,7 @@ class ControlMessage(_message.Message):
     WELCOME_FIELD_NUMBER: _builtins.int
     JOBS_FIELD_NUMBER: _builtins.int
     EXPERIMENT_FIELD_NUMBER: _builtins.int
+    PERMIT_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def welcome(self) -> Global___Welcome: ...
     @_builtins.property
@@ -77,18 +79,23 @@ class ControlMessage(_message.Message):
     def experiment(self) -> _inputs_pb2.Experiment:
         """Sent only for a result that had an InputRecord. It takes no slot."""
 
+    @_builtins.property
+    def permit(self) -> _sharing_pb2.SharingPermit:
+        """Sent only for a result that had an InputRecord."""
+
     def __init__(
         self,
         *,
         welcome: Global___Welcome | None = ...,
         jobs: Global___Jobs | None = ...,
         experiment: _inputs_pb2.Experiment | None = ...,
+        permit: _sharing_pb2.SharingPermit | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["experiment", b"experiment", "jobs", b"jobs", "message", b"message", "welcome", b"welcome"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["experiment", b"experiment", "jobs", b"jobs", "message", b"message", "permit", b"permit", "welcome", b"welcome"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["experiment", b"experiment", "jobs", b"jobs", "message", b"message", "welcome", b"welcome"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["experiment", b"experiment", "jobs", b"jobs", "message", b"message", "permit", b"permit", "welcome", b"welcome"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_message: _TypeAlias = _typing.Literal["welcome", "jobs", "experiment"]  # noqa: Y015
+    _WhichOneofReturnType_message: _TypeAlias = _typing.Literal["welcome", "jobs", "experiment", "permit"]  # noqa: Y015
     _WhichOneofArgType_message: _TypeAlias = _typing.Literal["message", b"message"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_message) -> _WhichOneofReturnType_message | None: ...
 
@@ -253,6 +260,7 @@ class Job(_message.Message):
     DEVICES_FIELD_NUMBER: _builtins.int
     LEASE_SECONDS_FIELD_NUMBER: _builtins.int
     OMIT_ANSWERS_FIELD_NUMBER: _builtins.int
+    MAY_SHARE_FIELD_NUMBER: _builtins.int
     token: _builtins.int
     """The lease's fencing token. A result with any other is ignored."""
     url: _builtins.str
@@ -261,6 +269,8 @@ class Job(_message.Message):
     """The lease ends this long after the grant or the last renewal."""
     omit_answers: _builtins.bool
     """The result need not carry `Observations.requests`."""
+    may_share: _builtins.bool
+    """Under a SharingPermit, the first device's page may stand for the others'."""
     @_builtins.property
     def devices(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """"desktop", "mobile" or "tablet"."""
@@ -273,10 +283,11 @@ class Job(_message.Message):
         devices: _abc.Iterable[_builtins.str] | None = ...,
         lease_seconds: _builtins.float = ...,
         omit_answers: _builtins.bool = ...,
+        may_share: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["devices", b"devices", "lease_seconds", b"lease_seconds", "omit_answers", b"omit_answers", "token", b"token", "url", b"url"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["devices", b"devices", "lease_seconds", b"lease_seconds", "may_share", b"may_share", "omit_answers", b"omit_answers", "token", b"token", "url", b"url"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -318,8 +329,11 @@ class DeviceResult(_message.Message):
     GONE_FIELD_NUMBER: _builtins.int
     FAILURE_FIELD_NUMBER: _builtins.int
     OBSERVATIONS_FIELD_NUMBER: _builtins.int
+    IS_COPY_FIELD_NUMBER: _builtins.int
     device: _builtins.str
     seconds: _builtins.float
+    is_copy: _builtins.bool
+    """The page was not loaded on this device, whose result is that of the first. No more is sent."""
     @_builtins.property
     def snapshot(self) -> Global___Snapshot: ...
     @_builtins.property
@@ -342,10 +356,11 @@ class DeviceResult(_message.Message):
         gone: Global___Gone | None = ...,
         failure: Global___Failure | None = ...,
         observations: Global___Observations | None = ...,
+        is_copy: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["failure", b"failure", "gone", b"gone", "observations", b"observations", "outcome", b"outcome", "redirect", b"redirect", "snapshot", b"snapshot"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["device", b"device", "failure", b"failure", "gone", b"gone", "observations", b"observations", "outcome", b"outcome", "redirect", b"redirect", "seconds", b"seconds", "snapshot", b"snapshot"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["device", b"device", "failure", b"failure", "gone", b"gone", "is_copy", b"is_copy", "observations", b"observations", "outcome", b"outcome", "redirect", b"redirect", "seconds", b"seconds", "snapshot", b"snapshot"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_outcome: _TypeAlias = _typing.Literal["snapshot", "redirect", "gone", "failure"]  # noqa: Y015
     _WhichOneofArgType_outcome: _TypeAlias = _typing.Literal["outcome", b"outcome"]  # noqa: Y015

@@ -3,6 +3,7 @@
 worker        the role: connects to the control plane, reconnects and drains
 job_stream    the jobs of one stream: slots, leases, results and backing off
 capacity      how many jobs to take, and when to take none
+sharing       the devices of one job, which may share one page load
 engine        one URL on one device, within a deadline, whatever the browser does
 visit         one page, from navigation to capture
 traffic       the requests of that page

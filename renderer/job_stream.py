@@ -16,6 +16,7 @@ from prerender_core.settings.live import LiveSettings
 from prerender_core.tasks import keep_running
 from protos.render_pb2 import (
     ControlMessage,
+    DeviceResult,
     Hello,
     Job,
     Offer,
@@ -29,6 +30,7 @@ from renderer.capacity import pause_after, slots_for
 from renderer.engine import Engine, Rendering, device_result
 from renderer.experiments.queue import ExperimentQueue
 from renderer.outbox import Outbox
+from renderer.sharing import DeviceRenderer
 from renderer.verdict import failure
 
 log = structlog.get_logger()
@@ -52,7 +54,7 @@ class JobStream:
     def __init__(self, name: str, settings: LiveSettings, engine: Engine, stream: Stream) -> None:
         self.is_draining = False
         self._settings = settings
-        self._engine = engine
+        self._devices = DeviceRenderer(engine, settings)
         self._stream = stream
         self._outbox = Outbox()
         self._jobs: dict[int, asyncio.Task[None]] = {}
@@ -78,6 +80,8 @@ class JobStream:
                     on_welcome()
                 if message.HasField("experiment"):
                     self._experiments.add(message.experiment)
+                if message.HasField("permit"):
+                    self._devices.accept(message.permit)
                 for job in message.jobs.jobs:
                     self._accept(job)
         finally:
@@ -118,7 +122,12 @@ class JobStream:
         try:
             renderings = await self._render(job)
             self._heed_pushback(renderings)
-            devices = [rendering.result for rendering in renderings]
+            devices = (
+                DeviceResult(device=it.result.device, is_copy=True)
+                if it.result.is_copy
+                else it.result
+                for it in renderings
+            )
             result = Result(token=job.token, devices=devices)
             for device in result.devices if job.omit_answers else ():
                 del device.observations.requests[:]
@@ -149,21 +158,19 @@ class JobStream:
         self._jobs_since_trial = 0
 
     async def _render(self, job: Job) -> list[Rendering]:
-        renders = (self._engine.render(job.url, device) for device in job.devices)
-        outcomes = await asyncio.gather(*renders, return_exceptions=True)
-        error = next((it for it in outcomes if isinstance(it, BaseException)), None)
         losses = self._losses.pop(job.url, 0) + 1
-        if error is None:
-            return [it for it in outcomes if isinstance(it, Rendering)]
-        if isinstance(error, OperatorError):
-            raise error
-        if not isinstance(error, BrowserLostError):
-            log.error("render_raised", key=job.url, exc_info=error)
-        elif losses < MAX_LOSSES:
-            if len(self._losses) < MAX_SUSPECTS:
-                self._losses[job.url] = losses
-            raise error
-        crashed = failure("crashed", str(error) or type(error).__name__)
+        try:
+            return await self._devices.render(job)
+        except OperatorError:
+            raise
+        except Exception as error:
+            if not isinstance(error, BrowserLostError):
+                log.exception("render_raised", key=job.url)
+            elif losses < MAX_LOSSES:
+                if len(self._losses) < MAX_SUSPECTS:
+                    self._losses[job.url] = losses
+                raise
+            crashed = failure("crashed", str(error) or type(error).__name__)
         return [Rendering(device_result(device, crashed)) for device in job.devices]
 
     async def _renew(self, job: Job) -> None:

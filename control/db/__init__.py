@@ -23,6 +23,7 @@ passes         the probe's passes
 pass_urls      the URLs that each pass found changed, or could not check
 samples        the canary's samples and readings
 templates      what experiments and deploys have shown about each template
+sharing        what samples have shown about each template's devices
 announcements  URLs that IndexNow has not been told of yet
 telemetry      counters, series and heartbeats
 clock          bounds the timers that a wrong clock has set

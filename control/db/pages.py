@@ -258,6 +258,14 @@ def withdraw(tx: Transaction, target_id: int, copies: list[StoredPage]) -> int:
     return _delete(tx, [target_id], CURRENT)
 
 
+def delete_devices(tx: Transaction, deleted: Sequence[StoredPage]) -> None:
+    """Delete some devices' pages, with the previous ones that a rollback would put back."""
+    for device in sorted({page.device for page in deleted}):
+        ids = [page.target_id for page in deleted if page.device == device]
+        for table in (PREVIOUS, CURRENT):
+            _delete(tx, ids, table, device)
+
+
 def delete_previous(tx: Transaction, ids: list[int]) -> int:
     return _delete(tx, ids, PREVIOUS)
 
@@ -271,9 +279,12 @@ def _delete_verdicts(tx: Transaction, ids: list[int]) -> None:
     tx.db.run("DELETE FROM verdicts WHERE target_id IN :ids", ids=ids)
 
 
-def _delete(tx: Transaction, ids: list[int], table: str) -> int:
+def _delete(tx: Transaction, ids: list[int], table: str, device: str = "") -> int:
     deleted = tx.db.rows(
-        f"DELETE FROM {table} WHERE target_id IN :ids RETURNING digest, markdown_digest", ids=ids
+        f"DELETE FROM {table} WHERE target_id IN :ids AND :device IN ('', device)"
+        " RETURNING digest, markdown_digest",
+        ids=ids,
+        device=device,
     )
     _drop_unused_bodies(tx, [digest for digests in deleted for digest in digests])
     return len(deleted)

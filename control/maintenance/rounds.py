@@ -2,7 +2,7 @@
 
 import structlog
 
-from control.db import audit, pages, targets, telemetry
+from control.db import audit, pages, sharing, targets, telemetry
 from control.db.store import Store
 from control.db.transaction import Transaction
 from control.maintenance.admissions import admit_deferred
@@ -56,6 +56,7 @@ class Maintenance:
         if abs(now - self._pruned_at) >= PRUNE_EVERY:
             await store.write(telemetry.prune)
             await store.write(audit.prune)
+            await store.write(sharing.prune)
             self._pruned_at = now
         return now + min(INTERVAL, shortest / 10)
 

@@ -13,6 +13,7 @@ patches       what is proved about patching a template, and whether that covers 
 route_health  when a route's renders have gone so bad that it is held
 outages       when bad news about a page is really an outage of its site
 coverage      how far checks can vouch for a page, and why some cannot
+sharing       when one device's render may be served to the others
 deploys       what new code can turn out to do to a template's pages
 duplicates    renders that show what another URL's did
 jobs          the work granted to renderers, and how their slots are shared

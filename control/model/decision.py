@@ -17,7 +17,7 @@ class Outcome(StrEnum):
     AUTH_FAILED = "auth_failed"
     HELD = "held"
     SUPERSEDED = "superseded"
-    """The URL changed or was purged while it was being rendered."""
+    """The URL changed or was purged, or its devices were parted, while it was being rendered."""
     DOUBTED = "doubted"
     """Nothing was recorded yet, because the site's other pages have to be asked first."""
     LOST = "lost"

@@ -40,6 +40,8 @@ class Grant(NamedTuple):
     trial: bool = False
     """Granted while its route was held."""
     one_off: bool = False
+    may_share: bool = False
+    """Nothing that is known of the URL itself speaks against one page for all its devices."""
 
 
 class SlotShare:

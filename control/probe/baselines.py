@@ -1,6 +1,6 @@
 """The baseline that a render leaves, which commits with its pages."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from hashlib import blake2b
 from zlib import crc32
 
@@ -150,13 +150,20 @@ def baseline_after(
     return new
 
 
+def template_id(route: str, by_device: Iterable[int]) -> str:
+    """Name the template of a route's page, given `InputRecord.template` for each device."""
+    identity = repr((route, sorted(set(by_device))))
+    return blake2b(identity.encode(), digest_size=6).hexdigest()
+
+
 def _take_records(
     new: Baseline, route: str, devices: Sequence[DeviceResult], *, only_documents: bool
 ) -> None:
     records = [device.observations.record for device in devices]
-    identity = repr((route, sorted({record.template for record in records})))
-    new.template = blake2b(identity.encode(), digest_size=6).hexdigest()
-    new.content, new.prices = records[0].content, records[0].prices
+    new.template = template_id(route, (record.template for record in records))
+    # A deploy may change what one device shows, and not the others.
+    new.content = sum({record.content for record in records}) % 2**32
+    new.prices = sum({record.prices for record in records}) % 2**32
     new.traits.extend(sorted({trait for record in records for trait in record.traits[:]}))
     seen: dict[tuple[int, int], Input] = {}
     for made in (made for record in records for made in record.inputs[:]):

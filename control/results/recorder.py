@@ -1,6 +1,6 @@
 """Commits results. A URL's pages, row, strikes and baseline move together or not at all."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -26,9 +26,11 @@ from control.probe.baselines import BaselineWriter
 from control.probe.patch_review import find_differences
 from control.results.duplicates import DuplicateScreen
 from control.results.guard import RouteGuard
+from control.results.sharing import DeviceComparer
 from prerender_core.urls import InvalidUrlError
 from protos.inputs_pb2 import Experiment
-from protos.render_pb2 import Facts, Result
+from protos.render_pb2 import DeviceResult, Facts, Result
+from protos.sharing_pb2 import SharingPermit
 
 _VERDICTS = (FindingKind.REDIRECT, FindingKind.NOT_INDEXABLE)
 
@@ -48,6 +50,8 @@ class Recorded(NamedTuple):
     """How long the URL had been marked changed, if this result ended that."""
     experiment: Experiment | None = None
     """To be asked of the renderer that holds the result's answers."""
+    permit: SharingPermit | None = None
+    """For that renderer too."""
 
 
 class Recorder:
@@ -94,6 +98,7 @@ class _Batch:
         self._writer = pages.PageWriter(tx, keep_previous=not disk.tight)
         self._baselines = BaselineWriter(tx, ids)
         self._details = DetailsWriter(tx)
+        self._devices = DeviceComparer(tx, ((it.grant, it.result) for it in deliveries))
         self._edits: list[Edit] = []
         self._changed: list[Target] = []
         self._suspects: dict[str, str] = {}
@@ -108,6 +113,7 @@ class _Batch:
                     "result", key=grant.key, job=grant.token, outcome=outcome, reason=reason
                 )
         self._writer.flush()
+        self._devices.flush()
         self._baselines.flush()
         crawls.mark_rendered(self._tx, self._details.flush())
         announcements.queue(self._tx, self._changed)
@@ -117,9 +123,13 @@ class _Batch:
         for key in self._suspects.values():
             outages.suspect(self._tx, key)
         self._duplicates.refuse_junk()
-        if asked := self._baselines.experiments:
-            return [it._replace(experiment=asked.get(it.grant.target_id)) for it in recorded]
-        return recorded
+        asked, permits = self._baselines.experiments, self._devices.permits
+        return [
+            it._replace(
+                experiment=asked.get(it.grant.target_id), permit=permits.get(it.grant.token)
+            )
+            for it in recorded
+        ]
 
     def _record(self, grant: Grant, result: Result, outage: str | None) -> Recorded:
         tx, row = self._tx, self._rows.get(grant.target_id)
@@ -133,10 +143,18 @@ class _Batch:
             if not grant.one_off:
                 self._edits.append((row, end_lease(row)))
             return Recorded(grant, Outcome.SUPERSEDED, "the URL changed while it was rendered")
+        if (devices := self._devices.devices_of(grant, row, result, self._pages[row.id])) is None:
+            self._edits.append((row, end_lease(row)))
+            return Recorded(grant, Outcome.SUPERSEDED, "its devices may no longer share a page")
+        return self._weigh(grant, row, devices, outage)
 
+    def _weigh(
+        self, grant: Grant, row: Target, devices: Sequence[DeviceResult], outage: str | None
+    ) -> Recorded:
+        tx = self._tx
         seen = {
             it.device: weigh_failed_requests(it, row, self._pages[row.id].get(it.device))
-            for it in result.devices
+            for it in devices
         }
         findings = {
             device: examine(seen.get(device), row.key, tx.settings.served, listed=row.listed)

@@ -37,6 +37,7 @@ from protos.edge_pb2 import (
 )
 from protos.inputs_pb2 import Experiment
 from protos.render_pb2 import ControlMessage, Job, Jobs, RendererMessage, Welcome
+from protos.sharing_pb2 import SharingPermit
 
 _COUNTER_NAME = re.compile(r"[a-z][a-z0-9_]{0,63}")
 LONGEST_WAIT = 600.0
@@ -146,6 +147,8 @@ class RenderServicer(render_pb2_grpc.RenderServicer):
             while sent := await renderer.outbox.get():
                 if isinstance(sent, Experiment):
                     yield ControlMessage(experiment=sent)
+                elif isinstance(sent, SharingPermit):
+                    yield ControlMessage(permit=sent)
                 else:
                     yield ControlMessage(jobs=Jobs(jobs=map(self._job_for, sent)))
         finally:
@@ -161,6 +164,7 @@ class RenderServicer(render_pb2_grpc.RenderServicer):
             lease_seconds=settings.render.lease,
             # Only a rule reads whole answers. Otherwise the renderer's checksums are enough.
             omit_answers=not settings.probe.rules,
+            may_share=grant.may_share,
         )
 
     async def _listen(self, renderer: Renderer, messages: AsyncIterator[RendererMessage]) -> None:

@@ -9,10 +9,11 @@ from collections.abc import Collection, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from control.db import dispatch, holds, lanes, targets
+from control.db import dispatch, holds, lanes, sharing, targets
 from control.db.transaction import BATCH_ROWS, Transaction
 from control.maintenance.admissions import age_out
 from control.model.jobs import RATE_SLACK, FreeSlots, Grant, Urgency
+from control.model.sharing import is_enabled, is_untroubled
 from control.model.target import NEVER, Lane, State, Target
 from control.model.transitions import FORGIVEN_LOSSES, end_lease, lease, lose_lease
 
@@ -169,10 +170,28 @@ class _Claimant:
         return [by_id[target_id] for target_id in ids if target_id in by_id]
 
     def _lease(self, chosen: list[Target], urgency: Urgency, reason: str) -> None:
-        tokens = [(row, self._grant(row, urgency, reason).token) for row in chosen]
+        sharable = self._sharable(chosen)
+        tokens = [
+            (row, self._grant(row, urgency, reason, may_share=row.id in sharable).token)
+            for row in chosen
+        ]
         targets.save(self._tx, ((row, lease(row, n, self._lease_until)) for row, n in tokens))
 
-    def _grant(self, target: Target, urgency: Urgency, reason: str, device: str = "") -> Grant:
+    def _sharable(self, rows: list[Target]) -> set[int]:
+        ids = [row.id for row in rows if is_untroubled(row)]
+        if not (ids and is_enabled(self._tx.settings)):
+            return set()
+        return set(ids) - sharing.with_different_pages(self._tx, ids)
+
+    def _grant(
+        self,
+        target: Target,
+        urgency: Urgency,
+        reason: str,
+        device: str = "",
+        *,
+        may_share: bool = False,
+    ) -> Grant:
         grant = Grant(
             token=self._last_token + len(self.grants) + 1,
             target_id=target.id,
@@ -185,6 +204,7 @@ class _Claimant:
             urgency=urgency,
             trial=target.route in self._holds,
             one_off=bool(device),
+            may_share=may_share,
         )
         self.grants.append(grant)
         if reason == "due":

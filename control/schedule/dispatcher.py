@@ -206,9 +206,11 @@ class Dispatcher:
         if experiment := recorded.experiment:
             experiment.token = grant.token
             renderer.outbox.put_nowait(experiment)
+        if recorded.permit:
+            renderer.outbox.put_nowait(recorded.permit)
         self._meters.values(RESULTS)[grant.route, recorded.outcome] += 1
         for seen in delivery.result.devices:
-            if seen.device in grant.devices:
+            if seen.device in grant.devices and not seen.is_copy:
                 self._meters.histograms(RENDER_SECONDS)[(seen.device,)].observe(seen.seconds)
         if recorded.changed_for is not None:
             self._meters.histograms(CHANGE_TO_LIVE_SECONDS)[()].observe(recorded.changed_for)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from control.model.decision import Outcome
 from control.model.jobs import UNLISTED_SHARE, WANTED_SHARE, FreeSlots, Grant, SlotShare, Urgency
 from protos.inputs_pb2 import Experiment
+from protos.sharing_pb2 import SharingPermit
 
 MOST_SLOTS = 1024
 
@@ -24,7 +25,9 @@ class Renderer:
     jobs: dict[int, Grant] = field(default_factory=dict)
     recording: int = 0
     """Results that keep their slots until they are committed, so a slow store slows the fleet."""
-    outbox: asyncio.Queue[list[Grant] | Experiment | None] = field(default_factory=asyncio.Queue)
+    outbox: asyncio.Queue[list[Grant] | Experiment | SharingPermit | None] = field(
+        default_factory=asyncio.Queue
+    )
 
     @property
     def slots(self) -> int:

@@ -13,6 +13,9 @@ Device = Literal["desktop", "mobile", "tablet"]
 class DeviceSettings(Section):
     default: Many[Device] = ("desktop", "mobile")
     """The devices that every URL is rendered for."""
+    share: Literal["auto", "never"] = "auto"
+    """With `auto`, where a template's pages have been the same on every device, most are loaded on
+    the first device alone and served to all."""
 
     @field_validator("default")
     @classmethod

@@ -1,6 +1,7 @@
 """The renderer as a role, on the real stream of a real control plane."""
 
 import asyncio
+import gzip
 
 import pytest
 from aiohttp import web
@@ -84,3 +85,36 @@ async def test_a_job_whose_browser_dies_is_released_and_not_blamed(plane, origin
             process.kill()
         released.set()
         assert (await render).outcome == "rendered"
+
+
+async def test_devices_share_one_page_load_until_a_sample_differs(plane, origin, monkeypatch):
+    monkeypatch.setattr("control.model.sharing.ALIKE_URLS", 2)
+    monkeypatch.setattr("renderer.sharing.SAMPLE_EVERY", 2)
+    origin.serve("*", app("show((await get('/api')).text + ' ' + location.pathname)"))
+    for_phones = []
+
+    async def api(request):
+        is_phone = "Mobile" in request.headers["User-Agent"]
+        return web.json_response({"text": for_phones.pop() if is_phone and for_phones else "Mugs"})
+
+    async def loads(n):
+        assert (await plane.admin("RenderNow", url=f"/{n}")).outcome == "rendered"
+        return origin.hits(f"/{n}")
+
+    async def on_a_phone(n):
+        page = (await plane.read(f"/{n}", "mobile")).page
+        return page and gzip.decompress(page.gzip).decode()
+
+    origin.handle("/api", api)
+    async with worker_of(plane):
+        assert [await loads(n) for n in range(3)] == [2, 2, 1]
+        assert "Mugs /2" in await on_a_phone(2)
+        for_phones.append("Once")
+        assert [await loads(n) for n in (3, 4)] == [4, 1]
+        for_phones += ["Phones"] * 100
+        assert await loads(5) == 4
+
+        async def is_recalled():
+            return all(["Phones" in (await on_a_phone(n) or "") for n in range(6)])
+
+        await eventually(is_recalled)
