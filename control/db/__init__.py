@@ -6,6 +6,7 @@ transaction    what one decision works with
 targets        URLs' rows. `save` is the one place that writes a changed row.
 lanes          the queue: the head of each lane, and how many rows it has
 dispatch       the render rate, the pause, fencing tokens and one-off renders
+deltas         previous snapshots, kept as their difference from the current ones
 pages          pages, their previous snapshots, their bodies, and scripts' verdicts
 patches        patched pages, and the templates whose patches a render has contradicted
 positions      where a page lies in a long list

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from operator import attrgetter
 
+from control.db import deltas
 from control.db.targets import Selection
 from control.db.transaction import BATCH_ROWS, Transaction
 from control.model.findings import Finding
@@ -22,6 +23,18 @@ _PUT = f"""
     ON CONFLICT (target_id, device)
     DO UPDATE SET {", ".join(f"{c} = excluded.{c}" for c in StoredPage._fields[2:])}
 """
+_PUT_WHOLE = {
+    CURRENT: _PUT.format(table=CURRENT),
+    PREVIOUS: _PUT.format(table=PREVIOUS)
+    + ", own_digest = NULL, own_markdown_digest = NULL, delta = NULL, markdown_delta = NULL",
+}
+_SELECTED = {
+    CURRENT: _COLUMNS,
+    PREVIOUS: ", ".join(
+        f"coalesce(own_{name}, {name})" if name.endswith("digest") else name
+        for name in StoredPage._fields
+    ),
+}
 _RENEWED = ("rendered_at", "fresh_until", "generation", "verified_at", "facts", "patched_by")
 _RENEW = f"""
     UPDATE pages SET {", ".join(f"{c} = ?" for c in _RENEWED)} WHERE target_id = ? AND device = ?
@@ -39,7 +52,7 @@ def load(tx: Transaction, ids: Sequence[int], table: str = CURRENT) -> defaultdi
     """Read these URLs' pages, leaving out any whose body is missing."""
     found: defaultdict[int, Pages] = defaultdict(dict)
     for row in tx.db.rows(
-        f"SELECT {_COLUMNS} FROM {table} p WHERE target_id IN :ids"
+        f"SELECT {_SELECTED[table]} FROM {table} p WHERE target_id IN :ids"
         " AND EXISTS (SELECT 1 FROM bodies WHERE digest = p.digest) ORDER BY target_id, device",
         ids=list(ids),
     ):
@@ -50,6 +63,8 @@ def load(tx: Transaction, ids: Sequence[int], table: str = CURRENT) -> defaultdi
 
 def html(tx: Transaction, target_id: int, device: str, table: str = CURRENT) -> bytes:
     """Return a page's HTML, or nothing if there is no such page."""
+    if table == PREVIOUS and (bodies := deltas.unpacked(tx, target_id, device)):
+        return next(iter(bodies.values()))
     body = tx.db.value(
         f"SELECT gzip FROM {table} JOIN bodies USING (digest)"
         " WHERE target_id = :id AND device = :device",
@@ -146,35 +161,41 @@ class PageWriter:
         tx = self._tx
         renewal = attrgetter(*_RENEWED, "target_id", "device")
         tx.db.run_many(_RENEW, [renewal(page) for page in self._renewed])
-        tx.db.run_many(
-            "INSERT INTO bodies (digest, gzip) VALUES (?, ?) ON CONFLICT DO NOTHING",
-            sorted(self._bodies.items()),
-        )
+        _add_bodies(tx, self._bodies)
         put(tx, self._new)
         # A URL with a page has no verdict, whatever became of the row that the verdict was for.
         if ids := [page.target_id for page in (*self._new, *self._renewed)]:
             _delete_verdicts(tx, ids)
-        displaced = self._replaced
         if self._replaced and self._keep_previous:
-            older = load(tx, [page.target_id for page in self._replaced], PREVIOUS)
-            displaced = [page for pages in older.values() for page in pages.values()]
+            displaced = _bodies_of_previous(tx, self._replaced)
             put(tx, self._replaced, PREVIOUS)
-        _drop_unused_bodies(tx, [digest for page in displaced for digest in page.digests])
+        else:
+            displaced = [digest for page in self._replaced for digest in page.digests]
+        _drop_unused_bodies(tx, displaced)
 
 
 def put(tx: Transaction, pages: Iterable[StoredPage], table: str = CURRENT) -> None:
-    tx.db.run_many(_PUT.format(table=table), list(pages))
+    tx.db.run_many(_PUT_WHOLE[table], list(pages))
 
 
 def restore(tx: Transaction, pages: list[StoredPage], replaced: list[StoredPage]) -> None:
     """Make previous pages the current ones, and drop those that they replace."""
+    let_go = _bodies_of_previous(tx, pages)
+    for page in pages:
+        bodies = deltas.unpacked(tx, page.target_id, page.device)
+        _add_bodies(tx, {it: gzip.compress(body, 6, mtime=0) for it, body in bodies.items()})
     put(tx, pages)
     _delete_verdicts(tx, [page.target_id for page in pages])
     tx.db.run_many(
         "DELETE FROM previous_pages WHERE target_id = ? AND device = ?",
         [(page.target_id, page.device) for page in pages],
     )
-    _drop_unused_bodies(tx, [digest for page in replaced for digest in page.digests])
+    _drop_unused_bodies(tx, let_go + [digest for page in replaced for digest in page.digests])
+
+
+def pack_previous(tx: Transaction, packed: list[deltas.PackedPage]) -> None:
+    """Keep some previous pages as deltas, and drop their whole bodies."""
+    _drop_unused_bodies(tx, deltas.put(tx, packed))
 
 
 def carry_forward(tx: Transaction, rows: Sequence[Target]) -> None:
@@ -273,6 +294,18 @@ def delete_previous(tx: Transaction, ids: list[int]) -> int:
 def delete_some_previous(tx: Transaction) -> int:
     ids = tx.db.column("SELECT target_id FROM previous_pages LIMIT :most", most=BATCH_ROWS)
     return delete_previous(tx, ids)
+
+
+def _add_bodies(tx: Transaction, bodies: Mapping[str, bytes]) -> None:
+    query = "INSERT INTO bodies (digest, gzip) VALUES (?, ?) ON CONFLICT DO NOTHING"
+    tx.db.run_many(query, sorted(bodies.items()))
+
+
+def _bodies_of_previous(tx: Transaction, pages: Sequence[StoredPage]) -> list[str]:
+    """Return the digests of the bodies that these pages' URLs keep for their previous pages."""
+    query = "SELECT digest, markdown_digest FROM previous_pages WHERE target_id IN :ids"
+    rows = tx.db.rows(query, ids=[page.target_id for page in pages])
+    return [digest for digests in rows for digest in digests]
 
 
 def _delete_verdicts(tx: Transaction, ids: list[int]) -> None:

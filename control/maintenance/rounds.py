@@ -2,7 +2,7 @@
 
 import structlog
 
-from control.db import audit, pages, sharing, targets, telemetry
+from control.db import audit, deltas, pages, sharing, targets, telemetry
 from control.db.store import Store
 from control.db.transaction import Transaction
 from control.maintenance.admissions import admit_deferred
@@ -20,6 +20,8 @@ from prerender_core.settings.values import HOUR, MINUTE
 log = structlog.get_logger()
 
 INTERVAL = 10.0
+PACKED_PER_BATCH = 16
+PACKED_BATCHES_PER_ROUND = 32
 PRUNE_EVERY = 5 * MINUTE
 
 
@@ -42,6 +44,7 @@ class Maintenance:
         await reroute_if_needed(store, settings)
         await bound_stored_times(store)
         await withdraw_all_patches(store)
+        await pack_previous_pages(store)
         await self._disk.check()
         # Under a cap, it is each sitemap refresh that admits.
         if not self._disk.full and settings.sitemaps.max_admissions is None:
@@ -59,6 +62,14 @@ class Maintenance:
             await store.write(sharing.prune)
             self._pruned_at = now
         return now + min(INTERVAL, shortest / 10)
+
+
+async def pack_previous_pages(store: Store) -> None:
+    """Shrink the snapshots that renders have replaced, as many as one round has time for."""
+    for _ in range(PACKED_BATCHES_PER_ROUND):
+        if not (packed := await store.read(deltas.make, PACKED_PER_BATCH)):
+            return
+        await store.write(pages.pack_previous, packed)
 
 
 def _drop_copies(tx: Transaction, rows: list[Target]) -> int:
