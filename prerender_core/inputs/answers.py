@@ -4,14 +4,14 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property, lru_cache
-from hashlib import blake2b
 from typing import Any
 from zlib import crc32
 
 import lxml.html
 import orjson
 
-from prerender_core.inputs.data import CODE, WHOLE, Visitor, walk_json, walk_script
+from prerender_core.inputs.columns import json_checksums
+from prerender_core.inputs.data import CODE, WHOLE, Visitor, parse_json, walk_json, walk_script
 from prerender_core.inputs.documents import parse_document, walk_document
 from prerender_core.inputs.prices import checksum_of_prices, prices_in
 from prerender_core.inputs.react import FLIGHT, walk_flight
@@ -35,6 +35,9 @@ _PLUMBING = re.compile(
 )
 
 
+_is_plumbing = lru_cache(maxsize=1024)(_PLUMBING.fullmatch)
+
+
 @lru_cache(maxsize=32768)
 def field_number(kind: str, name: str) -> int:
     """Return the number by which a field of one kind of input is known."""
@@ -49,7 +52,10 @@ class ParsedAnswer:
     ) -> None:
         self.status = status
         """0 if the request failed."""
-        self.headers: Headers = [(name.lower(), _encodable(value)) for name, value in headers]
+        self.headers: Headers = [
+            (name.lower(), value if value.isascii() else value.encode(errors="replace").decode())
+            for name, value in headers
+        ]
         self.body = body
         self.is_document = is_document
 
@@ -58,15 +64,15 @@ class ParsedAnswer:
 
     @cached_property
     def digest(self) -> int:
-        return int.from_bytes(blake2b(self.body, digest_size=8).digest())
+        return len(self.body) << 32 | crc32(self.body)
 
     @property
     def is_parsed(self) -> bool:
-        return "_parsed" in self.__dict__
+        return "_summed" in self.__dict__
 
     @property
     def format(self) -> str:
-        return self._parsed[0]
+        return self._summed[0]
 
     @property
     def fields(self) -> dict[str, list[Any]]:
@@ -75,14 +81,14 @@ class ParsedAnswer:
 
     @property
     def checksums(self) -> dict[str, int]:
-        return self._parsed[2]
+        return self._summed[1]
 
     @cached_property
     def header_fields(self) -> dict[str, list[Any]]:
         """The values of the cookies, and of the headers that may say something about the page."""
         fields = defaultdict(list)
         for name, value in self.headers:
-            if found := self._header_field(name, value):
+            if not _is_plumbing(name) and (found := self._header_field(name, value)):
                 fields[found[0]].append(found[1])
         return dict(fields)
 
@@ -150,7 +156,24 @@ class ParsedAnswer:
         return written
 
     @cached_property
-    def _parsed(self) -> tuple[str, dict[str, list[Any]], dict[str, int]]:
+    def _summed(self) -> tuple[str, dict[str, int]]:
+        """The format, and the checksum of each field."""
+        try:
+            documents = self._json_documents() if 200 <= self.status < 300 else None
+            summed = None if documents is None else ("json", json_checksums(documents))
+        except (RecursionError, TypeError):
+            summed = None
+        if summed is None:
+            found, values, places = self._parsed
+            summed = found, {name: _checksum(name, values[name], places[name]) for name in values}
+        if len(checksums := summed[1]) > MAX_FIELDS:
+            rest = [(name, checksums.pop(name)) for name in sorted(checksums)[MAX_FIELDS:]]
+            checksums[OVERFLOW] = crc32(orjson.dumps(rest))
+        return summed
+
+    @cached_property
+    def _parsed(self) -> tuple[str, dict[str, list[Any]], dict[str, list[int]]]:
+        """The format, and each field's values and their places."""
         values: defaultdict[str, list[Any]] = defaultdict(list)
         places: defaultdict[str, list[int]] = defaultdict(list)
 
@@ -168,26 +191,27 @@ class ParsedAnswer:
             values.clear()
             places.clear()
             found, _ = "text", self._walk_whole(collect)
-        checksums = {name: _checksum(name, values[name], places[name]) for name in values}
-        if len(checksums) > MAX_FIELDS:
-            rest = [(name, checksums.pop(name)) for name in sorted(checksums)[MAX_FIELDS:]]
-            checksums[OVERFLOW] = crc32(orjson.dumps(rest))
-        return found, dict(values), checksums
+        return found, dict(values), places
+
+    def _json_documents(self) -> list[Any] | None:
+        """Parse the body as JSON, or as a JSON document on each line."""
+        if self.is_document or "x-component" in self.header("content-type").lower():
+            return None
+        try:
+            return [orjson.loads(self.body)]
+        except orjson.JSONDecodeError:
+            lines = self.body.splitlines() if b"}\n{" in self.body else []
+        parsed = list(map(parse_json, lines))
+        return parsed if parsed and None not in parsed else None
 
     def _walk(self, visit: Visitor, *, rewrite: bool) -> tuple[str, bytes]:
         body, content_type = self.body, self.header("content-type").lower()
-        if not self.is_document:
-            if "x-component" in content_type:
-                return "json", walk_flight(body, visit)
-            lines = body.splitlines() if body.startswith(b"{") and b"}\n{" in body else [body]
-            try:
-                parsed = [orjson.loads(line) for line in lines]
-            except orjson.JSONDecodeError:
-                pass
-            else:
-                walked = [walk_json(data, "", visit, index) for index, data in enumerate(parsed)]
-                ending = b"\n" if body.endswith(b"\n") else b""
-                return "json", b"\n".join(map(orjson.dumps, walked)) + ending if rewrite else body
+        if "x-component" in content_type and not self.is_document:
+            return "json", walk_flight(body, visit)
+        if (parsed := self._json_documents()) is not None:
+            walked = [walk_json(data, "", visit, index) for index, data in enumerate(parsed)]
+            ending = b"\n" if body.endswith(b"\n") else b""
+            return "json", b"\n".join(map(orjson.dumps, walked)) + ending if rewrite else body
         text, encoding = _decoded(body)
         if "script" in content_type:
             return "text", walk_script(text, "", visit).encode(encoding, "replace")
@@ -211,7 +235,7 @@ class ParsedAnswer:
             is_canonical = name == "link" and "canonical" in value
             is_field = is_canonical or name in ("x-robots-tag", "location")
         else:
-            is_field = not _PLUMBING.fullmatch(name)
+            is_field = not _is_plumbing(name)
         return (HEADER + name, value) if is_field else None
 
 
@@ -235,7 +259,3 @@ def _decoded(body: bytes) -> tuple[str, str]:
         return body.decode(), "utf-8"
     except UnicodeDecodeError:
         return body.decode("latin-1"), "latin-1"
-
-
-def _encodable(text: str) -> str:
-    return text if text.isascii() else text.encode(errors="replace").decode()

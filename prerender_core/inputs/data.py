@@ -23,6 +23,11 @@ OPERAND = "(operand)"
 
 # Ids in keys and class names would make every page's fields different ones.
 _ID = re.compile(r"(?<![\da-fA-F-])(?=[\da-fA-F-]*\d{3})[\da-fA-F-]+|^\d+$|(?<=:)\d+$")
+# How frameworks key their data: a hash, a path, a slug, `Product:slug` or `product({"id": 7})`.
+_CACHE_KEY = re.compile(
+    r"^\$f[\w-]{20,}$|^(?=[^a-z]*[a-z])(?=(?:[^A-Z]*[A-Z]){3})(?=\D*\d+\D)[\w-]{10,}$|/.*"
+    r"|(?<=[a-z]-)[a-z\d]+(?:-[a-z\d]+){2,}$|(?<=\w)\(.*|(?<=:)[\w-]*[\d-].*"
+)
 _LITERAL = re.compile(
     r"""(?<!\\)("(?:[^"\\\n]++|\\.)*+"|'(?:[^'\\\n]++|\\.)*+')"""
     r"|(?<![\w$.])(-?(?:\d++(?:\.\d*+)?|\.\d++)(?:e[+-]?\d++)?|true|false|null)(?![\w$])"
@@ -40,6 +45,12 @@ def child_name(parent: str, key: str) -> str:
     return f"{parent[-400:]}.{key}" if parent else key
 
 
+@lru_cache(maxsize=16384)
+def member_name(parent: str, key: str) -> str:
+    """Name a member of a JSON object, without the part of its key that is one page's own."""
+    return child_name(parent, _CACHE_KEY.sub("#", key[:200]))
+
+
 def next_place(place: int, index: int) -> int:
     return (place * 1_000_003 + index + 1) & 0xFFFFFFFFFFFF
 
@@ -52,7 +63,7 @@ def walk_json(node: Any, name: str, visit: Visitor, place: int = 0) -> Any:
             walk_devalue(node["data"], name, visit, place)  # a node of SvelteKit's __data.json
             return node
         for key, item in node.items():
-            child = child_name(name, key)
+            child = member_name(name, key)
             at = place if child.endswith(key) else _keyed_place(name, key, visit, place)
             node[key] = walk_json(item, child, visit, at)
         return node
@@ -105,7 +116,7 @@ def _devalue_children(
             yield index, name if is_wrapper else f"{name}[]", next_place(place, index)
         return
     for key in node:
-        child = child_name(name, key)
+        child = member_name(name, key)
         yield key, child, place if child.endswith(key) else _keyed_place(name, key, visit, place)
 
 
