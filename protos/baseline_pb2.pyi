@@ -173,6 +173,9 @@ class Template(_message.Message):
     EXPERIMENTS_FIELD_NUMBER: _builtins.int
     LOADS_FIELD_NUMBER: _builtins.int
     WITHDRAWALS_FIELD_NUMBER: _builtins.int
+    UNTESTED_FIELD_NUMBER: _builtins.int
+    SUSPECTS_FIELD_NUMBER: _builtins.int
+    RESTARTS_FIELD_NUMBER: _builtins.int
     HAS_SNAPSHOTS_FIELD_NUMBER: _builtins.int
     PENDING_FIELD_NUMBER: _builtins.int
     ASKED_AT_FIELD_NUMBER: _builtins.int
@@ -194,6 +197,7 @@ class Template(_message.Message):
     """Experiments that have ended since the last withdrawal, and page loads in all."""
     loads: _builtins.int
     withdrawals: _builtins.int
+    restarts: _builtins.int
     has_snapshots: _builtins.bool
     """A page has been rendered to a snapshot, so there is something to experiment on."""
     pending: _builtins.int
@@ -222,6 +226,12 @@ class Template(_message.Message):
     def tried_traits(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]: ...
     @_builtins.property
     def scripted_prices(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]: ...
+    @_builtins.property
+    def untested(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """As in Findings and Experiment, and how often new suspects have started the experiments again."""
+
+    @_builtins.property
+    def suspects(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]: ...
     @_builtins.property
     def asked_traits(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]: ...
     @_builtins.property
@@ -252,6 +262,9 @@ class Template(_message.Message):
         experiments: _builtins.int = ...,
         loads: _builtins.int = ...,
         withdrawals: _builtins.int = ...,
+        untested: _abc.Iterable[_builtins.int] | None = ...,
+        suspects: _abc.Iterable[_builtins.int] | None = ...,
+        restarts: _builtins.int = ...,
         has_snapshots: _builtins.bool = ...,
         pending: _builtins.int = ...,
         asked_at: _builtins.float = ...,
@@ -266,7 +279,7 @@ class Template(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["patching", b"patching"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["asked_at", b"asked_at", "asked_traits", b"asked_traits", "deploy_applied", b"deploy_applied", "deploy_compared", b"deploy_compared", "deploy_noticed_at", b"deploy_noticed_at", "deploy_outcome", b"deploy_outcome", "deploy_sample", b"deploy_sample", "example", b"example", "experiments", b"experiments", "field_names", b"field_names", "has_priced_inputs", b"has_priced_inputs", "has_snapshots", b"has_snapshots", "hidden", b"hidden", "id", b"id", "loads", b"loads", "new_code", b"new_code", "patching", b"patching", "pending", b"pending", "route", b"route", "scripted_prices", b"scripted_prices", "scripts", b"scripts", "shown", b"shown", "stylesheets", b"stylesheets", "tried_traits", b"tried_traits", "uses", b"uses", "withdrawals", b"withdrawals"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["asked_at", b"asked_at", "asked_traits", b"asked_traits", "deploy_applied", b"deploy_applied", "deploy_compared", b"deploy_compared", "deploy_noticed_at", b"deploy_noticed_at", "deploy_outcome", b"deploy_outcome", "deploy_sample", b"deploy_sample", "example", b"example", "experiments", b"experiments", "field_names", b"field_names", "has_priced_inputs", b"has_priced_inputs", "has_snapshots", b"has_snapshots", "hidden", b"hidden", "id", b"id", "loads", b"loads", "new_code", b"new_code", "patching", b"patching", "pending", b"pending", "restarts", b"restarts", "route", b"route", "scripted_prices", b"scripted_prices", "scripts", b"scripts", "shown", b"shown", "stylesheets", b"stylesheets", "suspects", b"suspects", "tried_traits", b"tried_traits", "untested", b"untested", "uses", b"uses", "withdrawals", b"withdrawals"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -386,6 +386,8 @@ class Experiment(_message.Message):
     TOKEN_FIELD_NUMBER: _builtins.int
     TEMPLATE_FIELD_NUMBER: _builtins.int
     SHOWN_FIELD_NUMBER: _builtins.int
+    HIDDEN_FIELD_NUMBER: _builtins.int
+    SUSPECTS_FIELD_NUMBER: _builtins.int
     token: _builtins.int
     """The job whose recorded answers are to be used."""
     template: _builtins.str
@@ -393,16 +395,26 @@ class Experiment(_message.Message):
     def shown(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """Fields that are already known to be watched, and need no testing."""
 
+    @_builtins.property
+    def hidden(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """Fields that other pages have been shown not to display, and need fewer trials."""
+
+    @_builtins.property
+    def suspects(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """Fields that have moved while a page stayed the same, and are to be tried first."""
+
     def __init__(
         self,
         *,
         token: _builtins.int = ...,
         template: _builtins.str = ...,
         shown: _abc.Iterable[_builtins.int] | None = ...,
+        hidden: _abc.Iterable[_builtins.int] | None = ...,
+        suspects: _abc.Iterable[_builtins.int] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["shown", b"shown", "template", b"template", "token", b"token"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["hidden", b"hidden", "shown", b"shown", "suspects", b"suspects", "template", b"template", "token", b"token"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -464,6 +476,7 @@ class Findings(_message.Message):
     LOADS_FIELD_NUMBER: _builtins.int
     SCRIPTED_PRICES_FIELD_NUMBER: _builtins.int
     PATCHING_FIELD_NUMBER: _builtins.int
+    UNTESTED_FIELD_NUMBER: _builtins.int
     template: _builtins.str
     failure: _builtins.str
     """Why nothing was learned, if so: "skipped", or "unsteady" if a replay gave another snapshot."""
@@ -489,6 +502,10 @@ class Findings(_message.Message):
 
     @_builtins.property
     def patching(self) -> _patching_pb2.PatchFindings: ...
+    @_builtins.property
+    def untested(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """Those of `shown` that were never seen to matter, but were not worth a trial or did not get one."""
+
     def __init__(
         self,
         *,
@@ -501,10 +518,11 @@ class Findings(_message.Message):
         loads: _builtins.int = ...,
         scripted_prices: _builtins.int = ...,
         patching: _patching_pb2.PatchFindings | None = ...,
+        untested: _abc.Iterable[_builtins.int] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["patching", b"patching"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["failure", b"failure", "hidden", b"hidden", "loads", b"loads", "patching", b"patching", "scripted_prices", b"scripted_prices", "shown", b"shown", "template", b"template", "traits", b"traits", "uses", b"uses"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["failure", b"failure", "hidden", b"hidden", "loads", b"loads", "patching", b"patching", "scripted_prices", b"scripted_prices", "shown", b"shown", "template", b"template", "traits", b"traits", "untested", b"untested", "uses", b"uses"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

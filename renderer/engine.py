@@ -3,7 +3,7 @@
 import asyncio
 import gzip
 import time
-from collections.abc import Awaitable, Callable, Collection, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from typing import Self
@@ -19,7 +19,7 @@ from prerender_core.origin_client import USER_AGENT, read_bounded
 from prerender_core.settings.live import LiveSettings
 from prerender_core.sites import Location
 from prerender_core.urls import InvalidUrlError
-from protos.inputs_pb2 import Findings, Script
+from protos.inputs_pb2 import Experiment, Findings, Script
 from protos.render_pb2 import DeviceResult, Failure, Snapshot
 from renderer.browser.pool import TabPool
 from renderer.browser.profile import Profile
@@ -99,7 +99,7 @@ class Engine:
     async def experiment(
         self,
         renderings: Sequence[Rendering],
-        known_shown: Collection[int],
+        asked: Experiment,
         before_load: Callable[[], Awaitable[None]],
     ) -> Findings:
         """Find which fields one page shows, given its renderings that made a snapshot."""
@@ -114,7 +114,7 @@ class Engine:
             code = b" ".join([await self._read_script(script) for script in scripts.values()])
         except (aiohttp.ClientError, OSError):
             return Findings(failure="skipped")
-        found = await run_experiment(list(by_recording), known_shown, code.decode("latin-1"), load)
+        found = await run_experiment(list(by_recording), asked, code.decode("latin-1"), load)
         if self._settings.current.serve.patch and not found.failure:
             await add_proofs(found, by_recording, code.decode("latin-1"), load)
         return found

@@ -162,8 +162,9 @@ def _is_from_the_page(request: Request) -> bool:
 
 
 def is_prefetch(headers: Mapping[str, str]) -> bool:
-    """Routers fetch the data of other pages ahead of a click, and say so in a header."""
-    return headers.get("purpose") == "prefetch" or any("prefetch" in n.lower() for n in headers)
+    """Routers fetch other pages' data and scripts ahead of a click, and say so in a header."""
+    purpose = headers.get("sec-purpose") or headers.get("purpose", "")
+    return purpose.startswith("prefetch") or any("prefetch" in name.lower() for name in headers)
 
 
 def _is_of(call: Call, exchange: Exchange) -> bool:

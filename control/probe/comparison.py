@@ -1,5 +1,6 @@
 """What the answers to a page's repeated inputs mean for the page."""
 
+import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -20,6 +21,7 @@ REDIRECTS = (301, 302, 303, 307, 308)
 UNNAMED = "a field that is gone"
 DOCUMENT_CODE = field_number("document", CODE)
 
+_SCALES_PRICES = re.compile(r"rates?(?:$|\.)|exchange|markup|margin|multiplier|factor$", re.I)
 _ERROR_FIELDS = ("errors[].message", "[].errors[].message", "error", "error.message")
 
 
@@ -39,7 +41,8 @@ def expected(made: Input) -> AnswerChecksums:
 
 
 def checksums_in(answer: AnswerChecksums) -> dict[int, int]:
-    return dict(zip(answer.fields[:], answer.values[:], strict=True)) | dict(answer.header_fields)
+    checksums = dict(zip(answer.fields[:], answer.values[:], strict=True))
+    return checksums | dict(answer.header_fields) if answer.header_fields else checksums
 
 
 def differing(before: AnswerChecksums, after: AnswerChecksums) -> set[int]:
@@ -70,10 +73,11 @@ def _require_data(made: Input, answer: ParsedAnswer) -> None:
     old = expected(made)
     if old.format == "json" and answer.format != "json" and answer.body:
         raise ProbeError("the answer is no longer JSON", status=answer.status)
-    before = checksums_in(old)
     for name in _ERROR_FIELDS:
-        number = field_number(made.kind, name)
-        if any(answer.fields.get(name, ())) and before.get(number) != answer.checksums.get(name):
+        is_new = name in answer.checksums and answer.checksums[name] != checksums_in(old).get(
+            field_number(made.kind, name)
+        )
+        if is_new and any(answer.values_of(name)):
             raise ProbeError("the answer reports errors", status=answer.status)
 
 
@@ -93,14 +97,9 @@ def find_moves(
         return []
     if _status_class(answer.status) != _status_class(old.status):
         return [Move(0, STATUS, is_price=True, is_soft=is_shared and not made.price_fields)]
-    before, current = dict(old.header_fields), answer.header_checksums
-    if needs_parsing(made, answer):
-        before, current = checksums_in(old), current | answer.checksums
-    moved = {}
-    for name, checksum in current.items():
-        if before.pop(number := field_number(made.kind, name), None) != checksum:
-            moved[number] = name
-    moved |= {number: names.get(number, UNNAMED) for number in before}
+    moved = _differences(made.kind, old, answer, names)
+    if not moved:
+        return []
     is_ignored, tokens = matcher(settings.ignore), made.token_fields[:]
     watched = {n: name for n, name in moved.items() if n not in hidden and n not in tokens}
     if len(watched.keys() - {DOCUMENT_CODE}) > 1:  # the others say more, and may be ignored
@@ -110,6 +109,23 @@ def find_moves(
         for number, name in watched.items()
         if number != DOCUMENT_CODE and not is_ignored(name)
     ]
+
+
+def _differences(
+    kind: str, old: AnswerChecksums, answer: ParsedAnswer, names: Mapping[int, str]
+) -> dict[int, str]:
+    """Return the name of each field that differs, appeared or vanished, by its number."""
+    if answer.digest != old.digest:
+        before, current = checksums_in(old), answer.header_checksums | answer.checksums
+    elif (current := answer.header_checksums) or old.header_fields:
+        before = dict(old.header_fields)
+    else:
+        return {}
+    moved = {}
+    for name, checksum in current.items():
+        if before.pop(number := field_number(kind, name), None) != checksum:
+            moved[number] = name
+    return moved | {number: names.get(number, UNNAMED) for number in before}
 
 
 def _status_class(status: int) -> int:
@@ -136,6 +152,8 @@ def _weigh(
         # A catalogue that every page loads is wrong only for those that show a price that has gone.
         stated = {str(v) for each in answer.fields.values() for v in each} if values else set()
         is_price = not stated.issuperset(made.quoted_prices)
+    if is_shared and len(values) == 1 and _SCALES_PRICES.search(name):
+        is_price = True
     is_mild = is_shared or name == INLINE_CODE or bool(values and tells_the_time(values[0], now))
     return Move(
         number, name, is_price, bool(matcher(settings.soft)(name)) or (is_mild and not is_price)

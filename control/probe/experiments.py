@@ -24,6 +24,8 @@ EXPERIMENT_GAP = 10 * MINUTE
 LOST_AFTER = HOUR
 # A template that renders keep contradicting shows something else, such as today's date.
 MOST_WITHDRAWALS = 3
+# Each time, every trait has to be met again.
+MOST_RESTARTS = 5
 MAX_FIELD_NAMES = 5000
 
 
@@ -42,7 +44,12 @@ def ask(template: Template, baseline: Baseline, key: str, now: float) -> Experim
     template.patching.asked[shape] += 1
     template.pending, template.asked_at = template.pending + 1, now
     template.asked_traits.extend(new_traits)
-    return Experiment(template=template.id, shown=template.shown)
+    return Experiment(
+        template=template.id,
+        shown=template.shown,
+        hidden=template.hidden,
+        suspects=template.suspects,
+    )
 
 
 def add_names(template: Template, devices: Sequence[DeviceResult]) -> None:
@@ -65,6 +72,7 @@ def add_findings(template: Template, found: Findings, now: float) -> None:
     add_trials(template.patching, found.patching)
     shown = {*template.shown, *found.shown}
     template.shown[:] = sorted(shown)
+    template.untested[:] = sorted({*template.untested, *found.untested})
     template.hidden[:] = sorted({*template.hidden, *found.hidden} - shown)
     template.tried_traits[:] = sorted({*template.tried_traits, *found.traits})
     for kind, use in found.uses.items():
@@ -123,9 +131,12 @@ def weigh_render(
     tx: Transaction, template: Template, old: Baseline, new: Baseline
 ) -> GapCause | None:
     """Compare two renders of a page. New content from the same watched fields is suspect."""
-    if not (old.pages and new.pages) or (old.content, old.prices) == (new.content, new.prices):
+    if not (old.pages and new.pages):
         return None
     moved = moved_fields(old, new)
+    if (old.content, old.prices) == (new.content, new.prices):
+        _suspect(template, moved or set())
+        return None
     hidden: Collection[int] = TemplateFindings(template).hidden_on(old)
     if moved is None or not moved.issubset(hidden):
         return None
@@ -135,6 +146,19 @@ def weigh_render(
         tx.log("experiments_withdrawn", template=template.id, suspects=", ".join(names)[:500])
         return None
     return GapCause.UNEXPLAINED if old.prices != new.prices else None
+
+
+def _suspect(template: Template, moved: set[int]) -> None:
+    """Have fields tried that moved while their page did not, and that no experiment has tried."""
+    suspects = (
+        moved.intersection(template.untested[:]).difference(template.suspects) if moved else ()
+    )
+    if suspects and not template.pending and template.restarts < MOST_RESTARTS:
+        template.restarts += 1
+        template.suspects.extend(suspects)
+        template.shown[:] = [number for number in template.shown if number not in suspects]
+        template.experiments = 0
+        del template.tried_traits[:], template.asked_traits[:]
 
 
 def withdraw(template: Template) -> None:

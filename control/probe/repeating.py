@@ -24,7 +24,9 @@ SHARED_ANSWERS_KEPT = 1024
 SHARED_BYTES_KEPT = 32 << 20
 # How long a pass uses an answer for other pages, and any check uses a token.
 SHARED_FOR = MINUTE
+# Each takes about a millisecond.
 PARSED_ON_THE_LOOP_BYTES = 8 << 10
+JSON_PARSED_ON_THE_LOOP_BYTES = 128 << 10
 
 type Answered = ParsedAnswer | ProbeError
 
@@ -238,5 +240,7 @@ class PageRepeat:
 
 
 async def _parse(answer: ParsedAnswer) -> None:
-    if len(answer.body) > PARSED_ON_THE_LOOP_BYTES and not answer.is_parsed:
+    is_json = answer.body.startswith((b"{", b"["))
+    limit = JSON_PARSED_ON_THE_LOOP_BYTES if is_json else PARSED_ON_THE_LOOP_BYTES
+    if len(answer.body) > limit and not answer.is_parsed:
         await asyncio.to_thread(lambda: (answer.checksums, answer.prices))

@@ -38,7 +38,8 @@ def response_headers(
 
 def is_for_data(url: URL, request: MultiMapping[str]) -> bool:
     """Whether the answer is data even if it is labelled a script: a fetch, or JSONP."""
-    return request.get("Sec-Fetch-Dest") == "empty" or "callback=" in url.raw_query_string.lower()
+    is_fetch = request.get("Sec-Fetch-Dest") == "empty" and "Sec-Purpose" not in request
+    return is_fetch or "callback=" in url.raw_query_string.lower()
 
 
 def is_script_or_style(content_type: str) -> bool:

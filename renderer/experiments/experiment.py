@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from prerender_core.inputs.answers import COOKIE, HEADER, field_number
 from prerender_core.inputs.data import INLINE_CODE, KEYS, LENGTH, WHOLE, Visitor
 from prerender_core.inputs.prices import checksum_of_prices, is_price_name
-from protos.inputs_pb2 import Findings, Input
+from protos.inputs_pb2 import Experiment, Findings, Input
 from protos.render_pb2 import Snapshot
 from renderer.egress.relay import Exchange
 from renderer.experiments.alterations import Alteration, altering
@@ -19,15 +19,18 @@ from renderer.inputs.recording import RecordedInput, Recording
 
 # Page loads that an experiment may spend on splitting groups of fields.
 SPARE_TRIALS = 20
-# A further device that shows the same content gets only these.
-BRIEF = (Alteration.HUGE, Alteration.ONE)
+# Fields that another page of the template has cleared get only these, and on a further device
+# that shows the same content only the first two.
+BRIEF = (Alteration.HUGE, Alteration.ONE, Alteration.ZERO)
 
-_USUALLY_NOISE = re.compile(
-    r"request|trace|nonce|token|session|time|stamp|_at$|At$|generated|served|took|elapsed|duration"
-    r"|latency|view|visit|hits|count|etag|cache|server|node|debug|meta|extensions|rand|seq|tick"
-    rf"|^{HEADER}|^{COOKIE}|\(comments\)",
-    re.IGNORECASE,
+_USUALLY_NOISE = frozenset(
+    """
+    at cache clicks debug duration elapsed etag extensions generated hits latency ms nonce now
+    rand random request seq served server session stamp tick time timestamp timing token took trace
+    tracing ts uptime view viewed viewers views visit visitors visits comments
+    """.split()  # noqa: SIM905
 )
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _KEYWORD = re.compile(r"[A-Za-z_ /:.-]*")
 _ACKNOWLEDGEMENTS = ("ok", "success", "accepted", "received", "done", "recorded")
 _LAST_WORD = re.compile(r"([\w$]+)\W*$")
@@ -51,24 +54,27 @@ class UnsteadyPageError(Exception):
 
 
 async def run_experiment(
-    recordings: Sequence[Recording], known_shown: Collection[int], code: str, load: Load
+    recordings: Sequence[Recording], asked: Experiment, code: str, load: Load
 ) -> Findings:
     """Try the fields of one page, on each device that rendered it. `code` is its scripts' text."""
     inline = (str(v) for each in recordings[0].inputs for v in each.answer.values_of(INLINE_CODE))
     words = set(re.findall(r"[\w$]+", " ".join((code, *inline))))
     findings = Findings(traits={t for recording in recordings for t in recording.record.traits})
-    shown, moved = set(known_shown), set[int]()
-    cleared: set[int] = set()
+    suspects = {*asked.suspects, *asked.hidden, *_differing_between(recordings)}
+    shown, cleared, moved = set(asked.shown), set[int](), set[int]()
+    evident: set[int] = set()
     for recording in recordings:
         trials = Trials(recording, load)
         search = Search(trials.holds, SPARE_TRIALS)
-        groups = _candidates(recording, shown, words)
-        is_alike = recording.record.content == recordings[0].record.content
-        is_brief = is_alike and all(cleared.issuperset(group) for group in groups)
+        groups, ruled_out = _candidates(recording, shown, suspects, words)
+        tried = {number for group in groups for number in group}
+        alterations = BRIEF if tried.issubset(asked.hidden) else tuple(Alteration)
+        if tried <= cleared and recording.record.content == recordings[0].record.content:
+            alterations = BRIEF[:2]
         try:
             if any(each.described.obstacle == "stream" for each in recording.inputs):
                 await trials.require_steady()
-            passed = await search.clear(groups, BRIEF if is_brief else Alteration)
+            passed = await search.clear(groups, alterations)
         except UnsteadyPageError:
             findings.failure = "unsteady"
             return findings
@@ -76,16 +82,19 @@ async def run_experiment(
             findings.loads += trials.loads
         cleared |= passed
         moved |= search.moved
+        evident |= ruled_out | search.moved
         shown |= {field.number for field in _fields(recording) if field.is_set} - passed
     cleared -= shown
     for recording in recordings:
-        shown |= {f.number for f in _fields(recording) if f.is_set and not _can_excuse(f, words)}
+        evident |= {f.number for f in _fields(recording) if f.is_set and not _can_excuse(f, words)}
         for each in filter(_is_optional, recording.inputs):
             kind = each.described.kind
             findings.uses[kind] = max(findings.uses[kind], _use(each, cleared, moved, words))
+    shown |= evident & cleared
     findings.hidden.extend(cleared - shown)
-    findings.shown.extend(shown.difference(known_shown))
-    findings.scripted_prices = _scripted_prices(recordings[0], moved | set(known_shown))
+    findings.shown.extend(shown.difference(asked.shown))
+    findings.untested.extend(shown.difference(asked.shown, evident))
+    findings.scripted_prices = _scripted_prices(recordings[0], moved)
     return findings
 
 
@@ -168,21 +177,33 @@ def _fields_of(recorded: RecordedInput) -> Iterator[_Field]:
             yield _Field(recorded, number, name, values)
 
 
-def _candidates(
-    recording: Recording, shown: Collection[int], words: Collection[str]
-) -> list[list[int]]:
-    """Group the fields that may be hidden, with those that most need clearing first.
+def _differing_between(recordings: Sequence[Recording]) -> Iterator[int]:
+    """Yield the fields that two devices were answered differently in, which is usually noise."""
+    first: dict[tuple[int, int], list[Any]] = {}
+    for recording in recordings:
+        for field in _fields(recording):
+            request = field.input.described
+            key = 0 if request.is_document else request.id, field.number
+            if first.setdefault(key, field.values) != field.values:
+                yield field.number
 
-    A field that the snapshot quotes is taken to be shown, which costs no trial.
+
+def _candidates(
+    recording: Recording, shown: Collection[int], suspects: Collection[int], words: Collection[str]
+) -> tuple[list[list[int]], set[int]]:
+    """Group the fields that are worth a trial, with those that most need clearing first.
+
+    Also return those that are evidently shown. A field in neither stays watched: the page's code
+    names it, so it probably matters, and nothing suggests that it moves by itself.
     """
-    groups: list[dict[int, None]] = [{}, {}, {}, {}]
-    ruled_out = set(shown)
+    groups: list[dict[int, None]] = [{}, {}, {}]
+    ruled_out = set()
     for field in _fields(recording):
         each, name = field.input, field.name
-        is_noise = _USUALLY_NOISE.search(name) is not None
+        is_noise = field.number in suspects or _sounds_like_noise(name)
         is_undecided = _is_optional(each) and not each.described.is_quoted
         # A counter can equal some number in the page by chance.
-        may_be_chance = is_noise and len(field.values) == 1 and digits_of(field.values[0])
+        may_be_chance = is_noise and any(map(digits_of, field.values))
         if name.endswith(LENGTH):
             items = name.removesuffix(LENGTH).rstrip(".") + "[]"
             is_quoted = any(quoted.startswith(items) for quoted in each.quoted)
@@ -190,19 +211,26 @@ def _candidates(
             is_quoted = name in each.quoted and not (may_be_chance or is_undecided)
         is_markup = each.answer.format == "html" and recording.content.has(name, field.values)
         is_untestable = each.described.obstacle == "stream" or name.endswith(KEYS)
-        if (
-            is_quoted
-            or is_markup
-            or is_untestable
-            or not (is_undecided or _can_excuse(field, words))
-        ):
+        is_excusable = is_undecided or _can_excuse(field, words)
+        if is_quoted or is_markup or is_untestable or not is_excusable:
             ruled_out.add(field.number)
-        elif field.is_set:
-            is_scalar = len(field.values) == 1 and not name.endswith((LENGTH, "id", "Id"))
-            rank = 0 if is_undecided else 1 if is_noise else 2 if is_scalar else 3
-            rank += rank == 2 and each.described.is_document  # often a literal of the code
-            groups[rank][field.number] = None
-    return [[number for number in group if number not in ruled_out] for group in groups]
+        elif field.is_set and (is_undecided or is_noise or not _may_be_read(field, words)):
+            groups[0 if is_undecided else 1 if is_noise else 2][field.number] = None
+    left_out = ruled_out.union(shown)
+    return [[number for number in group if number not in left_out] for group in groups], ruled_out
+
+
+def _sounds_like_noise(name: str) -> bool:
+    if name.startswith((HEADER, COOKIE)):
+        return True
+    words = _WORD.findall(" ".join(name.split(".")[-2:]))
+    return not (name.endswith(LENGTH) or _USUALLY_NOISE.isdisjoint(map(str.lower, words)))
+
+
+def _may_be_read(field: _Field, words: Collection[str]) -> bool:
+    """Return whether the page's code names a field. A document's data is mostly its framework's."""
+    key = _LAST_WORD.search(field.name.removesuffix(LENGTH))
+    return key is None or key[1] in words or field.input.described.is_document
 
 
 def _can_excuse(field: _Field, words: Collection[str]) -> bool:

@@ -36,7 +36,7 @@ class ExperimentQueue:
         self._recent: OrderedDict[int, Sequence[Rendering]] = OrderedDict()
         self._waiting: list[tuple[Experiment, Sequence[Rendering]]] = []
         self._has_work = asyncio.Event()
-        self._shown: OrderedDict[str, set[int]] = OrderedDict()
+        self._found: OrderedDict[str, Findings] = OrderedDict()
         """By template, what was found here. An experiment may have been asked for before that."""
 
     def keep(self, token: int, renderings: Sequence[Rendering]) -> None:
@@ -66,7 +66,7 @@ class ExperimentQueue:
                 self._has_work.clear()
                 await self._has_work.wait()
             # Every template gets its first experiment before any gets a second.
-            chosen = min(self._waiting, key=lambda waiting: waiting[0].template in self._shown)
+            chosen = min(self._waiting, key=lambda waiting: waiting[0].template in self._found)
             self._waiting.remove(chosen)
             findings = Findings(failure="skipped")
             try:
@@ -78,14 +78,17 @@ class ExperimentQueue:
                 self._report(findings)
 
     async def _run_one(self, experiment: Experiment, renderings: Sequence[Rendering]) -> Findings:
-        shown = self._shown.setdefault(experiment.template, set())
-        if len(self._shown) > REMEMBERED_TEMPLATES:
-            self._shown.popitem(last=False)
-        shown.update(experiment.shown)
-        findings = await self._engine.experiment(renderings, shown, self._wait_for_room)
-        shown.update(findings.shown)
-        del findings.shown[:]
-        findings.shown.extend(shown)
+        earlier = self._found.setdefault(experiment.template, Findings())
+        if len(self._found) > REMEMBERED_TEMPLATES:
+            self._found.popitem(last=False)
+        known = set(earlier.shown).difference(experiment.suspects, experiment.shown)
+        experiment.shown.extend(known)
+        experiment.hidden.extend(earlier.hidden)
+        findings = await self._engine.experiment(renderings, experiment, self._wait_for_room)
+        findings.shown.extend(known)
+        findings.untested.extend(known.intersection(earlier.untested))
+        for name in ("shown", "hidden", "untested"):
+            getattr(earlier, name)[:] = {*getattr(earlier, name), *getattr(findings, name)}
         return findings
 
 

@@ -46,12 +46,14 @@ class Search:
         else:
             self.moved.update(groups[0])
             return cleared
-        if self.spare_trials <= 0:
+        # Whole groups are always told apart, so that a late failure does not lose the first.
+        is_free = len(groups) > 1
+        if self.spare_trials <= 0 and not is_free:
             return cleared
         if await self._holds(cleared, first, alteration):
             return await self._split(cleared.union(*first), rest, alteration)
         cleared = await self._split(cleared, first, alteration)
-        if self.spare_trials <= 0:
+        if self.spare_trials <= 0 and not is_free:
             return cleared
         if await self._holds(cleared, rest, alteration):
             return cleared.union(*rest)

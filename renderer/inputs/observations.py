@@ -98,7 +98,7 @@ def _is_asset(exchange: Exchange) -> bool:
 
 def _own_scripts(traffic: Traffic, importance: Callable[[URL], Importance]) -> dict[str, int]:
     urls = {call.url for call in traffic.calls if call.kind == "script"}
-    urls |= {str(exchange.url) for exchange in traffic.exchanges}
+    urls |= {str(each.url) for each in traffic.exchanges if not is_prefetch(each.request_headers)}
     urls -= {str(exchange.url) for exchange in traffic.exchanges if exchange.is_data}
     return {
         url: checksum

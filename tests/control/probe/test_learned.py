@@ -6,7 +6,10 @@ import json
 import pytest
 from aiohttp import web
 
+from control.probe.experiments import record_findings
 from prerender_core.freshness import Freshness
+from prerender_core.inputs.answers import field_number
+from protos.inputs_pb2 import Findings
 from tests.kit.control import SITE
 from tests.kit.renderer import failure, page
 from tests.kit.storefront import PROBE, exchange, observed, sqlite_only
@@ -88,6 +91,30 @@ async def test_a_move_that_did_not_change_the_page_excuses_nothing(start_control
         shop.noise = lambda stock=stock: {"stock": stock}
         assert (await shop.probe()).triggered == 1
         await shop.render_due()
+
+
+async def test_an_untried_field_that_moves_while_its_page_does_not_is_tried(start_control, shop):
+    shop.noise = lambda: {"rank": 1}
+    control = await shop.open(start_control, 2)
+    rank = field_number("shop.example/api/p/*", "rank")
+    untried = Findings(
+        template=(await control.explain("/p/0")).template, shown=[rank], untested=[rank]
+    )
+    await control.plane.store.write(record_findings, untried)
+    shop.noise = lambda: {"rank": 2}
+    await control.admin("Revalidate", url="/p/0")
+    [recorded] = await control.deliver_all({it: shop.visit(it.key) for it in await control.claim()})
+    assert (recorded.experiment.suspects, recorded.experiment.shown) == ([rank], [])
+    await shop.hide("rank")
+    assert (await shop.probe()).unchanged == 2
+
+
+async def test_a_shared_exchange_rate_takes_its_pages_out_of_service(start_control, shop):
+    shop.api["/api/money"], shop.also_asks = {"rates": {"EUR": 0.9}}, ["/api/money"]
+    await shop.open(start_control, 5)
+    shop.api["/api/money"] = {"rates": {"EUR": 1.1}}
+    await shop.probe()
+    assert await shop.worths() == {Freshness.CHANGED: 5}
 
 
 async def test_a_render_that_contradicts_the_experiments_withdraws_them(start_control, shop):
