@@ -1,23 +1,28 @@
-"""The night on which most of a shop changes.
+"""What checks and baselines cost, on a heavy page and on a light one.
 
-    python benchmarks/probe.py night [--urls N] [--concurrency N] [--batch N] [--keep DIR]
-    python benchmarks/probe.py pace [--urls N]
-    python benchmarks/probe.py learning [--urls N]
+    python benchmarks/probe.py check [--urls N]
+    python benchmarks/probe.py result [--urls N]
+    python benchmarks/probe.py night [--page light] [--urls N] [--keep DIR]
+    python benchmarks/probe.py pace [--page light] [--urls N]
 
-A whole control plane runs in a child process, on SQLite, with its log on and written to nowhere.
-Its probe is learned, and only its fetches are scripted: each answer has a noisy field and no ETag.
-`night` changes 60% of the prices and kills the child three times on the way. It lifts the rate, and
-raises the concurrency and the batch, whose defaults of 8 and 100 suit 10 requests a second.
+A whole control plane runs on SQLite, with its log on and written to nowhere. Only its fetches are
+scripted. `probe_pages.py` describes the pages.
+
+`check` times passes over unchanged data, beside one `json.loads` of the answers that they fetch.
+`result` times the writer on each render's result, and weighs the store.
+`night` changes 60% of the prices, and kills the control plane three times during the pass. It lifts
+the rate, and raises the concurrency and the batch, whose defaults suit 10 requests a second.
 `pace` keeps every default, and times a pass with those changes beside one with none.
-`learning` measures what a baseline adds to the CPU time of committing a render's result.
 """
 
 import argparse
 import asyncio
 import gc
+import json
 import os
 import shutil
 import sqlite3
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -33,30 +38,44 @@ import uvloop
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from control.probe.answers import Reply, Request
-
 from benchmarks import probe_fixtures as shop
+from benchmarks.probe_pages import cdn_headers
+from control.db.transaction import Transaction
+from control.maintenance.rounds import pack_previous_pages
 from control.plane import ControlPlane
-from control.schedule.dispatcher import RESULTS_PER_COMMIT
+from control.probe.fetcher import ProbeReply
 from prerender_core.clock import SYSTEM_CLOCK
+from prerender_core.inputs.requests import PageRequest
 from prerender_core.logs import configure_logs
 from prerender_core.settings.live import LiveSettings
 from prerender_core.settings.loading import check_settings
 from protos.probe_pb2 import ProbePass
-from protos.render_pb2 import ObservedRequest
 from tests.kit.control import DEFAULTS, TOKEN, Control
-from tests.kit.storefront import SHELL
 
+WEIGHTS = ("heavy", "light")
 CHANGED_TENTHS = 6
 KILLS = (0.25, 0.5, 0.75)
 ORIGIN_SECONDS = 0.08
+ROUNDS = 5
 
 
-async def serve(folder: str, probe: dict[str, Any], changed_tenths: int, seconds: float) -> None:
-    async def send(request: Request, timeout: float) -> Reply:
-        if seconds:
-            await asyncio.sleep(seconds)
-        return Reply(200, shop.answer_for(shop.number_in(request.url), changed_tenths))
+def say(line: str) -> None:
+    print(line, file=sys.stderr, flush=True)
+
+
+def reply_to(
+    weight: str, url: str, changed_tenths: int = 0, *, is_noisy: bool = True
+) -> ProbeReply:
+    page = shop.page_at(weight, url)
+    body = page.answer(url, is_changed=page.n * 7 % 10 < changed_tenths, is_noisy=is_noisy)
+    return ProbeReply(200, body, cdn_headers(url))
+
+
+async def serve(folder: str, weight: str, probe: dict[str, Any], tenths: int, delay: float) -> None:
+    async def send(request: PageRequest, timeout: float) -> ProbeReply:
+        if delay:
+            await asyncio.sleep(delay)
+        return reply_to(weight, request.url, tenths)
 
     configure_logs("control")
     gc.freeze()  # as every role does
@@ -96,18 +115,17 @@ def watch(child: subprocess.Popen[bytes], folder: Path, last_row: float) -> None
         if seconds or report.cursor >= last_row:
             break
     rows, cpu, memory = zip(*samples, strict=True)
-    print(
+    say(
         f"row {rows[-1]:,}: {memory[len(memory) // 2] >> 20} MB halfway, {max(memory) >> 20} at"
         f" most; {(cpu[-1] - cpu[0]) / max(1, rows[-1] - rows[0]) * 1e6:.0f} µs of CPU a URL",
-        flush=True,
     )
 
 
-def night(folder: Path, urls: int, concurrency: int, batch: int) -> None:
+def night(folder: Path, weight: str, urls: int, concurrency: int, batch: int) -> None:
     probe = {"rate_per_second": 1e9, "concurrency": concurrency, "batch": batch}
-    print(f"probe.concurrency {concurrency}, probe.batch {batch}, and no limit on the rate")
+    say(f"probe.concurrency {concurrency}, probe.batch {batch}, and no limit on the rate")
     for share in (*KILLS, 2):
-        child = start(folder, probe, CHANGED_TENTHS, 0)
+        child = start(folder, weight, probe, CHANGED_TENTHS, 0)
         try:
             watch(child, folder, share * urls)
         finally:
@@ -121,7 +139,7 @@ def night(folder: Path, urls: int, concurrency: int, batch: int) -> None:
         "SELECT count(*) FROM targets"
         f" WHERE generation = 1 AND (id - 1) * 7 % 10 < {CHANGED_TENTHS}",
     )
-    print(
+    say(
         f"{urls:,} URLs, {marked:,} marked ({right:,} of them changed, and marked once)"
         f" in {seconds:.0f} s, restarts included: {marked / seconds:,.0f} a second\n"
         f"the pass says: probed {report.probed:,}, triggered {report.triggered:,},"
@@ -132,11 +150,11 @@ def night(folder: Path, urls: int, concurrency: int, batch: int) -> None:
     assert (report.probed, report.errors, report.resumes) == (urls, 0, len(KILLS))
 
 
-def pace(folder: Path, urls: int) -> None:
+def pace(folder: Path, weight: str, urls: int) -> None:
     folders = {tenths: folder / str(tenths) for tenths in (0, CHANGED_TENTHS)}
     for each in folders.values():
-        shop.fill(each, urls)
-    children = [start(each, {}, tenths, ORIGIN_SECONDS) for tenths, each in folders.items()]
+        shop.fill(each, weight, urls)
+    children = [start(each, weight, {}, tenths, ORIGIN_SECONDS) for tenths, each in folders.items()]
     try:
         while not all(progress(each)[1] for each in folders.values()):
             assert all(child.poll() is None for child in children), "a control plane died"
@@ -147,49 +165,91 @@ def pace(folder: Path, urls: int) -> None:
             child.wait()
     results = [progress(each) for each in folders.values()]
     for report, seconds in results:
-        print(f"{report.triggered:,} changed: {seconds:.1f} s, {report.requests:,} requests")
-    print(f"ratio {results[1][1] / results[0][1]:.3f}")
+        say(f"{report.triggered:,} changed: {seconds:.1f} s, {report.requests:,} requests")
+    say(f"ratio {results[1][1] / results[0][1]:.3f}")
 
 
-def requests_of_a_page(n: int) -> list[ObservedRequest]:
-    """A shell, a product with 12 variants, and a menu of 40 links that every page asks for."""
-    variants = [{"sku": f"{n}-{v}", "size": v, "stock": n % 9 + v} for v in range(12)]
-    product = orjson.loads(shop.answer_for(n)) | {"variants": variants}
-    menu = [{"label": f"Aisle {v}", "path": f"/aisles/{v}"} for v in range(40)]
-    document = {"content_type": "text/html", "is_document": True}
-    return [
-        shop.observed(shop.key_of(n), SHELL.format("app").encode(), **document),
-        shop.observed(shop.api_of(n), orjson.dumps(product)),
-        shop.observed(f"{shop.SITE}/api/menu", orjson.dumps(menu)),
-    ]
+async def check(folder: Path, weight: str, urls: int) -> None:
+    """The replies are made beforehand, so that the origin's work is not counted."""
+    pages = [shop.page_at(weight, f"/{n}") for n in range(urls)]
+    asked = {url for page in pages for url in (page.key, *page.requests)} | {f"{shop.SITE}/app.js"}
+    replies: dict[str, ProbeReply] = {}
+    fetched: list[str] = []
+
+    async def send(request: PageRequest, timeout: float) -> ProbeReply:
+        fetched.append(request.url)
+        return replies[request.url]
+
+    with patch("control.plane.sending_through", lambda _: send):
+        async with Control(SYSTEM_CLOCK, **shop.tree_of(folder, rate_per_second=1e9)) as control:
+            gc.freeze()
+            for name, is_noisy in (("noisy answers", True), ("the same bytes", False)):
+                replies |= {url: reply_to(weight, url, is_noisy=is_noisy) for url in asked}
+                await control.admin("RunProbe")
+                checks, parses = [], []
+                for _ in range(ROUNDS):
+                    fetched.clear()
+                    began = time.process_time()
+                    report = await control.admin("RunProbe")
+                    checks.append((time.process_time() - began) / urls)
+                    assert report.unchanged == urls, report
+                    bodies = [replies[url].body for url in fetched if "/api/" in url]
+                    began = time.process_time()
+                    for body in bodies:
+                        json.loads(body)
+                    parses.append((time.process_time() - began) / urls)
+                checking, parsing = statistics.median(checks), statistics.median(parses)
+                say(
+                    f"{weight}, {name}: a check takes {checking * 1e3:.2f} ms of CPU, and"
+                    f" json.loads of its {sum(map(len, bodies)) / urls / 1e3:.1f} KB"
+                    f" {parsing * 1e3:.3f} ms: {checking / parsing:.2f} times"
+                )
 
 
-async def commit_results(folder: Path, urls: int, *, learn: bool) -> list[float]:
-    """CPU seconds for each first result, and for each unchanged one after it."""
-    seen = [shop.rendered(n, *requests_of_a_page(n)) for n in range(urls)]
-    async with Control(SYSTEM_CLOCK, **shop.tree_of(folder, learn=learn)) as control:
-        store, costs = control.plane.store, []
-        await store.write(shop.list_products, urls)
-        for _ in range(2):
-            spent = 0.0
-            while grants := await control.claim(RESULTS_PER_COMMIT):
-                began = time.process_time()
-                await control.deliver_all({g: seen[shop.number_in(g.key)] for g in grants})
-                spent += time.process_time() - began
-            costs.append(spent / urls)
-            await control.mark_changed(*map(shop.key_of, range(urls)))
-    return costs
+async def result(folder: Path, weight: str, urls: int) -> None:
+    """Each result is a transaction of its own, which is the most that it can cost."""
+    with patch.dict(shop.ORIGINALS, {weight: urls}):  # so that no two URLs share a body
+        async with shop.listed_shop(folder, urls, enabled=False) as control:
+            store, empty = control.plane.store, await control.plane.store.read(_bytes_in_use)
+            for name, is_changed in (("first", False), ("unchanged", False), ("new", True)):
+                seconds = []
+                for grant in await control.claim(urls):
+                    delivery = shop.delivery_for(weight, grant, is_changed=is_changed)
+                    began = time.perf_counter()
+                    await shop.commit(control, [delivery])
+                    seconds.append(time.perf_counter() - began)
+                await pack_previous_pages(store)
+                size = (await store.read(_bytes_in_use) - empty) / urls
+                say(
+                    f"{weight}, {name} results: the writer takes"
+                    f" {statistics.median(seconds) * 1e3:.2f} ms at the median and"
+                    f" {statistics.quantiles(seconds, n=10)[-1] * 1e3:.2f} ms at p90;"
+                    f" a URL then takes {size / 1e3:.1f} KB"
+                )
+                await control.mark_changed(*(f"/products/{n}" for n in range(urls)))
 
 
-def learning(folder: Path, urls: int) -> None:
-    for learn in (False, True):
-        first, again = uvloop.run(commit_results(folder / str(learn), urls, learn=learn))
-        print(f"learn {learn}: {first * 1e6:.0f} µs a first result, {again * 1e6:.0f} µs a repeat")
+def _bytes_in_use(tx: Transaction) -> int:
+    return tx.db.bytes_used()
+
+
+def run_night(folder: Path, arguments: argparse.Namespace) -> None:
+    weight = arguments.page or "heavy"
+    urls = arguments.urls or {"heavy": 50_000, "light": 1_160_000}[weight]
+    if arguments.keep:
+        if not (filled := arguments.keep / f"{weight}-{urls}").exists():
+            shop.fill(filled, weight, urls)
+        shutil.copytree(filled, folder)
+    else:
+        shop.fill(folder, weight, urls)
+    os.sync()
+    night(folder, weight, urls, arguments.concurrency, arguments.batch)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=("night", "pace", "learning", "serve"))
+    parser.add_argument("part", choices=("check", "result", "night", "pace", "serve"))
+    parser.add_argument("--page", choices=WEIGHTS, help="by default both, or else the heavy one")
     parser.add_argument("--urls", type=int)
     parser.add_argument("--concurrency", type=int, default=250)
     parser.add_argument("--batch", type=int, default=2000)
@@ -198,21 +258,21 @@ def main() -> None:
     arguments = parser.parse_args()
     if arguments.part == "serve":
         uvloop.run(serve(*orjson.loads(arguments.terms)))
-    configure_logs("benchmark", "warning")
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    configure_logs("control")
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch) / "data"
-        if arguments.part != "night":
-            {"pace": pace, "learning": learning}[arguments.part](folder, arguments.urls or 1000)
-            return
-        urls = arguments.urls or 1_160_000
-        if arguments.keep:
-            if not (filled := arguments.keep / f"filled-{urls}").exists():
-                shop.fill(filled, urls)
-            shutil.copytree(filled, folder)
-        else:
-            shop.fill(folder, urls)
-        os.sync()
-        night(folder, urls, arguments.concurrency, arguments.batch)
+        if arguments.part == "night":
+            run_night(folder, arguments)
+        elif arguments.part == "pace":
+            pace(folder, arguments.page or "heavy", arguments.urls or 100)
+        for weight in [arguments.page] if arguments.page else WEIGHTS:
+            each = Path(scratch) / weight
+            if arguments.part == "check":
+                shop.fill(each, weight, urls := arguments.urls or 500)
+                uvloop.run(check(each, weight, urls))
+            elif arguments.part == "result":
+                uvloop.run(result(each, weight, arguments.urls or 40))
 
 
 if __name__ == "__main__":

@@ -4,7 +4,10 @@
 
 The control plane runs in this process with its log on, written to nowhere. The origin and a
 scripted renderer run in a second process and reach it over real sockets. Each rate is taken
-over a hundredth of the URLs, so a small table does not run out of due work.
+over a hundredth of the URLs, or a thousandth for heavy results, so that due work does not run out.
+
+A heavy result is that of `probe_pages.py`: two snapshots of 287 KB, their Markdown, and the record
+of seven inputs. A light one is two snapshots of 35 KB, with no inputs.
 """
 
 import argparse
@@ -132,7 +135,7 @@ class Bench:
             sizes = (self._urls // 10, self._urls)
             controls = {n: await stack.enter_async_context(self._churned(n)) for n in sizes}
             times: dict[int, list[float]] = {n: [] for n in sizes}
-            for _ in range(self._urls // (1000 if self._postgres else 500)):
+            for _ in range(self._urls // (500 if self._postgres else 150)):
                 slots = random.randint(1, 4)
                 for urls, control in controls.items():
                     start = time.perf_counter()
@@ -144,12 +147,12 @@ class Bench:
                 median, p99 = percentile(samples, 0.5), percentile(samples, 0.99)
                 report(f"claim at {urls:,} URLs: median {median:.2f} ms, p99 {p99:.2f} ms")
             small, large = (percentile(times[n], 0.99) for n in sizes)
-            report(f"  p99 ratio {large / small:.2f}")
+            report(f"  p99 ratio {large / small:.2f}, from {len(samples):,} claims on each")
             await self._time_status(controls[self._urls], "churned")
 
     async def results(self) -> None:
         async with self._churned(self._urls) as control:
-            for pages in ("unchanged", "new"):
+            for pages in ("unchanged", "new", "heavy"):
                 for way, measure in (
                     ("claimed and committed", self._rate_of_commits),
                     ("over one gRPC stream", self._rate_over_a_stream),
@@ -159,16 +162,16 @@ class Bench:
                         rate = await measure(control.plane, pages)
                         report(f"results, {pages} pages, {way}: {rate:,.0f} a second")
                     replaced = await control.plane.store.read(_count_previous_pages) - before
-                    assert (replaced > 0) == (pages == "new"), replaced
+                    assert (replaced > 0) == (pages != "unchanged"), replaced
             await self._time_status(control, "after those results")
 
     async def _rate_of_commits(self, plane: ControlPlane, pages: str) -> float:
         """The dispatcher's work without the transport, in the batches that it uses under load."""
         start, done = time.perf_counter(), 0
-        while done < self._urls // 100:
+        while done < self._sample_size(pages):
             claimed = await plane.store.write(claims.claim, FreeSlots(RESULTS_PER_COMMIT))
             assert claimed.grants, "nothing is due any more"
-            await self._deliver(plane, claimed.grants, new=pages == "new")
+            await self._deliver(plane, claimed.grants, pages)
             done += len(claimed.grants)
         return done / (time.perf_counter() - start)
 
@@ -177,17 +180,20 @@ class Bench:
         async with peer(pages, plane.address.port, TOKEN):
             before, start = sum(counts.values()), time.perf_counter()
             await eventually(
-                lambda: sum(counts.values()) - before >= self._urls // 100, timeout=120
+                lambda: sum(counts.values()) - before >= self._sample_size(pages), timeout=120
             )
             rate = (sum(counts.values()) - before) / (time.perf_counter() - start)
         assert {outcome for _, outcome in counts} == {Outcome.RENDERED}, counts
         return rate
 
+    def _sample_size(self, pages: str) -> int:
+        return self._urls // (1000 if pages == "heavy" else 100)
+
     async def _deliver(
-        self, plane: ControlPlane, grants: list[Grant], *, new: bool = False
+        self, plane: ControlPlane, grants: list[Grant], pages: str = "unchanged"
     ) -> None:
         deliveries = [
-            Delivery(g, result_for(g, **{d: seen_at(g.key, d, new=new) for d in g.devices}))
+            Delivery(g, result_for(g, **{d: seen_at(g.key, d, pages) for d in g.devices}))
             for g in grants
         ]
         recorded = await plane.store.write(plane.recorder.record, deliveries)

@@ -8,11 +8,14 @@ import sys
 import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
+from functools import cache
 from itertools import batched
 from pathlib import Path
+from zlib import crc32
 
 import uvloop
 
+from benchmarks.probe_pages import ProductPage
 from control.db import lanes, targets
 from control.db.transaction import Transaction
 from control.model import transitions
@@ -72,9 +75,24 @@ def digest_of(key: str, device: str) -> str:
     return key[-27:-19] * 3 + device
 
 
-def seen_at(key: str, device: str, *, new: bool = False) -> DeviceResult:
-    digest = os.urandom(16).hex() if new else digest_of(key, device)
-    return DeviceResult(snapshot=Snapshot(gzip=BODY, digest=digest, size=35_000, facts=FACTS))
+def seen_at(key: str, device: str, pages: str = "unchanged") -> DeviceResult:
+    """Return a result whose pages are "heavy", or are light and either "new" or "unchanged"."""
+    digest = digest_of(key, device) if pages == "unchanged" else os.urandom(16).hex()
+    if pages != "heavy":
+        return DeviceResult(snapshot=Snapshot(gzip=BODY, digest=digest, size=35_000, facts=FACTS))
+    seen = DeviceResult()
+    seen.CopyFrom(_heavy_result(device))
+    number = crc32(key.encode())
+    seen.snapshot.digest, seen.snapshot.markdown.digest = digest, digest_of(key, ".md")
+    seen.snapshot.facts.CopyFrom(FACTS)
+    for made in seen.observations.record.inputs[:-1]:
+        made.id ^= number
+    return seen
+
+
+@cache
+def _heavy_result(device: str) -> DeviceResult:
+    return ProductPage("heavy", 0).rendered(device)
 
 
 def churn(settings: Settings, urls: int) -> None:
@@ -172,7 +190,7 @@ async def _be_peer(role: str, port: str, argument: str) -> None:
             Address("127.0.0.1", int(port)),
             argument,
             slots=256,
-            script=lambda job, device: seen_at(job.url, device, new=role == "new"),
+            script=lambda job, device: seen_at(job.url, device, role),
         )
     async with running:
         print("ready", flush=True)
