@@ -2,7 +2,6 @@
 
 import socket
 from contextlib import AsyncExitStack
-from functools import partial
 from typing import Self
 
 import structlog
@@ -71,9 +70,10 @@ class ProxyWorker:
             hooks |= hooks_of(addon for addon in master.addons.chain if addon not in addons)
 
             mode = ReverseMode.parse(f"reverse:{settings.served.all[0].origin.text}")
-            driver = partial(
-                LayerDriver, master=master, mode=mode, operator_hooks=hooks, open_lane=lane.open
-            )
+
+            def driver(listener: Listener) -> LayerDriver:
+                return LayerDriver(listener, master, mode, hooks, lane.open)
+
             await stack.enter_async_context(Listener(self._settings, port, driver, router.refuse))
             if settings.service.listen:
                 port = _own_port(self._inherited_service, settings.service.listen, "service.listen")

@@ -6,6 +6,7 @@ unsure of. mitm/front.py is the layer that feeds it.
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from typing import ClassVar
 
 import structlog
 
@@ -37,8 +38,6 @@ class LaneConnection:
         self.client = client
         self._router = router
         self._reader = reader
-        self.responses = ResponseReader()
-        self.writer = framing.ResponseWriter()
 
     def take_alone(self, data: bytes) -> bool:
         """Take a read that is exactly one request, as most are, without buffering or events."""
@@ -142,6 +141,8 @@ class Relay(OriginCall):
     The exchange first sees the head, and then the body if it wants to, and may answer instead.
     """
 
+    _spare_readers: ClassVar[list[ResponseReader]] = []
+    """A reader is a cycle of references, and so is dear both to make and to collect."""
     _is_waiting = False
     _has_shown_head = False
     _has_shown_body = False
@@ -154,7 +155,8 @@ class Relay(OriginCall):
         self._lane = lane
         self._exchange = exchange
         request = exchange.request
-        self._response = lane.responses
+        self._response = self._spare_readers.pop() if self._spare_readers else ResponseReader()
+        self._writer = framing.ResponseWriter()
         self._response.begin(head_only=request.method == "HEAD")
         self.send(
             framing.request_head(request.method, request.target, exchange.headers_for_origin())
@@ -211,7 +213,7 @@ class Relay(OriginCall):
                 self._advance()
 
     def _relay(self) -> None:
-        response, writer = self._response, self._lane.writer
+        response, writer = self._response, self._writer
         head, body = b"" if self._has_sent_head else self._head(), b""
         if response.chunks:
             body = writer.body(b"".join(response.chunks))
@@ -221,6 +223,8 @@ class Relay(OriginCall):
             body += writer.end(response.trailers)
         self._lane.client.write(head, body)
         if response.is_complete or self._fault:
+            del self._response  # it will next hold somebody else's answer
+            self._spare_readers.append(response)
             self._lane.finish(self._fault)
 
     def _head(self) -> bytes:
@@ -228,7 +232,7 @@ class Relay(OriginCall):
         self._has_sent_head, self._unrelayed = True, 0
         method, headers = exchange.request.method, exchange.relayed_headers
         close = lane.begin_response(response.status)
-        return lane.writer.head(method, response.status, response.reason, headers, close=close)
+        return self._writer.head(method, response.status, response.reason, headers, close=close)
 
     def _is_oversized(self) -> bool:
         """Say whether a head, or trailers, have gone past the limit."""

@@ -5,9 +5,9 @@ import math
 import resource
 import socket
 from abc import ABC, abstractmethod
-from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from time import monotonic
 from typing import Self, cast
 
@@ -32,6 +32,7 @@ HALF_CLOSED_FOR = 1.0
 # Deadlines are plain numbers that are checked this often. A timer for each would cost more than
 # a cached answer does.
 TICK = 0.1
+_ACCEPTS_PER_TURN = 16
 _SLICE = 0.001
 _CERTIFICATE_EVERY = 1.0
 # Closing an idle connection at once would race with its next request. This gives that request
@@ -221,26 +222,23 @@ class Listener:
         self._port = port
         self._protocol = protocol
         self._clients: set[ClientSocket] = set()
-        self._by_peer: Counter[str] = Counter()
+        self._by_peer: dict[str, int] = {}
         self._tasks = Tasks()
         has_tls = settings.current.proxy.tls.certificate is not None
         self._certificate = ReloadingCertificate(settings) if has_tls else None
 
     async def __aenter__(self) -> Self:
         _allow_open_files(self.settings.current.proxy.limits.connections)
-        handshake = self.settings.current.proxy.timeouts.request_head
-        self._server = await asyncio.get_running_loop().create_server(
-            lambda: self._protocol(self),
-            sock=self._port,
-            backlog=BACKLOG,
-            ssl=self._certificate.context if self._certificate else None,
-            ssl_handshake_timeout=handshake if self._certificate else None,
-        )
+        # libuv accepts one connection from a socket in each turn of the loop, which would leave
+        # new clients queueing behind a busy worker's others. Each copy of the port adds one.
+        ports = [self._port, *(self._port.dup() for _ in range(_ACCEPTS_PER_TURN - 1))]
+        self._servers = [await self._serve(port) for port in ports]
         self._tasks.keep_running("connection_deadlines", self._keep_time)
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        self._server.close()
+        for server in self._servers:
+            server.close()
         self.is_draining = True
         for client in list(self._clients):
             client.proceed()
@@ -260,10 +258,10 @@ class Listener:
     def admit(self, client: ClientSocket) -> bool:
         limits = self.settings.current.proxy.limits
         self._clients.add(client)
-        self._by_peer[client.peer] += 1
+        self._by_peer[client.peer] = from_peer = self._by_peer.get(client.peer, 0) + 1
         if len(self._clients) > limits.connections:
             reason = "connections"
-        elif self._by_peer[client.peer] > (limits.connections_per_client or limits.connections):
+        elif from_peer > (limits.connections_per_client or limits.connections):
             if self._proxies.includes(client.peer):
                 return True
             reason = "connections_per_client"
@@ -278,6 +276,15 @@ class Listener:
             self._by_peer[client.peer] -= 1
             if not self._by_peer[client.peer]:
                 del self._by_peer[client.peer]
+
+    async def _serve(self, port: socket.socket) -> asyncio.Server:
+        return await asyncio.get_running_loop().create_server(
+            partial(self._protocol, self),
+            sock=port,
+            backlog=BACKLOG,
+            ssl=self._certificate.context if self._certificate else None,
+            ssl_handshake_timeout=self.head_timeout if self._certificate else None,
+        )
 
     def _follow(self, settings: Settings) -> None:
         # These are read for every request.
