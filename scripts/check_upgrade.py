@@ -84,9 +84,12 @@ class MixedCluster:
         assert await old.stop() == 0
 
     async def old_command(self, *arguments: str) -> Finished:
+        return await self._command(self._old, *arguments)
+
+    async def _command(self, program: Path, *arguments: str) -> Finished:
         flags = ("--config", self._config)
         return await prerender(
-            *arguments, *flags, cwd=self._folder, env=ENVIRONMENT, program=self._old
+            *arguments, *flags, cwd=self._folder, env=ENVIRONMENT, program=program
         )
 
     async def admin(self, *arguments: str) -> dict:
@@ -104,6 +107,24 @@ class MixedCluster:
             is_whole = answer.status == person.status == 200 and name in answer.text
             self.answers["whole" if is_whole else f"{answer.status} {answer.cache_status}"] += 1
             await asyncio.sleep(0.1)
+
+    async def patch(self) -> None:
+        """Change a price while nothing is rendered, so that only a patch can show it."""
+
+        async def is_tried() -> bool:
+            status = await self._command(PRERENDER, "status", "--json")
+            return not json.loads(status.stdout)["templates_untried"]
+
+        async def is_patched() -> bool:
+            await self.admin("probe", "run", "--wait")
+            return price in (await self.roles["proxy"].get(f"/products/{CHANGING}")).text
+
+        await eventually(is_tried, 120)
+        await self.admin("pause")
+        self._shop.catalogue.change_prices([CHANGING])
+        price = self._shop.catalogue[CHANGING].price
+        await eventually(is_patched)
+        await self.admin("resume")
 
     async def exercise(self) -> None:
         """Make every role talk to every other."""
@@ -149,6 +170,8 @@ async def upgrade(folder: Path, old: Path) -> None:
         for role in ("control", "renderer", "proxy"):
             await cluster.replace(role)
             await cluster.exercise()
+            if role == "renderer":  # the old proxy knows nothing of patches, and must serve them
+                await cluster.patch()
             print(f"ok: with the new {role}; answers so far: {dict(cluster.answers)}")
         assert not crawling.done(), crawling.exception()
         assert cluster.answers.keys() == {"whole"}, cluster.answers

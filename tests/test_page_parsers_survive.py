@@ -12,6 +12,9 @@ from control.model.site_faults import common_cause
 from prerender_core.facts import read_facts
 from prerender_core.inputs.answers import ParsedAnswer
 from prerender_core.link_lists import unpack_links
+from prerender_core.patching.numbers import NumberFormat
+from prerender_core.patching.slots import written
+from prerender_core.patching.values import AMOUNT, read_values
 from prerender_core.private_links import has_credential, without_credentials
 from prerender_core.redaction import HIDDEN, redact_text
 from renderer.details import read_details
@@ -86,6 +89,13 @@ def test_a_damaged_page_has_details_and_markdown(capture):
     followed, _ = unpack_links(read_details(laid_out, URL, facts, SITES).links)
     assert all(SITES.locate(link).key == link for link in followed)
     assert as_markdown(laid_out, URL, facts).startswith("---\n")
+
+
+@given(damaged("Was €1.299,50, now 1 299,5 zł: save 20% or 5 % off".encode()))
+@example(b"a 7, " * 20_000)
+def test_every_amount_that_is_taken_from_a_text_can_be_written_again(text):
+    kept = read_values(1, AMOUNT, [text.decode(errors="replace")])
+    assert len(written(kept, NumberFormat().name)) == len(kept.values)
 
 
 @given(damaged(b'</a>; rel="canonical", <b.js>; rel=preload; as="a,b"'))

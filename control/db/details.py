@@ -22,7 +22,7 @@ _PUT = """
     ON CONFLICT (target_id) DO UPDATE SET
         rendered_at = excluded.rendered_at, content = excluded.content, data = excluded.data,
         changed_at = CASE page_details.content WHEN excluded.content THEN page_details.changed_at
-                     ELSE excluded.rendered_at END
+                     ELSE excluded.changed_at END
 """
 _URLS = f"""
     SELECT t.id, t.key, t.route, t.standing, t.cause, t.listed, t.outcome, t.reason, t.rendered_at,
@@ -33,7 +33,7 @@ _URLS = f"""
     ORDER BY t.id
 """
 _PAGES = """
-    SELECT target_id, device, size, rendered_at, modified_at, facts FROM pages
+    SELECT target_id, device, size, rendered_at, modified_at, patched_by, facts FROM pages
     WHERE target_id IN :ids
 """
 
@@ -60,7 +60,7 @@ class DetailsWriter:
                 if details not in stored.devices.values():
                     stored.devices[device].CopyFrom(details)
         now, content = self._tx.now, after.content if after else ""
-        # This date counts only for a URL's first row, when an earlier release stored `before`.
+        # A patch, or a release that kept no details, may have stored this content already.
         changed_at = min(before.modified_at, now) if before and before.content == content else now
         self._rows.append((target_id, now, content, changed_at, stored.SerializeToString()))
 
@@ -108,9 +108,10 @@ def _site_url(tx: Transaction, row: Row, pages: Mapping[str, Row]) -> SiteUrl:
     facts, size, describes_a_page = {}, 0, not pages
     for device in devices:
         if page := pages.get(device):
-            page_size, page_rendered_at, modified_at, stored_facts = page
+            page_size, page_rendered_at, modified_at, patched_by, stored_facts = page
             facts[device] = Facts.FromString(stored_facts)
-            size, changed_at = max(size, page_size), changed_at or modified_at
+            size = max(size, page_size)
+            changed_at = modified_at if patched_by or not changed_at else changed_at
             # After a rollback, the details are those of the page that was taken away.
             describes_a_page |= page_rendered_at == detailed_at
     stored = StoredDetails.FromString(data if data and describes_a_page else b"").devices

@@ -74,12 +74,13 @@ def replace_numbers(value: Any, replace: Callable[[str], str], *, is_count: bool
 
 def _is_amount(found: re.Match[str]) -> bool:
     text, start, end = found.string, found.start(), found.end()
+    discounts = DISCOUNT.finditer(text, max(start - len("save "), 0), end + len(" % off"))
     return bool(
         end - start == len(text)
         or _TWO_DECIMALS.search(found[0])
         or _CURRENCY_AFTER.match(text, end)
         or _CURRENCY_BEFORE.search(text, max(start - 5, 0), start)
-        or any(start in (each.start(1), each.start(2)) for each in DISCOUNT.finditer(text))
+        or any(start in (each.start(1), each.start(2)) for each in discounts)
     )
 
 

@@ -3,7 +3,7 @@
 import pytest
 import pytest_asyncio
 
-from control.db import passes
+from control.db import details, passes
 from control.model.passes import template_scope
 from tests.kit.live_shop import CHANGED, PATCHED
 from tests.kit.waiting import eventually
@@ -65,6 +65,20 @@ async def test_what_trials_did_not_cover_waits_for_a_render(shop, paths, change,
     assert await shop.patch_then_render({path: before | {"price": before["price"] + 1}}) == [
         CHANGED
     ]
+
+
+async def test_a_change_of_content_dates_from_the_patch_and_not_from_its_render(shop, paths):
+    async def changed_at():
+        [url] = await shop.control.plane.store.read(details.urls_with_keys, [key])
+        return url.content_changed_at
+
+    key = shop.control.key(path := paths[0])
+    before = await changed_at()
+    await shop.change({path: {"price": 33.5}})
+    patched = await changed_at()
+    await shop.catch_up()
+    assert before < patched
+    assert await changed_at() <= patched
 
 
 async def test_a_rollback_does_not_revive_the_older_price(shop, paths):
