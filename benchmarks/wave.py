@@ -72,7 +72,7 @@ class Wave(NamedTuple):
 
 def start(folder, shop, changes):
     (folder / "prerender.yaml").write_text(json.dumps(merged(SETTINGS, changes)))
-    return System.up(folder, shop.url, "--config", "prerender.yaml", "--data", "data")
+    return System.up(folder, shop.url, "--config", "prerender.yaml")
 
 
 async def render_the_shop(folder, shop):

@@ -65,7 +65,7 @@ def path_of(number):
 
 
 def euros(amount):
-    return f"{amount:,.2f}".translate(str.maketrans(",.", ".,")) + "&nbsp;€"
+    return f"{amount:,.2f}".translate(str.maketrans(",.", ".,")) + "\N{NO-BREAK SPACE}€"
 
 
 class Shop:

@@ -278,8 +278,8 @@ class Schedule(RuleBasedStateMachine):
         for row in self.rows():
             self.version[row.key] += row.generation - before[row.key]
 
-    @rule()
-    def reseed(self):
+    @rule(then_render=st.booleans())
+    def reseed(self, then_render):
         for key in KEYS:
             served = self.served(key)
             for device, reading in self.stored(key).items():
@@ -289,6 +289,8 @@ class Schedule(RuleBasedStateMachine):
                 self.version[key] += 1
                 self.marked.add(key)
             assert self.served(key) == served
+        if then_render:
+            self.render_all_that_is_due("page")
 
     @rule(key=keys)
     def purge(self, key):
