@@ -102,10 +102,10 @@ class SitemapFollower:
         return departed
 
     async def _refresh_due(self) -> float:
-        store, now = self._store, self._clock.now()
-        configured = _configured(self._settings.current)
+        store, configured = self._store, _configured(self._settings.current)
         for url in configured:
             await store.write(sitemaps.follow, url, from_settings=True)
+        now = self._clock.now()  # only now, since a new one is due from when it was followed
         for sitemap in await store.read(sitemaps.followed):
             if sitemap.from_settings and sitemap.url not in configured:
                 await self._unfollow(sitemap)

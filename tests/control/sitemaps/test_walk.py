@@ -112,6 +112,22 @@ async def test_a_configured_sitemap_is_refreshed_daily_and_conditionally(
     assert origin.requests[-1].headers["If-None-Match"] == '"v1"'
 
 
+async def test_a_sitemap_in_the_settings_is_read_at_the_start_while_time_moves(
+    start_control, origin, clock, monkeypatch
+):
+    def ticking():
+        clock._now += 1e-6
+        return clock._now
+
+    async def is_listed():
+        return (await control.status()).total == 1
+
+    monkeypatch.setattr(clock, "now", ticking)
+    origin.serve("/sitemap.txt", f"{SITE}/a\n", content_type="text/plain")
+    control = await start_control(sitemaps={"urls": "/sitemap.txt"})
+    await eventually(is_listed)
+
+
 async def test_a_refresh_keeps_due_times_and_a_newer_lastmod_files_a_render(control, origin, clock):
     yesterday = clock.now() - DAY
     await list_urls(control, origin, entry("/same", yesterday), entry("/newer", yesterday))
