@@ -6,17 +6,17 @@ from collections.abc import Sequence
 from lxml.html import HtmlElement
 
 from prerender_core.links import resolve
-from prerender_core.markup import MAX_ITEMS, MAX_TEXT, parse_html, read_offers
+from prerender_core.markup import MAX_ITEMS, MAX_TEXT, Html, parse_html, read_offers
 from protos.render_pb2 import Facts
 
 # A word, or a character of a script that is written without spaces.
 _WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\s\u3040-\u30ff\u3400-\u9fff]+")
-_UNSEEN = "//script|//style|//noscript|//template|//body//*[@hidden]"
+_UNSPACED = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]")
 _CANONICAL_LINK = re.compile(r"<([^>]*)>[^,]*;\s*rel=\"?canonical\b", re.IGNORECASE)
 _FOR_ONE_CRAWLER = re.compile(r"\s*(?!max-|unavailable_after|googlebot\s*:)[\w-]+\s*:", re.I)
 
 
-def read_facts(html: bytes, url: str, headers: Sequence[tuple[str, str]] = ()) -> Facts:
+def read_facts(html: Html, url: str, headers: Sequence[tuple[str, str]] = ()) -> Facts:
     page = parse_html(html)
     base = next((resolve(url, href) for href in page.xpath("//base/@href")), None) or url
     robots = [
@@ -53,16 +53,25 @@ def read_facts(html: bytes, url: str, headers: Sequence[tuple[str, str]] = ()) -
 def visible_words(page: HtmlElement) -> list[str]:
     """Empty the elements of a page that nobody sees, and return the words that are left."""
     remove_unseen(page)
-    return _WORD.findall(" ".join(text for body in page.iter("body") for text in body.itertext()))
+    return _words(body_text(page))
+
+
+def body_text(page: HtmlElement) -> str:
+    return " ".join([text for body in page.iter("body") for text in body.itertext()])
 
 
 def remove_unseen(page: HtmlElement) -> None:
-    for unseen in page.xpath(_UNSEEN):
+    hidden = page.xpath("body/descendant::*/@hidden/..")
+    for unseen in [*page.iter("script", "style", "noscript", "template"), *hidden]:
         unseen.clear(keep_tail=True)  # drop_tree refuses a tail with a control character in it
 
 
 def count_words(text: str) -> int:
-    return len(_WORD.findall(text))
+    return len(_words(text))
+
+
+def _words(text: str) -> list[str]:
+    return _WORD.findall(text) if _UNSPACED.search(text) else text.split()
 
 
 def _links(page: HtmlElement, relation: str) -> list[HtmlElement]:

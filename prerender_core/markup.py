@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from copy import deepcopy
 from typing import Any
 
 import lxml.html
@@ -21,7 +22,14 @@ _LONGEST_NOTICE = 24
 _ONE_CLASS = ElementDefaultClassLookup(element=HtmlElement)
 
 
-def parse_html(html: bytes) -> HtmlElement:
+type Html = bytes | HtmlElement
+"""A page's bytes, or the page parsed, where it has several readers."""
+
+
+def parse_html(html: Html) -> HtmlElement:
+    """Return a tree that the caller may change. Copying one costs a quarter of parsing it."""
+    if not isinstance(html, bytes | bytearray):
+        return deepcopy(html)
     parser = lxml.html.HTMLParser(encoding="utf-8", huge_tree=True, remove_comments=True)
     parser.set_element_class_lookup(_ONE_CLASS)
     try:

@@ -2,17 +2,18 @@
 
 import re
 from collections.abc import Iterable
-from itertools import chain, islice
+from functools import lru_cache
+from itertools import chain, filterfalse, islice
 
 from lxml.html import HtmlElement
 
-from prerender_core.facts import count_words, remove_unseen
+from prerender_core.facts import body_text, count_words, remove_unseen
 from prerender_core.link_lists import pack_links
 from prerender_core.links import made_public, resolve
-from prerender_core.markup import parse_html
+from prerender_core.markup import Html, parse_html
 from prerender_core.redaction import redact_text
 from prerender_core.sites import Sites
-from prerender_core.urls import InvalidUrlError
+from prerender_core.urls import MAX_KEY_LENGTH, InvalidUrlError
 from prerender_core.wording import one_line
 from protos.details_pb2 import PageDetails
 from protos.render_pb2 import Facts
@@ -25,16 +26,15 @@ MAX_FAULT = 250
 
 _NOFOLLOW = re.compile(r"(?:^|,)\s*(?:googlebot\s*:\s*)?(?:\w+\s+)*(?:nofollow|none)\b", re.I)
 _NOT_ENDORSED = frozenset({"nofollow", "sponsored", "ugc"})
-_AROUND_CONTENT = (
-    "//*[self::nav or self::header or self::footer or self::aside or @role='navigation'"
-    " or @role='banner' or @role='contentinfo']"
-    "[not(ancestor::main or ancestor::article or ancestor::*[@role='main'])]"
-)
-_STRUCK_OUT = "//del|//s|//strike"
+_LANDMARKS = ("nav", "header", "footer", "aside")
+_LANDMARK_ROLES = "//@role[.='navigation' or .='banner' or .='contentinfo']/.."
+_STRUCK_OUT = ("del", "s", "strike")
+# A site's menus have the same links on every page.
+_REMEMBERED_LINKS = 5000
 
 
 def read_details(
-    html: bytes,
+    html: Html,
     key: str,
     facts: Facts,
     sites: Sites,
@@ -54,15 +54,19 @@ def read_details(
     )
     remove_unseen(page)
     # An offer that still has the struck-out price is the commonest mismatch of all.
-    for element in page.xpath(f"{_AROUND_CONTENT}|{_STRUCK_OUT}"):
+    landmarks = [*page.iter(*_LANDMARKS), *page.xpath(_LANDMARK_ROLES)]
+    for element in [*filterfalse(_is_in_content, landmarks), *page.iter(*_STRUCK_OUT)]:
         element.clear(keep_tail=True)
-    text = " ".join(
-        word for body in page.iter("body") for t in body.itertext() for word in t.split()
-    )
+    text = " ".join(body_text(page).split())
     details.main_words = count_words(text)
     if mismatch := price_mismatch(data, text):
         details.price_mismatch.CopyFrom(mismatch)
     return details
+
+
+def _is_in_content(element: HtmlElement) -> bool:
+    around = element.iterancestors()
+    return any(it.tag in ("main", "article") or it.get("role") == "main" for it in around)
 
 
 def _description(page: HtmlElement) -> str:
@@ -82,15 +86,15 @@ def _links(page: HtmlElement, key: str, facts: Facts, sites: Sites) -> bytes:
     public = "/".join(facts.canonical.split("/")[:3]) + "/" if sites.trial else None
     may_follow = not _NOFOLLOW.search(facts.robots)
     is_followed: dict[str, bool] = {}
-    for anchor in page.xpath("//a[@href]|//area[@href]"):
+    root = resolve(base, "/") or base
+    for anchor in page.iter("a", "area"):
         if len(is_followed) >= MAX_LINKS:
             break
-        if not (url := resolve(base, anchor.get("href"))):
+        href = anchor.get("href")
+        if href is None or len(href) > MAX_KEY_LENGTH:
             continue
-        locate = sites.locate_claimed if public and url.startswith(public) else sites.locate
-        try:
-            link = locate(made_public(sites, url)).key
-        except InvalidUrlError:
+        is_rooted = href.startswith(("/", "https://", "http://"))
+        if not (link := _key_of(sites, public, root if is_rooted else base, href)):
             continue
         is_endorsed = _NOT_ENDORSED.isdisjoint(anchor.get("rel", "").lower().split())
         is_followed[link] = is_followed.get(link) or (may_follow and is_endorsed)
@@ -99,6 +103,17 @@ def _links(page: HtmlElement, key: str, facts: Facts, sites: Sites) -> bytes:
         (link for link, followed in is_followed.items() if followed),
         (link for link, followed in is_followed.items() if not followed),
     )
+
+
+@lru_cache(_REMEMBERED_LINKS)
+def _key_of(sites: Sites, public: str | None, base: str, href: str) -> str | None:
+    if not (url := resolve(base, href)):
+        return None
+    locate = sites.locate_claimed if public and url.startswith(public) else sites.locate
+    try:
+        return locate(made_public(sites, url)).key
+    except InvalidUrlError:
+        return None
 
 
 def _presentable(fault: str) -> str:

@@ -9,7 +9,7 @@ from typing import Any, Literal
 from prerender_core.facts import read_facts, visible_words
 from prerender_core.freshness import DECLARED_ERRORS
 from prerender_core.links import REDIRECT_STATUSES, resolve
-from prerender_core.markup import parse_html
+from prerender_core.markup import Html, parse_html
 from prerender_core.urls import fold_escapes
 from protos.render_pb2 import Failure, Gone, Header, Markdown, Redirect, Snapshot
 from renderer.calls import Call, Importance
@@ -82,13 +82,14 @@ def judge_page(
     html: bytes,
     *,
     in_time: bool,
-    laid_out: bytes | None = None,
+    laid_out: Html | None = None,
 ) -> Outcome:
     """Return the outcome of a page that has run. `laid_out` is `html` with its layout hints."""
     if len(html) > MAX_HTML_BYTES:
         return failure("too_large", f"the page is {len(html):,} bytes; the limit is 15 MB")
     url, found = str(document.url), faults(calls)
-    outcome = declared_outcome(url, state) or _snapshot(document, state, html, laid_out or html)
+    laid_out = html if laid_out is None else laid_out
+    outcome = declared_outcome(url, state) or _snapshot(document, state, html, laid_out)
     if isinstance(outcome, Snapshot) and (
         status := soft_404_status(url, state, calls, found, outcome)
     ):
@@ -198,12 +199,12 @@ def _unfinished(
     return None
 
 
-def _snapshot(document: Exchange, state: PageState, html: bytes, laid_out: bytes) -> Snapshot:
+def _snapshot(document: Exchange, state: PageState, html: bytes, laid_out: Html) -> Snapshot:
     sent = safe_headers(document.headers.items())
     headers = safe_headers([*sent, *read_declaration(state.declared).headers])
     headers += security_headers(document.headers.items(), html)
     url = str(document.url)
-    facts = read_facts(html, url, headers)
+    facts = read_facts(laid_out, url, headers)
     if facts.noindex or facts.canonical:
         unrendered = read_facts(bytes(document.body), url, sent)
         facts.noindex_by_script = facts.noindex and not unrendered.noindex

@@ -7,17 +7,26 @@ from dataclasses import replace
 from functools import partial
 
 from prerender_core.links import leads_to, made_public
+from prerender_core.markup import parse_html
 from prerender_core.settings.schema import Settings
 from prerender_core.sites import Location
-from protos.render_pb2 import Redirect, Snapshot
+from protos.render_pb2 import Failure, Redirect, Snapshot
 from renderer.browser.tab import Tab
 from renderer.calls import Call
 from renderer.details import read_details
+from renderer.egress.relay import Exchange
 from renderer.guard import blocking_faults, faults, faults_worth_reporting
 from renderer.markdown.layout import split_capture
 from renderer.settling import RESTLESS_AGAIN_SECONDS, RESTLESS_SECONDS, PageState, is_done
 from renderer.traffic import StandIn, Traffic
-from renderer.verdict import Outcome, declared_outcome, failure, judge_document, judge_page
+from renderer.verdict import (
+    MAX_HTML_BYTES,
+    Outcome,
+    declared_outcome,
+    failure,
+    judge_document,
+    judge_page,
+)
 
 MAX_RELOADS = 3
 # Each round may reveal more that is lazy. An endless feed gets this many pages.
@@ -34,7 +43,6 @@ class Visit:
         self.timeout = self.page.timeout or settings.renderer.timeout
         self._key = location.key
         self._sites = settings.served
-        self._script_error = ""
         self.traffic = Traffic(settings, self.page, location.key, stand_in)
 
     async def run(self, tab: Tab) -> Outcome:
@@ -45,8 +53,6 @@ class Visit:
             url = self._key
             for _ in range(1 + MAX_RELOADS):
                 outcome = await self._load(url)
-                if isinstance(outcome, Snapshot):
-                    await asyncio.to_thread(self._add_details, outcome, [*self.traffic.calls])
                 if not isinstance(outcome, Redirect):
                     return outcome
                 url = outcome.location = made_public(self._sites, outcome.location)
@@ -65,10 +71,10 @@ class Visit:
         if in_time and not state.empty and not declared_outcome(url, state):
             state = await self._reveal(state)
         capture = "" if declared_outcome(url, state) else await self._capture()
-        html, laid_out = split_capture(capture)
-        self._laid_out = laid_out
-        judge = partial(judge_page, document, state, [*self.traffic.calls], html, in_time=in_time)
-        return judge_document(document, "") or await asyncio.to_thread(judge, laid_out=laid_out)
+        judge = partial(
+            self._judge, document, state, [*self.traffic.calls], capture, in_time=in_time
+        )
+        return judge_document(document, "") or await asyncio.to_thread(judge)
 
     async def _capture(self, *, is_arrival: bool = False) -> str:
         """Return the page as HTML with layout hints, or have the page keep it if `is_arrival`."""
@@ -112,7 +118,6 @@ class Visit:
                 remove=self.page.remove,
             )
             state, now = PageState(**answer), time.monotonic()
-            self._script_error = state.error
             if traffic.last_ended > asked or traffic.goes_on != went_on:  # news to the page
                 state = replace(state, quiet=False)
             if not state.ready:
@@ -133,7 +138,26 @@ class Visit:
         found = blocking_faults(faults(self.traffic.calls), withdrawn=False, looks_broken=False)
         return not state.expecting and any(not fault.is_lasting for fault in found)
 
-    def _add_details(self, page: Snapshot, calls: Sequence[Call]) -> None:
-        failed = map(str, faults_worth_reporting(faults(calls)))
-        html, error = self._laid_out, self._script_error
-        page.details.CopyFrom(read_details(html, self._key, page.facts, self._sites, error, failed))
+    def _judge(
+        self,
+        document: Exchange,
+        state: PageState,
+        calls: Sequence[Call],
+        capture: str,
+        *,
+        in_time: bool,
+    ) -> Outcome:
+        html, hinted = split_capture(capture)
+        laid_out = parse_html(hinted if len(html) <= MAX_HTML_BYTES else b"")
+        outcome = judge_page(document, state, calls, html, in_time=in_time, laid_out=laid_out)
+        # The control plane may store the page of a render that failed.
+        page = (
+            outcome.page if isinstance(outcome, Failure) and outcome.HasField("page") else outcome
+        )
+        if isinstance(page, Snapshot):
+            failed = map(str, faults_worth_reporting(faults(calls)))
+            details = read_details(
+                laid_out, self._key, page.facts, self._sites, state.error, failed
+            )
+            page.details.CopyFrom(details)
+        return outcome

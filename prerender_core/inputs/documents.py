@@ -5,6 +5,7 @@ any of it, so nothing is left out but styles, nonces and hints to preload.
 """
 
 import re
+from functools import cache
 from typing import Any
 
 import lxml.html
@@ -39,6 +40,9 @@ _UNPLACED = frozenset({"title", "meta", "link"})
 _LABELS = ("itemprop", "property", "name", "rel")
 _DIGIT = re.compile(r"\d")
 
+type _Attribute = tuple[str, str, str, bool]
+"""Its name, its field, its value, and whether that value is neither JSON nor an asset's URL."""
+
 
 def parse_document(html: str) -> HtmlElement:
     parser = lxml.html.HTMLParser(huge_tree=True, default_doctype=False)
@@ -62,6 +66,7 @@ def walk_document(page: HtmlElement, visit: Visitor) -> None:
         return visit(name, value, place)
 
     structure, flight = [], []
+    fields_of = cache(_fields_of)  # a page repeats a few kinds of element
     for element in page.iter():
         tag = element.tag
         if not isinstance(tag, str):
@@ -71,12 +76,13 @@ def walk_document(page: HtmlElement, visit: Visitor) -> None:
                 flight.append((element, part))
             else:
                 _walk_script_element(element, visit_unless_code)
-        elif tag != "style" and element.get("rel") not in _HINTS:
-            name = _element_name(element, tag)
-            if tag not in _UNPLACED:
+        elif tag != "style":
+            name, attributes = fields_of(tag, tuple(element.items()))
+            if name and tag not in _UNPLACED:
                 structure.append(name)
-            _walk_attributes(element, name, visit_unless_code)
-            _walk_own_text(element, name, visit)
+            if name:
+                _walk_attributes(element, attributes, visit, visit_unless_code)
+                _walk_own_text(element, name, visit)
     visit(STRUCTURE, " ".join(structure), 0)
     _walk_pushed_flight(flight, visit_unless_code)
 
@@ -96,9 +102,25 @@ def _walk_comment(comment: HtmlElement, visit: Visitor) -> None:
         comment.text = new.replace("-", " ")
 
 
-def _element_name(element: HtmlElement, tag: str) -> str:
-    if not (attributes := dict(element.items())):
-        return tag
+def _fields_of(tag: str, attributes: tuple[tuple[str, str], ...]) -> tuple[str, list[_Attribute]]:
+    """Return an element's name, which is empty for a hint, and its attributes."""
+    named = dict(attributes)
+    if named.get("rel") in _HINTS:
+        return "", []
+    name = _element_name(tag, named)
+    return name, [
+        (
+            attribute,
+            f"{name}@{attribute}",
+            value,
+            not (value.startswith(("{", "[")) or _ASSET.fullmatch(value)),
+        )
+        for attribute, value in attributes
+        if attribute not in ("nonce", "integrity")
+    ]
+
+
+def _element_name(tag: str, attributes: dict[str, str]) -> str:
     for label in _LABELS:
         if label in attributes:
             return child_name(tag, attributes[label])
@@ -109,27 +131,31 @@ def _element_name(element: HtmlElement, tag: str) -> str:
     return child_name(tag, label) if label and not _DIGIT.search(label) else tag
 
 
-def _walk_attributes(element: HtmlElement, name: str, visit: Visitor) -> None:
-    for attribute, value in element.items():
-        if attribute not in ("nonce", "integrity"):
-            new = _walk_text(value, f"{name}@{attribute}", visit)
-            if new is not value:
-                element.set(attribute, new)
+def _walk_attributes(
+    element: HtmlElement, attributes: list[_Attribute], visit: Visitor, visit_unless_code: Visitor
+) -> None:
+    for attribute, field, value, is_plain in attributes:
+        new = visit(field, value, 0) if is_plain else walk_json(value, field, visit_unless_code)
+        if new is not value:
+            element.set(attribute, _as_text(new))
 
 
 def _walk_own_text(element: HtmlElement, name: str, visit: Visitor) -> None:
     text = (element.text or "").strip()
     if text and (new := _walk_text(text, name, visit)) is not text:
         element.text = new
-    for child in element:
+    for child in element if len(element) else ():
         text = (child.tail or "").strip()
         if text and (new := _walk_text(text, name, visit)) is not text:
             child.tail = new
 
 
 def _walk_text(text: str, name: str, visit: Visitor) -> str:
-    new = walk_json(text, name, visit)
-    return "" if new is None else new if type(new) is str else str(new)
+    return _as_text(walk_json(text, name, visit))
+
+
+def _as_text(value: Any) -> str:
+    return "" if value is None else value if type(value) is str else str(value)
 
 
 def _walk_script_element(script: HtmlElement, visit: Visitor) -> None:

@@ -8,8 +8,9 @@ from zlib import crc32
 CURRENCY = r"(?:[$€£¥₹₩₽₺]|\b(?:EUR|USD|GBP|JPY|CHF|CAD|AUD|SEK|NOK|DKK|PLN|CZK|INR|kr|zł)\b)"
 _NUMBER = r"\d[\d.,]{0,20}"
 _PRICE = re.compile(
-    rf"(?<![\d.,])(?:({_NUMBER})\s?{CURRENCY}|((?:\d{{1,12}}[.,]){{1,4}}\d\d)(?![.,]?\d))"
-    rf"|{CURRENCY}\s?({_NUMBER})"
+    r"(?=[\d$€£¥₹₩₽₺A-Zkz])"  # passes quickly over most of a text
+    rf"(?:(?<![\d.,])(?:({_NUMBER})\s?{CURRENCY}|((?:\d{{1,12}}[.,]){{1,4}}\d\d)(?![.,]?\d))"
+    rf"|{CURRENCY}\s?({_NUMBER}))"
 )
 _PRICE_NAME = re.compile(r"price|amount|discount|cents|(?<![a-z])(?:vat|tax|cost)(?![a-z])", re.I)
 _TIME_NAME = re.compile(r"(?:_at|At|[Tt]ime|stamp|[Dd]ate|[Uu]pdated)$")

@@ -54,9 +54,12 @@ _FEATURES_OFF = (
 _FRUGAL = (
     "--disable-gpu",
     f"--disable-features={','.join(_FEATURES_OFF)}",
-    "--enable-features=NetworkServiceInProcess2",
-    # Helper threads shorten a page's wait, but cost CPU that other tabs could use.
-    "--js-flags=--single-threaded --no-flush-bytecode --max-old-space-size=1024",
+    # The second paints nothing beyond the screen.
+    "--enable-features=NetworkServiceInProcess2,ExpandCompositedCullRect:pixels/0/dpr_coef/0",
+    # Helper threads shorten a page's wait, but cost CPU that other tabs could use. Optimised code
+    # is thrown away with each page, which seldom runs long enough to repay its compiling.
+    "--js-flags=--single-threaded --no-maglev --no-turbofan"
+    " --no-flush-bytecode --max-old-space-size=1024",
 )
 # The flag replaces Playwright's own, which gives the browser a mouse. Touch devices take it away.
 _MOUSE = "primaryHoverType=2,availableHoverTypes=2,primaryPointerType=4,availablePointerTypes=4"

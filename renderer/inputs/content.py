@@ -18,6 +18,7 @@ DISTINCTIVE_LETTERS = 4
 VALUES_SEARCHED = 2
 
 _NUMBER = re.compile(r"\d+(?:[.,\u00a0\u202f']\d+)*")
+_NOT_DIGITS = re.compile(r"\D+")
 _NUMERIC = re.compile(r"-?\d+(?:\.\d+)?")
 _TIME_OF_DAY = re.compile(r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?")
 _GENERATED = re.compile(r"(?=\D*\d)[\w+/=:.-]{12,}")
@@ -32,7 +33,7 @@ class SnapshotContent:
         self._page = ParsedAnswer(200, [("content-type", "text/html")], html, is_document=True)
         self._fields = {name: values for name, values in self._page.fields.items() if name != CODE}
 
-    @property
+    @cached_property
     def prices(self) -> list[str]:
         """The prices in the text, and in fields that are named like one."""
         named = (
@@ -110,7 +111,7 @@ class SnapshotContent:
 
     @cached_property
     def _numbers(self) -> set[str]:
-        return set(map(significant_digits, _NUMBER.findall(self._text)))
+        return set(map(significant_digits, set(_NUMBER.findall(self._text))))
 
     @cached_property
     def _prices(self) -> set[str]:
@@ -125,7 +126,7 @@ def digits_of(value: Any) -> str:
 
 def significant_digits(number: str) -> str:
     """Return the same digits for 121.5, 12150 cents and "121,50"."""
-    return "".join(filter(str.isdigit, number)).strip("0")
+    return (number if number.isdigit() else _NOT_DIGITS.sub("", number)).strip("0")
 
 
 def _is_read(name: str) -> bool:

@@ -6,7 +6,7 @@ import re
 from lxml.html import HtmlElement
 
 from prerender_core.links import resolve
-from prerender_core.markup import MAX_TEXT, parse_html
+from prerender_core.markup import MAX_TEXT, Html, parse_html
 from protos.render_pb2 import Facts
 from renderer.markdown.blocks import Blocks, heading, table
 from renderer.markdown.formulae import replace_formulae
@@ -22,7 +22,7 @@ _UNREAD = frozenset(
 _TELLING_ATTRIBUTES = frozenset({"hidden", "role", "style", HINT})
 _UNREAD_ROLES = frozenset({"navigation", "search", "banner", "contentinfo"})
 _UNSEEN_STYLE = re.compile(r"(?:^|;)\s*(?:display\s*:\s*none|visibility\s*:\s*hidden)", re.I)
-_MAIN = "descendant::*[self::main or @role='main']"
+_MAIN = "descendant::main | descendant::*/@role[.='main']/.."
 # Within an article or a section, these belong to it and not to the site.
 _BOILERPLATE = (
     "descendant::*[self::header or self::footer or self::aside or @role='complementary']"
@@ -31,7 +31,7 @@ _BOILERPLATE = (
 _OFFER_COLUMNS = ("SKU", "Price", "Currency", "Availability")
 
 
-def as_markdown(html: bytes, url: str, facts: Facts) -> str:
+def as_markdown(html: Html, url: str, facts: Facts) -> str:
     """Write a page as Markdown. An unchanged page gives the same text on every render."""
     page = parse_html(html)
     base = next((resolve(url, href) for href in page.xpath("//base/@href")), None) or url

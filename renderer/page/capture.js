@@ -19,6 +19,7 @@ const LEFT_OUT = [
   'meta:is([name="sentry-trace"], [name="baggage"], [name="traceparent"], [name="csp-nonce"], [property="csp-nonce"])',
   ':is(meta, input[type="hidden"]):is([name*="csrf" i], [name="authenticity_token"])',
 ].join();
+const MAY_BE_LEFT_OUT = wordSet("input link meta noscript script template");
 const LAZY_SOURCES = {
   src: ["data-src", "data-lazy-src", "data-original"],
   srcset: ["data-srcset", "data-lazy-srcset"],
@@ -32,8 +33,9 @@ const TOP_LAYER_LOOKS = ["display", "position", "top", "right", "bottom", "left"
 
 // The parser would turn a carriage return into a line feed. NUL delimits the layout hints.
 const ESCAPES = { "&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;", "\r": "&#13;", "\0": "" };
-const escapeText = (text) => text.replace(/[&<>\r\0]/g, (c) => ESCAPES[c]);
-const escapeValue = (text) => text.replace(/[&<>"\r\0]/g, (c) => ESCAPES[c]);
+const escaped = (character) => ESCAPES[character];
+const escapeText = (text) => text.replace(/[&<>\r\0]/g, escaped);
+const escapeValue = (text) => text.replace(/[&<>"\r\0]/g, escaped);
 const escapeCss = (css) => css.replace(/<\/(?=style)/gi, "<\\/").replaceAll("\0", "");
 const escapeJson = (json) => json.replace(/<(?=\/?script|!--)/gi, "\\u003c").replaceAll("\0", "");
 
@@ -83,7 +85,7 @@ function snapshotNode(element, tag, children = []) {
     isHtml: !element || isHtml(element),
     attributes: element ? attributesOf(element) : new Map(),
     css: "", // declarations to add to its `style`
-    marks: new Set(), // see scoping.js
+    marks: null, // see scoping.js
     isDisplaced: false, // whether its ancestors in the snapshot differ from those in its own tree
     isLeftOut: false,
     layout: "", // see layout.js
@@ -117,13 +119,15 @@ function copyTree(removed) {
 
   function copy(source, isDisplaced) {
     if (isText(source)) return escapeText(source.data);
-    if (!isElement(source) || removed.has(source) || matches(source, LEFT_OUT)) return null;
+    if (!isElement(source) || removed.has(source)) return null;
     const tag = tagOf(source);
+    if (MAY_BE_LEFT_OUT.has(tag) && matches(source, LEFT_OUT)) return null;
     const isSheet = tag === "style" || (tag === "link" && source.sheet);
     // The rules of a shadow tree's sheets are written by scoping.js.
     if (isSheet && rootOf(source) !== document) return null;
     if (tag === "link" && isSheet && source.href.startsWith("blob:")) return styleNode(cssOfSheet(source.sheet));
-    const node = Object.assign(snapshotNode(source, tag), { isDisplaced });
+    const node = snapshotNode(source, tag);
+    node.isDisplaced = isDisplaced;
     if (tag === "link" && source.sheet?.disabled) node.attributes.set("disabled", "");
     nodes.set(source, node);
     node.children = contentOf(node);
@@ -136,9 +140,11 @@ function copyTree(removed) {
     if (tag === "style") return [(inHtml ? escapeCss : escapeText)(cssOfElement(element))];
     if (inHtml && tag === "textarea") return [escapeText(element.value)];
     if (inHtml && (tag === "iframe" || VOID.has(tag) || element === theHead())) return [];
-    let children = displayedChildren(element).filter((child) => !strays.includes(child));
+    let children = displayedChildren(element);
+    if (!children.length) return children;
+    if (strays.length) children = children.filter((child) => !strays.includes(child));
     // HTML is not drawn inside a picture, and the parser would end the picture there.
-    if (element instanceof SVGElement && tag !== "foreignObject") {
+    if (!inHtml && element instanceof SVGElement && tag !== "foreignObject") {
       children = children.filter((child) => !isElement(child) || !isHtml(child));
     }
     return copyAll(children, isDisplaced || Boolean(shadowOf(element)));
@@ -171,13 +177,14 @@ function toHtml(node) {
   if (node.isLeftOut) return "";
   const { tag, attributes, css, marks, layout } = node;
   if (css) attributes.set("style", [attributes.get("style")?.replace(/;\s*$/, ""), css].filter(Boolean).join(";"));
-  if (marks.size) attributes.set(MARK, [...marks].join(" "));
-  let html = `<${tag}${layout && `\0${layout}\0`}`;
-  for (const [name, value] of attributes) html += ` ${name}="${escapeValue(value)}"`;
+  if (marks) attributes.set(MARK, [...marks].join(" "));
+  let html = layout ? `<${tag}\0${layout}\0` : `<${tag}`;
+  attributes.forEach((value, name) => (html += ` ${name}="${escapeValue(value)}"`));
   if (node.isHtml && VOID.has(tag)) return `${html}>`;
-  const inside = node.children.map(toHtml).join("");
+  let inside = "";
+  for (const child of node.children) inside += toHtml(child);
   // The parser drops the first newline of these.
-  const newline = inside[0] === "\n" && (tag === "pre" || tag === "textarea") ? "\n" : "";
+  const newline = (tag === "pre" || tag === "textarea") && inside[0] === "\n" ? "\n" : "";
   return `${html}>${newline}${inside}</${tag}>`;
 }
 

@@ -3,7 +3,7 @@
 const PHRASING = wordSet(`a abbr b bdi button cite code data del em i img ins kbd label mark q s samp
   small span strong sub sup time u var`);
 const BLOCK_TAGS = new Set([...CLOSES_A_PARAGRAPH, ...TABLE_PARTS, "body", "legend"]);
-const OPAQUE = wordSet("canvas head iframe math script select style svg textarea video");
+const OPAQUE = wordSet("canvas head iframe math nav script select style svg textarea video");
 // A visitor opens these with one click, so their text is content even while they are closed.
 const PANEL = '[role="tabpanel"], [role="region"]';
 const TABLE_DISPLAYS = { table: "table", "inline-table": "table", "table-row": "row", "table-cell": "cell" };
@@ -12,11 +12,10 @@ const hasSideSpace = (style, ...sides) =>
   sides.some((side) => parseFloat(style[`margin${side}`]) + parseFloat(style[`padding${side}`]) > 2);
 
 /** Returns "block", "spaced" (on a line, but apart), "inline", "code" or a part of a table. */
-function layoutOf(node, style, around) {
-  const { display } = style;
+function layoutOf(node, style, display, around, previous) {
   if (display === "contents") return "inline";
   if (display === "inline") {
-    const isApart = around.previous && (hasSideSpace(style, "Left") || hasSideSpace(around.previous, "Right"));
+    const isApart = previous && (hasSideSpace(style, "Left") || hasSideSpace(previous, "Right"));
     return isApart ? "spaced" : "inline";
   }
   if (display in TABLE_DISPLAYS && !TABLE_PARTS.has(node.tag) && node.tag !== "table") return TABLE_DISPLAYS[display];
@@ -53,7 +52,7 @@ function noteLayouts(parent, around = {}) {
       node.layout = "none";
       continue;
     }
-    const layout = isPanel ? "block" : layoutOf(node, style, { ...around, previous });
+    const layout = isPanel ? "block" : layoutOf(node, style, display, around, previous);
     const inside = {
       inCode: around.inCode || layout === "code" || node.tag === "pre",
       isDecoration,

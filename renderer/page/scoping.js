@@ -218,7 +218,7 @@ function scopeStyles(nodes, files) {
     if (shadowOf(element)) roots.add(shadowOf(element));
     // An element keeps the rules that we cannot read, and so cannot give back to it.
     if (node.isDisplaced && reader.read(rootOf(element)).isWhole) {
-      node.marks.add(ISOLATED);
+      node.marks = new Set([ISOLATED]);
       anyIsolated = true;
     }
   }
@@ -231,7 +231,7 @@ function scopeStyles(nodes, files) {
         for (const element of orNone(() => plan.find(root))) {
           const node = nodes.get(element);
           if (!node || (root === document && !node.isDisplaced)) continue;
-          node.marks.add((plan.name ??= (names++).toString(36)));
+          (node.marks ??= new Set()).add((plan.name ??= (names++).toString(36)));
         }
       }
     }

@@ -7,7 +7,7 @@ from decimal import Decimal
 from typing import Any
 
 from prerender_core.inputs.answers import ParsedAnswer, field_number
-from prerender_core.inputs.prices import is_price_name
+from prerender_core.inputs.prices import CURRENCY, is_price_name
 from prerender_core.patching.numbers import read_number
 from prerender_core.patching.places import is_read
 from prerender_core.patching.values import (
@@ -30,6 +30,8 @@ _NO_PRICE = re.compile(
     r"(?:\bid|_id|Id|\)|[Cc]ount|[Ww]idth|[Hh]eight|[Ww]eight|class|className|style|\.d|points)$"
     r"|[Rr]ating|[Ss]core|[Vv]ersion"
 )
+# It spares reading every date, id and URL of an answer.
+_MAY_HOLD_AN_AMOUNT = re.compile(rf"\A-?[^A-Za-z/-]+\Z|[.,][0-9]{{2}}|%|{CURRENCY}")
 _DIGIT = re.compile(r"[0-9]")
 _MONEY = re.compile(r"[0-9]+\.[0-9]{2}")
 _PAIRS = (
@@ -80,7 +82,7 @@ def _kept(field: int, name: str, values: list[Any], shown: set[Decimal]) -> Fiel
     is_price = is_price_name(name) or all(_is_money(value) for value in values)
     if not is_read(name) or (_NO_PRICE.search(name) and not name.endswith("iscount")):
         return None
-    if not any(_DIGIT.search(str(value)) for value in values):
+    if not any(map(_MAY_HOLD_AN_AMOUNT.search, filter(_DIGIT.search, map(str, values)))):
         return None
     kept = read_values(field, AMOUNT, values)
     is_discount = kept.is_text and any(DISCOUNT.search(str(value)) for value in values)
