@@ -29,7 +29,7 @@ STORE_CSS = """body { font: 16px sans-serif } .icon { width: 1em } img { max-wid
 PICTURE = '<svg xmlns="http://www.w3.org/2000/svg" width="320" height="200"/>'
 
 
-class Sites(NamedTuple):
+class BenchmarkSites(NamedTuple):
     origins: list[str]
     pages: list[tuple[str, tuple[str, ...]]]
 
@@ -43,7 +43,7 @@ async def heavy(folder, size):
         for n in range(100):
             origin.serve(f"/{n}.svg", PICTURE, content_type="image/svg+xml", headers=IMMUTABLE)
         origin.handle("*", _store)
-        yield Sites(
+        yield BenchmarkSites(
             [origin.url],
             [
                 (f"{origin.url}/products/{n}", (f"Mug {n}<", "in stock", "Customer 114", "Part 5"))
@@ -69,7 +69,7 @@ async def light(folder, size):
             for app in apps:
                 app.serve(f"/api/products/{n}", {"name": f"Mug {n}", "price": f"{n}.50"})
                 pages.append((f"{app.url}/products/{n}", (f"Mug {n}", f"{n}.50", "Five stars")))
-        yield Sites([shop.url, *(app.url for app in apps)], pages)
+        yield BenchmarkSites([shop.url, *(app.url for app in apps)], pages)
 
 
 def _serve_scripts(origin, bundles):

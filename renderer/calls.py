@@ -10,7 +10,7 @@ from prerender_core.egress import first_party, is_listed, matches
 from prerender_core.settings.pages import PageSettings
 from prerender_core.settings.schema import Settings
 from renderer.egress.blocking import is_blocked
-from renderer.egress.relay import Exchange
+from renderer.egress.relay import RelayedRequest
 
 # Requests that start this far apart are separate rounds, and so many rounds are polling.
 ROUND_SECONDS = 0.05
@@ -51,7 +51,7 @@ class Call:
     status: int = 0
     error: str = ""
     ended: bool = False
-    exchange: Exchange | None = None
+    exchange: RelayedRequest | None = None
 
     @property
     def identity(self) -> tuple[str, str, bytes]:

@@ -26,7 +26,7 @@ from renderer.browser.profile import Profile
 from renderer.browser.tab import PageScriptError
 from renderer.calls import Importance, importance_of
 from renderer.capacity import parse_retry_after
-from renderer.egress.relay import Exchange
+from renderer.egress.relay import RelayedRequest
 from renderer.experiments.experiment import Loaded, run_experiment
 from renderer.experiments.replay import Replay
 from renderer.guard import Fault, faults
@@ -105,7 +105,9 @@ class Engine:
         """Find which fields one page shows, given its renderings that made a snapshot."""
         by_recording = {each.recording: each.result for each in renderings if each.recording}
 
-        async def load(recording: Recording, altered: dict[Exchange, Exchange]) -> Loaded:
+        async def load(
+            recording: Recording, altered: dict[RelayedRequest, RelayedRequest]
+        ) -> Loaded:
             await before_load()
             return await self.replay(recording, by_recording[recording], altered)
 
@@ -120,7 +122,10 @@ class Engine:
         return found
 
     async def replay(
-        self, recording: Recording, rendered: DeviceResult, altered: dict[Exchange, Exchange]
+        self,
+        recording: Recording,
+        rendered: DeviceResult,
+        altered: dict[RelayedRequest, RelayedRequest],
     ) -> Loaded:
         """Render a page again from its recording, with some of its exchanges replaced."""
         settings = self._settings.current

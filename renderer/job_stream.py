@@ -29,7 +29,7 @@ from renderer.browser.pool import BrowserLostError
 from renderer.capacity import pause_after, slots_for
 from renderer.engine import Engine, Rendering, device_result
 from renderer.experiments.queue import ExperimentQueue
-from renderer.outbox import Outbox
+from renderer.outbox import RendererOutbox
 from renderer.sharing import DeviceRenderer
 from renderer.verdict import failure
 
@@ -56,7 +56,7 @@ class JobStream:
         self._settings = settings
         self._devices = DeviceRenderer(engine, settings)
         self._stream = stream
-        self._outbox = Outbox()
+        self._outbox = RendererOutbox()
         self._jobs: dict[int, asyncio.Task[None]] = {}
         self._losses: dict[str, int] = {}
         self._experiments = ExperimentQueue(

@@ -8,7 +8,7 @@ from protos.render_pb2 import RendererMessage, Result
 BATCH_BYTES = 1 << 20
 
 
-class Outbox:
+class RendererOutbox:
     def __init__(self) -> None:
         self._messages: asyncio.Queue[RendererMessage | None] = asyncio.Queue()
         self._batch: RendererMessage | None = None

@@ -17,7 +17,7 @@ from prerender_core.settings.pages import PageSettings
 from prerender_core.settings.schema import Settings
 from renderer.calls import Call, Importance, PollingDetector, importance_of
 from renderer.egress.blocking import is_blocked
-from renderer.egress.relay import Exchange
+from renderer.egress.relay import RelayedRequest
 from renderer.egress.scripts import ScriptHistory, is_for_one_page
 
 MAX_REQUESTS = 2000
@@ -26,7 +26,7 @@ UNREAD_SECONDS = 1.0
 
 _KINDS = {"fetch": "data", "xhr": "data", "script": "script", "stylesheet": "stylesheet"}
 
-type StandIn = Callable[[Exchange], Exchange | None]
+type StandIn = Callable[[RelayedRequest], RelayedRequest | None]
 """Returns the recorded exchange that answers a request, or None if it is to be sent."""
 
 
@@ -35,10 +35,10 @@ class Traffic:
         self, settings: Settings, page: PageSettings, key: str, stand_in: StandIn | None = None
     ) -> None:
         self.calls: list[Call] = []
-        self.document: Exchange | None = None
-        self.documents: list[Exchange] = []
+        self.document: RelayedRequest | None = None
+        self.documents: list[RelayedRequest] = []
         """The document, after any redirects and reloads that led to it."""
-        self.exchanges: list[Exchange] = []
+        self.exchanges: list[RelayedRequest] = []
         """Every request that was let through, including those of frames and workers."""
         self.scripts = ScriptHistory()
         self.last_ended = time.monotonic()
@@ -49,7 +49,7 @@ class Traffic:
         self._stand_in = stand_in
         self._expects_document = False
         self._in_flight: dict[Request, Call] = {}
-        self._unclaimed: list[Exchange] = []
+        self._unclaimed: list[RelayedRequest] = []
         self._polling = PollingDetector()
         self._changed = asyncio.Event()
 
@@ -104,7 +104,7 @@ class Traffic:
 
     # What the gateway asks and reports.
 
-    def may_send(self, exchange: Exchange) -> bool:
+    def may_send(self, exchange: RelayedRequest) -> bool:
         if self._expects_document and "Upgrade-Insecure-Requests" in exchange.request_headers:
             self._expects_document, self.document = False, exchange
             self.documents.append(exchange)
@@ -117,7 +117,7 @@ class Traffic:
         exchange.stand_in = self._stand_in(exchange) if self._stand_in else None
         return True
 
-    def may_deliver(self, exchange: Exchange) -> bool:
+    def may_deliver(self, exchange: RelayedRequest) -> bool:
         """Let a document through only if it is a page to render, or a redirect to that page."""
         self._changed.set()
         if exchange is not self.document:
@@ -129,10 +129,10 @@ class Traffic:
             return self._expects_document
         return exchange.status == 200 and exchange.is_html
 
-    def exchange_ended(self, exchange: Exchange) -> None:
+    def exchange_ended(self, exchange: RelayedRequest) -> None:
         self._end_delivered()
 
-    def _is_data_script(self, exchange: Exchange) -> bool:
+    def _is_data_script(self, exchange: RelayedRequest) -> bool:
         return (
             self.scripts.is_restless(str(exchange.url))
             or is_for_one_page(exchange.url, exchange.headers.get("Cache-Control", ""), self._key)
@@ -167,6 +167,6 @@ def is_prefetch(headers: Mapping[str, str]) -> bool:
     return purpose.startswith("prefetch") or any("prefetch" in name.lower() for name in headers)
 
 
-def _is_of(call: Call, exchange: Exchange) -> bool:
+def _is_of(call: Call, exchange: RelayedRequest) -> bool:
     is_same_body = not call.body or call.body == exchange.request_body
     return call.method == exchange.method and is_same_body and call.url == str(exchange.url)

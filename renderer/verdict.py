@@ -14,7 +14,7 @@ from prerender_core.urls import fold_escapes
 from protos.render_pb2 import Failure, Gone, Header, Markdown, Redirect, Snapshot
 from renderer.calls import Call, Importance
 from renderer.declarations import read_declaration
-from renderer.egress.relay import Exchange
+from renderer.egress.relay import RelayedRequest
 from renderer.guard import Fault, blocking_faults, faults
 from renderer.headers import safe_headers, security_headers
 from renderer.markdown.document import as_markdown
@@ -50,7 +50,7 @@ def failure(reason: Reason, detail: str, status: int = 0) -> Failure:
     return Failure(reason=reason, detail=_encodable(detail), status=status)
 
 
-def judge_document(document: Exchange | None, browser_error: str) -> Outcome | None:
+def judge_document(document: RelayedRequest | None, browser_error: str) -> Outcome | None:
     """Return the outcome that the origin's answer decides, or None for a page to render."""
     if document is None or not document.status:
         cause = (document and document.error) or browser_error
@@ -76,7 +76,7 @@ def judge_document(document: Exchange | None, browser_error: str) -> Outcome | N
 
 
 def judge_page(
-    document: Exchange,
+    document: RelayedRequest,
     state: PageState,
     calls: Sequence[Call],
     html: bytes,
@@ -124,7 +124,7 @@ def judge_page(
 
 
 def _looks_complete(
-    page: Snapshot, state: PageState, failed: Sequence[Fault], document: Exchange
+    page: Snapshot, state: PageState, failed: Sequence[Fault], document: RelayedRequest
 ) -> bool:
     """Return whether a page shows no sign of the requests that failed behind it."""
     shows_harm = state.loading or state.shows_error or state.says_not_found
@@ -199,7 +199,7 @@ def _unfinished(
     return None
 
 
-def _snapshot(document: Exchange, state: PageState, html: bytes, laid_out: Html) -> Snapshot:
+def _snapshot(document: RelayedRequest, state: PageState, html: bytes, laid_out: Html) -> Snapshot:
     sent = safe_headers(document.headers.items())
     headers = safe_headers([*sent, *read_declaration(state.declared).headers])
     headers += security_headers(document.headers.items(), html)

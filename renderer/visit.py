@@ -14,7 +14,7 @@ from protos.render_pb2 import Failure, Redirect, Snapshot
 from renderer.browser.tab import Tab
 from renderer.calls import Call
 from renderer.details import read_details
-from renderer.egress.relay import Exchange
+from renderer.egress.relay import RelayedRequest
 from renderer.guard import blocking_faults, faults, faults_worth_reporting
 from renderer.markdown.layout import split_capture
 from renderer.settling import RESTLESS_AGAIN_SECONDS, RESTLESS_SECONDS, PageState, is_done
@@ -140,7 +140,7 @@ class Visit:
 
     def _judge(
         self,
-        document: Exchange,
+        document: RelayedRequest,
         state: PageState,
         calls: Sequence[Call],
         capture: str,

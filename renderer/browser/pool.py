@@ -17,7 +17,7 @@ from renderer.browser.chromium import Chromium
 from renderer.browser.profile import Profile
 from renderer.browser.tab import Tab
 from renderer.capacity import memory_allowance, spare_tabs_for
-from renderer.egress.gateway import Gateway
+from renderer.egress.gateway import TabGateway
 
 log = structlog.get_logger()
 
@@ -39,7 +39,7 @@ class _Instance:
     renders: int = 0
     lent: int = 0
     is_lost: bool = False
-    gateways: set[Gateway] = field(default_factory=set)
+    gateways: set[TabGateway] = field(default_factory=set)
     spare: list[tuple[Tab, asyncio.Task[bool]]] = field(default_factory=list)
     """Tabs between renders, oldest first, each with its wiping."""
 
@@ -110,7 +110,7 @@ class TabPool:
             if await asyncio.shield(wiping) and tab.is_usable:
                 return tab
             self._tasks.start(self._discard(instance, tab))
-        gateway = Gateway(self._upstreams)
+        gateway = TabGateway(self._upstreams)
         instance.gateways = {gateway, *(g for g in instance.gateways if g.is_open)}
         try:
             async with asyncio.timeout(OPEN_SECONDS):

@@ -11,7 +11,7 @@ from playwright.async_api import Browser, CDPSession, Error, Page, Route
 from playwright.async_api import TimeoutError as BrowserTimeoutError
 
 from renderer.browser.profile import Profile
-from renderer.egress.gateway import SIGN_IN_HOST, USERNAME, Gateway
+from renderer.egress.gateway import SIGN_IN_HOST, USERNAME, TabGateway
 from renderer.page import AGENT, init_script
 from renderer.traffic import Traffic
 
@@ -23,7 +23,7 @@ class PageScriptError(Exception):
 
 
 class Tab:
-    def __init__(self, profile: Profile, page: Page, cdp: CDPSession, gateway: Gateway) -> None:
+    def __init__(self, profile: Profile, page: Page, cdp: CDPSession, gateway: TabGateway) -> None:
         self.profile = profile
         self._page = page
         self._cdp = cdp
@@ -39,7 +39,7 @@ class Tab:
 
     @classmethod
     async def open(
-        cls, browser: Browser, profile: Profile, gateway: Gateway, *, pictures: bool
+        cls, browser: Browser, profile: Profile, gateway: TabGateway, *, pictures: bool
     ) -> Self:
         context = await browser.new_context(
             **profile.context_options(browser.version),
@@ -163,7 +163,7 @@ class Tab:
         return answer["result"].get("value")
 
 
-async def sign_in(cdp: CDPSession, gateway: Gateway) -> None:
+async def sign_in(cdp: CDPSession, gateway: TabGateway) -> None:
     """Answer the gateway's challenge once. The context then sends the password unasked.
 
     Playwright's own proxy password would intercept every request, and turn the cache off.

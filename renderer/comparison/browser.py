@@ -19,8 +19,8 @@ from renderer.browser.tab import sign_in
 from renderer.comparison.score import Comparison, compare_views
 from renderer.comparison.view import REMOVED, STYLES, PageView, read_view
 from renderer.egress.blocking import is_blocked
-from renderer.egress.gateway import Gateway
-from renderer.egress.relay import Exchange
+from renderer.egress.gateway import TabGateway
+from renderer.egress.relay import RelayedRequest
 from renderer.egress.scripts import ScriptHistory
 
 # A page is at rest when it has had no request in flight and no change for this long.
@@ -46,13 +46,13 @@ class _PassThrough:
         self.scripts = ScriptHistory()
         self._blocked = blocked
 
-    def may_send(self, exchange: Exchange) -> bool:
+    def may_send(self, exchange: RelayedRequest) -> bool:
         return not is_blocked(exchange.url, self._blocked)
 
-    def may_deliver(self, exchange: Exchange) -> bool:
+    def may_deliver(self, exchange: RelayedRequest) -> bool:
         return True
 
-    def exchange_ended(self, exchange: Exchange) -> None:
+    def exchange_ended(self, exchange: RelayedRequest) -> None:
         pass
 
 
@@ -155,7 +155,7 @@ class ReferenceBrowser:
         screen = SCREENS[device]
         options = Profile.of(site, device, page).context_options(self._browser.version)
         stored = [{"name": name, "value": value} for name, value in page.local_storage.items()]
-        gateway = Gateway(self._upstreams)
+        gateway = TabGateway(self._upstreams)
         options |= {
             "no_viewport": False,
             "viewport": {"width": screen.width, "height": screen.height},

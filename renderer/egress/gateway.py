@@ -24,7 +24,7 @@ USERNAME = "tab"
 SIGN_IN_HOST = "gateway.invalid"
 
 
-class Gateway:
+class TabGateway:
     """Relays requests while a visit is watching, and refuses them at any other time.
 
     Anyone on the machine can reach the port, and it adds secret headers, so it wants a password.

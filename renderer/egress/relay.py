@@ -28,7 +28,7 @@ type _Socket = web.WebSocketResponse | aiohttp.ClientWebSocketResponse
 
 
 @dataclass(eq=False)
-class Exchange:
+class RelayedRequest:
     """A request that left the browser, and as much of its answer as has come."""
 
     method: str
@@ -49,7 +49,7 @@ class Exchange:
     is_data: bool = False
     """The answer is data, even if it is labelled a script."""
     is_websocket: bool = False
-    stand_in: "Exchange | None" = None
+    stand_in: "RelayedRequest | None" = None
     """A recorded exchange whose answer is to be given, so that the request is not sent."""
 
     @property
@@ -77,12 +77,12 @@ class Watcher(Protocol):
     scripts: ScriptHistory
     """Set by the gateway."""
 
-    def may_send(self, exchange: Exchange) -> bool: ...
+    def may_send(self, exchange: RelayedRequest) -> bool: ...
 
-    def may_deliver(self, exchange: Exchange) -> bool:
+    def may_deliver(self, exchange: RelayedRequest) -> bool:
         """Asked once the answer's status and headers are known."""
 
-    def exchange_ended(self, exchange: Exchange) -> None: ...
+    def exchange_ended(self, exchange: RelayedRequest) -> None: ...
 
 
 async def relay(
@@ -93,7 +93,7 @@ async def relay(
         target = f"{request.scheme}://{request.host}{target}"
     url = URL(target, encoded=True)
     body = await request.content.read()
-    exchange = Exchange(request.method, url, request_headers(request.headers), body)
+    exchange = RelayedRequest(request.method, url, request_headers(request.headers), body)
     exchange.is_data = is_for_data(url, exchange.request_headers)
     exchange.is_websocket = request.headers.get("Upgrade", "").lower() == "websocket"
     if is_media(request.headers) or not watcher.may_send(exchange):
@@ -119,7 +119,7 @@ def refusal(status: int) -> web.Response:
     return web.Response(status=status, headers={"Cache-Control": "no-store"})
 
 
-def _replay(exchange: Exchange, recorded: Exchange, watcher: Watcher) -> web.Response:
+def _replay(exchange: RelayedRequest, recorded: RelayedRequest, watcher: Watcher) -> web.Response:
     if recorded.error:
         raise ConnectionError(recorded.error)
     exchange.status, exchange.headers = recorded.status, recorded.headers
@@ -131,7 +131,7 @@ def _replay(exchange: Exchange, recorded: Exchange, watcher: Watcher) -> web.Res
 
 
 async def _relay_http(
-    request: web.BaseRequest, dial: Dial, exchange: Exchange, watcher: Watcher
+    request: web.BaseRequest, dial: Dial, exchange: RelayedRequest, watcher: Watcher
 ) -> web.StreamResponse:
     async with dial.session.request(
         exchange.method,
@@ -164,7 +164,7 @@ async def _relay_http(
 
 
 async def _relay_websocket(
-    request: web.BaseRequest, dial: Dial, exchange: Exchange
+    request: web.BaseRequest, dial: Dial, exchange: RelayedRequest
 ) -> web.StreamResponse:
     offered = request.headers.get("Sec-WebSocket-Protocol", "").replace(",", " ").split()
     async with dial.session.ws_connect(dial.url, protocols=offered, **dial.options) as server:

@@ -10,7 +10,7 @@ from prerender_core.inputs.data import INLINE_CODE, KEYS, LENGTH, WHOLE, Visitor
 from prerender_core.inputs.prices import checksum_of_prices, is_price_name
 from protos.inputs_pb2 import Experiment, Findings, Input
 from protos.render_pb2 import Snapshot
-from renderer.egress.relay import Exchange
+from renderer.egress.relay import RelayedRequest
 from renderer.experiments.alterations import Alteration, altering
 from renderer.experiments.replay import RequestPart, altered_exchanges, recorded_parts
 from renderer.experiments.search import Search
@@ -45,7 +45,7 @@ class Loaded(NamedTuple):
     snapshot: Snapshot | None = None
 
 
-type Load = Callable[[Recording, dict[Exchange, Exchange]], Awaitable[Loaded]]
+type Load = Callable[[Recording, dict[RelayedRequest, RelayedRequest]], Awaitable[Loaded]]
 """Renders a recording again, with some of its exchanges replaced."""
 
 
@@ -126,7 +126,7 @@ class Trials:
             self._outcomes[key] = self._is_unmoved(loaded)
         return self._outcomes.get(key, True)
 
-    async def load(self, altered: dict[Exchange, Exchange]) -> Loaded:
+    async def load(self, altered: dict[RelayedRequest, RelayedRequest]) -> Loaded:
         self.loads += 1
         return await self._load(self._recording, altered)
 

@@ -15,7 +15,7 @@ from prerender_core.inputs.data import Visitor, parse_json, walk_json
 from prerender_core.inputs.requests import PageRequest
 from protos.inputs_pb2 import Input
 from renderer.calls import Importance
-from renderer.egress.relay import Exchange
+from renderer.egress.relay import RelayedRequest
 from renderer.inputs.recording import Recording, is_stream, request_in
 from renderer.inputs.repeating import operation_name
 from renderer.traffic import is_prefetch
@@ -29,7 +29,7 @@ _DIGITS = re.compile(r"[^/]*\d[^/]*")
 
 def altered_exchanges(
     recording: Recording, visitor_for: Callable[[str], Visitor | None]
-) -> dict[Exchange, Exchange]:
+) -> dict[RelayedRequest, RelayedRequest]:
     """Rewrite each input with the visitor for its kind. Return those that came out different."""
     altered = {}
     for each in recording.inputs:
@@ -57,7 +57,7 @@ class Replay:
     def __init__(
         self,
         recording: Recording,
-        altered: Mapping[Exchange, Exchange],
+        altered: Mapping[RelayedRequest, RelayedRequest],
         assets: Collection[str],
         importance: Callable[[URL], Importance],
     ) -> None:
@@ -66,7 +66,7 @@ class Replay:
         self._recording = recording
         self._assets = assets
         self._importance = importance
-        self._uses: Counter[Exchange] = Counter()
+        self._uses: Counter[RelayedRequest] = Counter()
         self._recorded = [
             (each.exchange, request_in(each.exchange)) for each in recording.exchanges
         ]
@@ -78,7 +78,7 @@ class Replay:
             if old.status == exchange.status:
                 self._altered.setdefault(exchange, new)
 
-    def __call__(self, exchange: Exchange) -> Exchange | None:
+    def __call__(self, exchange: RelayedRequest) -> RelayedRequest | None:
         request = request_in(exchange)
         if exchange.method == "OPTIONS":
             return _permission(exchange)
@@ -97,14 +97,14 @@ class Replay:
             return replace(exchange, status=204, headers=recorded.headers)
         return self._altered.get(recorded, recorded)
 
-    def _match(self, request: PageRequest) -> Exchange | None:
+    def _match(self, request: PageRequest) -> RelayedRequest | None:
         """Find the same request, or else one to the same endpoint, such as one with a new nonce."""
         identity, endpoint = _identity(request), _endpoint(request)
         same = [pair for pair in self._recorded if _identity(pair[1]) == identity]
         if not same and request.url not in self._assets:
             same = [pair for pair in self._recorded if _endpoint(pair[1]) == endpoint]
 
-        def distance(pair: tuple[Exchange, PageRequest]) -> tuple[int, int]:
+        def distance(pair: tuple[RelayedRequest, PageRequest]) -> tuple[int, int]:
             exchange, made = pair
             differences = len(set(_parts(made, self._recording)) ^ parts)
             return self._uses[exchange], differences
@@ -112,7 +112,7 @@ class Replay:
         parts = set(_parts(request, self._recording)) if len(same) > 1 else set()
         return min(same, key=distance)[0] if same else None
 
-    def _is_asset(self, exchange: Exchange) -> bool:
+    def _is_asset(self, exchange: RelayedRequest) -> bool:
         is_named_so = exchange.url.path.endswith((".js", ".mjs", ".css"))
         is_static = is_named_so and not (exchange.url.raw_query_string or exchange.is_data)
         return exchange.method == "GET" and (str(exchange.url) in self._assets or is_static)
@@ -123,7 +123,7 @@ def recorded_parts(recording: Recording) -> set[RequestPart]:
     return {part for request in requests for part in _parts(request, recording)}
 
 
-def _repeated(recording: Recording) -> set[Exchange]:
+def _repeated(recording: Recording) -> set[RelayedRequest]:
     """Return the requests that a check may repeat. What a page sends to a beacon does not count."""
     return {
         each.exchange
@@ -162,7 +162,7 @@ def _parts(request: PageRequest, recording: Recording) -> Iterator[RequestPart]:
     return ((endpoint, name, _EPOCH.sub("", value)) for name, value in parts)
 
 
-def _permission(preflight: Exchange) -> Exchange:
+def _permission(preflight: RelayedRequest) -> RelayedRequest:
     asked = preflight.request_headers
     headers = {
         "Access-Control-Allow-Origin": asked.get("Origin", "*"),

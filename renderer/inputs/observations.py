@@ -11,7 +11,7 @@ from protos.inputs_pb2 import Input
 from protos.render_pb2 import Header, Observations, ObservedRequest, Snapshot
 from renderer.calls import Call, Importance
 from renderer.egress.headers import is_script_or_style
-from renderer.egress.relay import Exchange
+from renderer.egress.relay import RelayedRequest
 from renderer.inputs.recording import DataExchange, RecordedInput, Recording, record_inputs
 from renderer.inputs.repeating import only_reads
 from renderer.traffic import Traffic, is_prefetch
@@ -90,7 +90,7 @@ def _data_exchanges(
             yield DataExchange(exchange, weight)
 
 
-def _is_asset(exchange: Exchange) -> bool:
+def _is_asset(exchange: RelayedRequest) -> bool:
     kind = exchange.content_type
     is_code = is_script_or_style(kind) or exchange.url.path.endswith((".js", ".mjs", ".css"))
     return exchange.status == 304 or kind.startswith(_MEDIA) or (is_code and not exchange.is_data)

@@ -11,7 +11,7 @@ from prerender_core.inputs.prices import checksum_of_prices
 from prerender_core.inputs.requests import PageRequest, request_id
 from protos.inputs_pb2 import Input, InputRecord, Script
 from renderer.calls import Importance
-from renderer.egress.relay import Exchange
+from renderer.egress.relay import RelayedRequest
 from renderer.egress.scripts import subject_words
 from renderer.inputs.carrying import Token, carried_by, is_expiry, outside_cookies, tokens_in
 from renderer.inputs.content import SnapshotContent
@@ -39,14 +39,14 @@ _NOT_REPEATED = re.compile(
 class DataExchange(NamedTuple):
     """A request whose answer the page could read: the document, data or a stream."""
 
-    exchange: Exchange
+    exchange: RelayedRequest
     importance: Importance
     is_document: bool = False
 
 
 @dataclass(eq=False)
 class RecordedInput:
-    exchange: Exchange
+    exchange: RelayedRequest
     importance: Importance
     request: PageRequest
     answer: ParsedAnswer
@@ -107,7 +107,7 @@ def record_inputs(
     return Recording(url, content, inputs, exchanges, record)
 
 
-def request_in(exchange: Exchange) -> PageRequest:
+def request_in(exchange: RelayedRequest) -> PageRequest:
     headers = {
         name.lower(): value
         for name, value in exchange.request_headers.items()
@@ -116,7 +116,7 @@ def request_in(exchange: Exchange) -> PageRequest:
     return PageRequest(exchange.method, str(exchange.url), headers, exchange.request_body)
 
 
-def is_stream(exchange: Exchange) -> bool:
+def is_stream(exchange: RelayedRequest) -> bool:
     """Return whether the answer comes in pieces over time, or had not ended at the capture."""
     is_cut_short = not (exchange.is_complete or exchange.error)
     return exchange.is_websocket or exchange.content_type == "text/event-stream" or is_cut_short
@@ -161,7 +161,7 @@ class _Describer:
         self._sources: dict[int, RecordedInput] = {}
 
     def describe(
-        self, exchange: Exchange, importance: Importance, is_document: bool
+        self, exchange: RelayedRequest, importance: Importance, is_document: bool
     ) -> RecordedInput:
         request = request_in(exchange)
         status = 0 if exchange.error else 200 if exchange.is_websocket else exchange.status

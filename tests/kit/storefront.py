@@ -17,7 +17,7 @@ from prerender_core.settings.values import DAY
 from protos.inputs_pb2 import Findings
 from protos.render_pb2 import ProductOffer
 from renderer.calls import Importance
-from renderer.egress.relay import Exchange
+from renderer.egress.relay import RelayedRequest
 from renderer.inputs.observations import observations_of
 from renderer.inputs.recording import DataExchange, record_inputs
 from tests.kit.clock import START
@@ -43,7 +43,7 @@ def exchange(url, answer, *, status=200, headers=(), body=b"", sent=()):
     kind = "text/html" if isinstance(answer, str) else "application/json"
     if not isinstance(answer, bytes):
         answer = (answer if isinstance(answer, str) else json.dumps(answer)).encode()
-    return Exchange(
+    return RelayedRequest(
         "POST" if body else "GET",
         URL(SITE + url if url.startswith("/") else url, encoded=True),
         CIMultiDict(sent),

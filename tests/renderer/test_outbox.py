@@ -1,5 +1,5 @@
 from protos.render_pb2 import DeviceResult, Offer, RendererMessage, Result, Snapshot
-from renderer.outbox import BATCH_BYTES, Outbox
+from renderer.outbox import BATCH_BYTES, RendererOutbox
 
 
 async def next_tokens(outbox):
@@ -7,7 +7,7 @@ async def next_tokens(outbox):
 
 
 async def test_results_share_a_message_until_it_is_taken_or_full_or_followed():
-    outbox = Outbox()
+    outbox = RendererOutbox()
     outbox.put_result(Result(token=1))
     assert await next_tokens(outbox) == [1]
     large = DeviceResult(snapshot=Snapshot(gzip=bytes(BATCH_BYTES // 2)))

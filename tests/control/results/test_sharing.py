@@ -22,7 +22,7 @@ def product(n, extra="", *, headers=(), markdown=None, **data):
     return page(html, markdown=markdown, observations=observations)
 
 
-class Catalogue:
+class SampledShop:
     """Its first pages are samples that agree, the next are copies, and the last few are new."""
 
     async def open(self, start_control, origin, **settings):
@@ -64,7 +64,7 @@ class Catalogue:
 
 @pytest.fixture
 async def catalogue(start_control, origin):
-    return await Catalogue().open(start_control, origin)
+    return await SampledShop().open(start_control, origin)
 
 
 async def test_a_template_is_shared_until_a_page_like_its_copies_reads_differently(catalogue):

@@ -8,7 +8,7 @@ from prerender_core.egress import Upstreams
 from prerender_core.settings.live import LiveSettings
 from prerender_core.settings.loading import check_settings
 from prerender_core.settings.pages import PageSettings
-from renderer.egress.gateway import USERNAME, Gateway
+from renderer.egress.gateway import USERNAME, TabGateway
 from renderer.traffic import Traffic
 
 SITE = "http://shop.test"
@@ -31,7 +31,7 @@ async def test_only_its_own_tab_may_use_a_gateway(origin, line, refusal):
     origin.serve("/")
     settings = check_settings({"sites": [{"url": SITE, "origin": origin.url}]})
     async with Upstreams(LiveSettings(settings)) as upstreams:
-        gateway = Gateway(upstreams)
+        gateway = TabGateway(upstreams)
         with gateway.open_to(Traffic(settings, PageSettings(), f"{SITE}/")):
             assert [await status_of(gateway, line, it) for it in ("", "wrong")] == [refusal] * 2
             assert origin.requests == []
