@@ -12,6 +12,7 @@ import os
 import statistics
 import sys
 import tempfile
+from collections.abc import AsyncIterator
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -73,27 +74,26 @@ def large_page(price: int) -> str:
 
 async def time_pages(
     browser: Browser, control: Control, addresses: list[str], repeats: int
-) -> list[list[float]]:
+) -> AsyncIterator[tuple[str, list[float]]]:
     for price in (10, 12):
         await control.render("/large", page(large_page(price)))
     tab = ConsoleTab(await browser.new_page(), control.plane.console_url)
     await tab.page.goto(tab.url)
     await tab.sign_in()
     await tab.loaded()
-    times = []
     for address in addresses:
         step = tab.page.get_by_role("link", name="Next", exact=True)
         target = await step.get_attribute("href") if address == "next" else f"#/{address}"
         opened = [await tab.page.evaluate(_OPEN, target) for _ in range(repeats)]
         assert not any(problem for _, problem in opened), (address, opened)
-        times.append([milliseconds for milliseconds, _ in opened])
+        yield address, [milliseconds for milliseconds, _ in opened]
     await tab.page.close()
-    return times
 
 
 async def run(folder: Path, postgres: PostgresServer | None, options: argparse.Namespace) -> None:
     addresses = [it for it in ADDRESSES if options.only in it]
-    results = []
+    peers: list[float] = []
+    print(f"{'median and worst, in ms':<50}{options.urls:>14,}{SMALL:>8,}  ratio", file=sys.stderr)
     async with ScriptedOrigin() as origin, async_playwright() as playwright:
         browser = await playwright.chromium.launch(executable_path=find_executable(None))
         for urls in (SMALL, options.urls):
@@ -105,17 +105,17 @@ async def run(folder: Path, postgres: PostgresServer | None, options: argparse.N
                 data.mkdir(parents=True, exist_ok=True)
                 upgrade_store(settings := check_settings(tree))
                 fill(settings, urls)
-            if options.repeats:
-                async with Control(SYSTEM_CLOCK, **tree) as control:
-                    results.append(await time_pages(browser, control, addresses, options.repeats))
-    if not results:
-        return
-    lines = [f"{'median and worst, in ms':<50}{options.urls:>14,}{SMALL:>8,}  ratio"]
-    for address, small, large in zip(addresses, *results, strict=True):
-        median, peer = statistics.median(large), statistics.median(small)
-        figures = f"{median:>7.0f}{max(large):>7.0f}{peer:>8.0f}{median / peer:>7.1f}"
-        lines.append(f"{address:<50}{figures}")
-    print("\n".join(lines), file=sys.stderr)
+            if not options.repeats:
+                continue
+            async with Control(SYSTEM_CLOCK, **tree) as control:
+                timed = time_pages(browser, control, addresses, options.repeats)
+                if urls == SMALL:
+                    peers = [statistics.median(times) async for _, times in timed]
+                    continue
+                async for address, times in timed:
+                    median, peer = statistics.median(times), peers.pop(0)
+                    figures = f"{median:>7.0f}{max(times):>7.0f}{peer:>8.0f}{median / peer:>7.1f}"
+                    print(f"{address:<50}{figures}", file=sys.stderr)
 
 
 def main() -> None:

@@ -601,6 +601,7 @@ class SearchUrlsRequest(_message.Message):
     LISTED_FIELD_NUMBER: _builtins.int
     COVERAGE_FIELD_NUMBER: _builtins.int
     TEMPLATE_FIELD_NUMBER: _builtins.int
+    PATCHED_FIELD_NUMBER: _builtins.int
     query: _builtins.str
     """A URL or a path matches the URLs that start with it. Other text matches anywhere, in any case."""
     state: _builtins.str
@@ -628,6 +629,8 @@ class SearchUrlsRequest(_message.Message):
     coverage: _builtins.str
     """Only URLs with this coverage ("full", "by_render" or "none"), or with this cause of a gap."""
     template: _builtins.str
+    patched: _builtins.bool
+    """Only URLs that are served from a patch."""
     def __init__(
         self,
         *,
@@ -647,10 +650,11 @@ class SearchUrlsRequest(_message.Message):
         listed: _builtins.bool | None = ...,
         coverage: _builtins.str = ...,
         template: _builtins.str = ...,
+        patched: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_listed", b"_listed", "listed", b"listed"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_listed", b"_listed", "changed", b"changed", "coverage", b"coverage", "due", b"due", "held_back", b"held_back", "invalidation", b"invalidation", "listed", b"listed", "locate", b"locate", "page_size", b"page_size", "page_token", b"page_token", "query", b"query", "retiring", b"retiring", "route", b"route", "sitemap", b"sitemap", "state", b"state", "template", b"template", "unserved", b"unserved"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_listed", b"_listed", "changed", b"changed", "coverage", b"coverage", "due", b"due", "held_back", b"held_back", "invalidation", b"invalidation", "listed", b"listed", "locate", b"locate", "page_size", b"page_size", "page_token", b"page_token", "patched", b"patched", "query", b"query", "retiring", b"retiring", "route", b"route", "sitemap", b"sitemap", "state", b"state", "template", b"template", "unserved", b"unserved"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__listed: _TypeAlias = _typing.Literal["listed"]  # noqa: Y015
     _WhichOneofArgType__listed: _TypeAlias = _typing.Literal["_listed", b"_listed"]  # noqa: Y015

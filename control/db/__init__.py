@@ -10,6 +10,7 @@ deltas         previous snapshots, kept as their difference from the current one
 pages          pages, their previous snapshots, their bodies, and scripts' verdicts
 patches        patched pages, and the templates whose patches a render has contradicted
 positions      where a page lies in a long list
+browsing       selected URLs in the order of their keys, a page at a time
 history        what has happened to each URL
 holds          routes that are held, and sites that are having an outage
 invalidations  scopes that are under suspicion

@@ -90,6 +90,9 @@ def with_gap(causes: Collection[GapCause | None], *, negated: bool = False) -> S
     """Select the URLs whose baseline has one of these gaps. None stands for no gap."""
     found = "SELECT 1 FROM baselines b WHERE b.target_id = targets.id AND b.cause IN :causes"
     names = [str(cause or "") for cause in causes]
+    if None not in causes and not negated:  # only gaps are indexed
+        gaps = "SELECT target_id FROM baselines WHERE cause IN :causes AND cause != ''"
+        return Selection(f"id IN ({gaps})", {"causes": names})
     return Selection(f"{'NOT ' * negated}EXISTS ({found})", {"causes": names})
 
 

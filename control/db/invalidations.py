@@ -1,6 +1,6 @@
 """Scopes that are under suspicion: one route, or all of them. No page is rewritten for one."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 
 from control.db import dispatch
 from control.db.targets import Selection
@@ -10,7 +10,7 @@ from prerender_core.settings.sites import ALL_ROUTES
 # URLs with pages, and those with only what their script declared, such as a 404.
 _BETWEEN = """
     SELECT (
-        SELECT count(*) FROM targets WHERE fresh_until > 0 AND {rows}
+        SELECT count(*) FROM targets WHERE {served} AND {rows}
         AND verified_at > :after AND verified_at <= :until
     ) + (
         SELECT count(DISTINCT v.target_id) FROM verdicts v CROSS JOIN targets t
@@ -69,13 +69,14 @@ def lift(tx: Transaction, scope: str) -> bool:
     return lifted
 
 
-def pages_under(scopes: Iterable[str]) -> Selection:
+def pages_under(scopes: Mapping[str, float]) -> Selection:
     """Select the URLs whose pages one of these invalidations keeps from being served."""
-    return Selection(
-        "fresh_until > 0 AND EXISTS (SELECT 1 FROM invalidations WHERE scope IN :scopes"
-        f" AND scope IN ('{ALL_ROUTES}', targets.route) AND at >= targets.verified_at)",
-        {"scopes": list(scopes)},
-    )
+    covered = Selection("FALSE")
+    for scope, at in scopes.items():
+        name = f"scope_{scope.encode().hex()}"  # selections that are joined share their parameters
+        within = "" if scope == ALL_ROUTES else f"route = :{name} AND "
+        covered |= Selection(f"{within}verified_at <= :{name}_at", {name: scope, f"{name}_at": at})
+    return covered & Selection("fresh_until > 0")
 
 
 def verdicts_under(scope: str) -> Selection:
@@ -92,4 +93,7 @@ def count_verified_between(
     tx: Transaction, route: str, after: float, until: float, *, only_changed: bool
 ) -> int:
     rows = "route = :route" + (" AND changed_at IS NOT NULL" if only_changed else "")
-    return int(tx.db.value(_BETWEEN.format(rows=rows), route=route, after=after, until=until))
+    # An expression keeps SQLite off the index of served rows, since far fewer have changed.
+    served = "coalesce(fresh_until, 0) > 0" if only_changed else "fresh_until > 0"
+    query = _BETWEEN.format(rows=rows, served=served)
+    return int(tx.db.value(query, route=route, after=after, until=until))

@@ -37,7 +37,6 @@ class Ordering(NamedTuple):
         return Position(total, before, tx.db.value(query, after=after, size=size, **given))
 
 
-URLS = Ordering("targets", "key")
 RETIRED_URLS = Ordering("retired", "key")
 PASS_URLS = Ordering("pass_urls", "id")
 ADMIN_CALLS = Ordering("admin_calls", "id", descending=True)

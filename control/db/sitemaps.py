@@ -178,14 +178,17 @@ def count_listed(tx: Transaction, sitemap: int) -> int:
     )
 
 
-def listed_by(sitemap: int) -> Selection:
+def listed_by(tx: Transaction, sitemap: int) -> Selection:
     """Select the URLs that `count_listed` counts."""
-    return Selection(
-        "EXISTS (SELECT 1 FROM listings l JOIN sitemap_files f ON f.id = l.file_id"
-        " WHERE l.target_id = targets.id AND f.sitemap_id = :sitemap"
-        " AND l.walk >= f.complete_walk AND NOT f.is_feed)",
-        {"sitemap": sitemap},
+    listings = (
+        "FROM sitemap_files f JOIN listings l ON l.file_id = f.id AND l.walk >= f.complete_walk"
+        " WHERE f.sitemap_id = :sitemap AND NOT f.is_feed"
     )
+    # A short list is quickest to read whole, and a long one to look each URL up in.
+    is_short = tx.db.row(f"SELECT 1 {listings} LIMIT 1 OFFSET 200000", sitemap=sitemap) is None
+    whole = f"id IN (SELECT l.target_id {listings})"
+    each = f"EXISTS (SELECT 1 {listings} AND l.target_id = targets.id)"
+    return Selection(whole if is_short else each, {"sitemap": sitemap})
 
 
 def count_listed_by_no_other(tx: Transaction, sitemap: int) -> int:

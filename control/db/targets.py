@@ -48,6 +48,7 @@ EVERY = Selection("TRUE")
 ADMITTED = Selection(f"NOT standing IN ({_NOT_ADMITTED})")
 HELD_BACK = Selection(f"standing IN ({_NOT_ADMITTED})")
 CHANGED = Selection("changed_at IS NOT NULL")
+PATCHED = Selection("patched_at IS NOT NULL")
 UNLISTED_UNRENDERED = Selection("rendered_at IS NULL AND NOT listed AND standing = 'active'")
 
 

@@ -5,6 +5,7 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator
 from difflib import Match, SequenceMatcher
+from itertools import pairwise
 
 from lxml import etree
 
@@ -20,7 +21,7 @@ CONTEXT_LINES = 2
 MOST_COMPARISONS = 40_000
 
 _UNSEEN = ("head", "script", "style", "template", "noscript")
-_INLINE = re.compile("a|abbr|b|code|del|em|i|ins|s|small|span|strong|sub|sup")
+_INLINE = "a abbr b code del em i ins s small span strong sub sup"
 
 type Version = tuple[bytes, Facts]
 """A snapshot's HTML and its facts."""
@@ -76,27 +77,31 @@ class _PatienceMatcher(SequenceMatcher[str]):
     """Aligns lines by those that occur once on each side, and leaves only the gaps to difflib."""
 
     def __init__(self, old: list[str], new: list[str]) -> None:
-        super().__init__(None, old, new, autojunk=False)
+        super().__init__()  # given the lines, it would index them for a search that is not used
         self._old, self._new = old, new
 
     def get_matching_blocks(self) -> list[Match]:
-        old, new = self._old, self._new
-        blocks: list[Match] = []
-        i = j = 0
-        for next_i, next_j in [*_anchors(old, new), (len(old), len(new))]:
-            gap = _gap_matches(old[i:next_i], new[j:next_j]) if next_i > i and next_j > j else ()
-            for a, b, size in [*((i + a, j + b, n) for a, b, n in gap), (next_i, next_j, 1)]:
-                if a == len(old):
-                    break
-                if blocks and (a, b) == (
-                    blocks[-1].a + blocks[-1].size,
-                    blocks[-1].b + blocks[-1].size,
-                ):
-                    a, b, earlier = blocks.pop()
-                    size += earlier
-                blocks.append(Match(a, b, size))
-            i, j = next_i + 1, next_j + 1
-        return [*blocks, Match(len(old), len(new), 0)]
+        blocks = [[0, 0, 0]]
+        for i, j, size in _matches(self._old, self._new):
+            last = blocks[-1]
+            if i == last[0] + last[2] and j == last[1] + last[2]:
+                last[2] += size
+            else:
+                blocks.append([i, j, size])
+        return [*map(Match._make, blocks), Match(len(self._old), len(self._new), 0)]
+
+
+def _matches(old: list[str], new: list[str]) -> Iterator[tuple[int, int, int]]:
+    """Yield the runs of lines that both sides have, as places on each side and a length."""
+    i = j = 0
+    for next_i, next_j in [*_anchors(old, new), (len(old), len(new))]:
+        old_gap, new_gap = old[i:next_i], new[j:next_j]
+        same = len(old_gap) if old_gap == new_gap else 0
+        if not same and old_gap and new_gap:
+            yield from ((i + a, j + b, size) for a, b, size in _gap_matches(old_gap, new_gap))
+        if size := same + (next_i < len(old)):
+            yield next_i - same, next_j - same, size
+        i, j = next_i + 1, next_j + 1
 
 
 def _anchors(old: list[str], new: list[str]) -> list[tuple[int, int]]:
@@ -104,6 +109,8 @@ def _anchors(old: list[str], new: list[str]) -> list[tuple[int, int]]:
     in_old, in_new = Counter(old), Counter(new)
     places = {line: j for j, line in enumerate(new) if in_new[line] == 1 == in_old[line]}
     pairs = [(i, places[line]) for i, line in enumerate(old) if line in places]
+    if all(earlier[1] < later[1] for earlier, later in pairwise(pairs)):
+        return pairs  # no line has moved, which is usual
     ends: list[int] = []  # for each length, the lowest place in `new` that a run can end at
     lengths = []
     for _, j in pairs:
@@ -144,12 +151,13 @@ def _named_facts(facts: Facts) -> dict[str, str]:
 def _text_lines(html: bytes) -> list[str]:
     page = parse_html(html)
     etree.strip_elements(page, *_UNSEEN, with_tail=False)
-    parts = []
-    for event, element in etree.iterwalk(page, events=("start", "end")):
-        if not _INLINE.fullmatch(str(element.tag)):
-            parts.append("\0")
-        parts.append((element.text if event == "start" else element.tail) or "")
-    return [line for part in "".join(parts).split("\0") if (line := " ".join(part.split()))]
+    etree.strip_tags(page, *_INLINE.split(), etree.Comment)
+    # Taking a tag out leaves its text in a node of its own, which `text` and `tail` join again.
+    parts = (
+        (element.text if event == "start" else element.tail) or ""
+        for event, element in etree.iterwalk(page, events=("start", "end"))
+    )
+    return [line for part in parts if part and (line := " ".join(part.split()))]
 
 
 def _html_lines(html: bytes) -> list[str]:

@@ -31,17 +31,21 @@ def effect_of_lifting(tx: Transaction, scope: str) -> InvalidateResponse:
 
 
 def list_invalidations(tx: Transaction) -> list[Invalidation]:
-    return [
-        Invalidation(
-            scope=scope,
-            at=timestamp(at),
-            reason=reason,
-            urls=(effect := effect_of_lifting(tx, scope)).urls + effect.overlap,
-            still_waiting=_count(tx, Scopes(), Scopes({scope: at}), only_changed=True),
-            overlap=effect.overlap,
+    now, listed = invalidations.in_force(tx), []
+    for scope, at, reason in invalidations.with_reasons(tx):
+        own, others = Scopes({scope: at}), Scopes(it for it in now.items() if it[0] != scope)
+        urls = _count(tx, Scopes(), own)
+        listed.append(
+            Invalidation(
+                scope=scope,
+                at=timestamp(at),
+                reason=reason,
+                urls=urls,
+                still_waiting=_count(tx, Scopes(), own, only_changed=True),
+                overlap=urls - _count(tx, others, now) if others else 0,
+            )
         )
-        for scope, at, reason in invalidations.with_reasons(tx)
-    ]
+    return listed
 
 
 def _count(tx: Transaction, fewer: Scopes, more: Scopes, *, only_changed: bool = False) -> int:

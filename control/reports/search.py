@@ -1,9 +1,11 @@
 """Finds URLs and pages."""
 
 from collections.abc import Collection
+from functools import partial
 
 from control.db import (
     baselines,
+    browsing,
     holds,
     invalidations,
     lanes,
@@ -28,6 +30,12 @@ from protos.service_pb2 import FindPagesRequest, FoundPage
 MAX_QUERY_LENGTH = 2048
 MOST_PAGES_FOUND = 200
 RETIRED = "retired"
+_FLAGS = {
+    "changed": targets.CHANGED,
+    "patched": targets.PATCHED,
+    "held_back": targets.HELD_BACK,
+    "retiring": targets.HELD_BACK | targets.UNLISTED_UNRENDERED,
+}
 _RETIRED_FIELDS = {"query", "route", "state", "locate", "page_size", "page_token"}
 
 
@@ -36,15 +44,18 @@ def search(
 ) -> tuple[list[UrlSummary], Position | None]:
     """Return a page of URLs and one more, and where the page lies if that was asked."""
     if asked.state == RETIRED:
-        ordering, selection = positions.RETIRED_URLS, _retired_selection(tx, asked)
+        selection = _retired_selection(tx, asked)
+        locate = partial(positions.RETIRED_URLS.position, tx, after, size, selection)
         found = [
             UrlSummary(key=key, state=RETIRED, route=route, reason=reason)
             for key, route, reason in targets.retired_by_key(tx, selection, after, size + 1)
         ]
     else:
         held = holds.in_force(tx)
-        ordering, selection = positions.URLS, _selection(tx, asked, held)
-        rows = targets.by_key(tx, selection, after, size + 1)
+        selection = _selection(tx, asked, held)
+        locate = partial(browsing.position, tx, selection, after, size)
+        by_key = targets.find_keys(tx, browsing.keys_from(tx, selection, after, size + 1))
+        rows = [by_key[key] for key in sorted(by_key)]
         found = [_summary(row, tx.now, held=row.route in held) for row in rows]
         covered = coverage_by_id(tx, [row.id for row in rows])
         for summary, row in zip(found, rows, strict=True):
@@ -53,7 +64,7 @@ def search(
         return found, None
     if not after and len(found) <= size:  # a rare text would take a second scan to count
         return found, Position(len(found), 0, None)
-    return found, ordering.position(tx, after, size, selection)
+    return found, locate()
 
 
 def find_pages(tx: Transaction, asked: FindPagesRequest) -> list[FoundPage]:
@@ -87,24 +98,22 @@ def _selection(tx: Transaction, asked: SearchUrlsRequest, held: Collection[str])
     selection = _by_name(tx, asked) & _by_baseline(tx, asked)
     if asked.state or asked.due:
         selection &= _by_state(tx, asked, held)
-    if asked.changed:
-        selection &= targets.CHANGED
-    if asked.held_back:
-        selection &= targets.HELD_BACK
-    if asked.retiring:
-        selection &= targets.HELD_BACK | targets.UNLISTED_UNRENDERED
+    for flag, only in _FLAGS.items():
+        if getattr(asked, flag):
+            selection &= only
     if asked.HasField("listed"):
         selection &= targets.listed_or_not(listed=asked.listed)
     if asked.unserved:
         invalidated = invalidations.pages_under(invalidations.in_force(tx))
         selection &= lanes.without_a_page(tx, list(held)) | invalidated
     if scope := asked.invalidation:
-        selection &= invalidations.pages_under([scope]) | invalidations.verdicts_under(scope)
+        own = {name: at for name, at in invalidations.in_force(tx).items() if name == scope}
+        selection &= invalidations.pages_under(own) | invalidations.verdicts_under(scope)
     if asked.sitemap:
         followed = {sitemap.url: sitemap.id for sitemap in sitemaps.followed(tx)}
         if asked.sitemap not in followed:
             raise NotFoundError(no_such("followed sitemap", asked.sitemap[:200], followed))
-        selection &= sitemaps.listed_by(followed[asked.sitemap])
+        selection &= sitemaps.listed_by(tx, followed[asked.sitemap])
     return selection
 
 

@@ -1,5 +1,6 @@
 """What the admin API says is what happened, and it refuses to act on a state that has moved."""
 
+from functools import partial
 from itertools import pairwise
 
 import grpc
@@ -161,3 +162,34 @@ async def test_a_list_pages_both_ways_with_a_total(control, method, items):
             method, page_size=2, page_token=later.position.previous_page_token
         )
         assert getattr(back, items) == getattr(earlier, items)
+
+
+@pytest.mark.parametrize("steps", [1, 100])
+async def test_matches_are_paged_alike_whether_near_or_far_apart(
+    control, origin, monkeypatch, steps
+):
+    monkeypatch.setattr("control.db.browsing.STEPS_PER_MATCH", steps)
+    wanted = [f"/{n:02}z" for n in (3, 4, 5, 6, 20, 31, 39)]
+    await list_urls(control, origin, *reversed(wanted), *(f"/{n:02}" for n in range(40)))
+    ask = partial(control.admin, "SearchUrls", query="z", page_size=2, locate=True)
+    pages = [await ask()]
+    while token := pages[-1].next_page_token:
+        pages.append(await ask(page_token=token))
+    assert [url.key for it in pages for url in it.urls] == [SITE + path for path in wanted]
+    for earlier, later in pairwise(pages):
+        assert (await ask(page_token=later.position.previous_page_token)).urls == earlier.urls
+
+
+async def test_each_coverage_finds_the_urls_that_status_counts(start_control, shop):
+    control = await shop.open(start_control)
+    await control.visit("/new")
+    shop.origin.serve("/api/p/1", {}, status=403)
+    await shop.probe()
+    assert (await control.status()).coverage == {"full": 2, "by_render": 1, "none": 1}
+    expected = {
+        "full": ["/p/0", "/p/2"],
+        "by_render": ["/p/1"],
+        "refused": ["/p/1"],
+        "none": ["/new"],
+    }
+    assert {name: await found(control, coverage=name) for name in expected} == expected
