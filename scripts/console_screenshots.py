@@ -1,7 +1,7 @@
 """Retake docs/images/console*.png, from the demo shop under an hour of generated traffic.
 
 Run it as `python -m scripts.console_screenshots`. The system's clock is run fast, so that the hour
-takes about two minutes. The console uses the font Inter if it is installed.
+takes a minute or two. The console uses the font Inter if it is installed.
 """
 
 import asyncio
@@ -29,8 +29,8 @@ console: {listen: 0}
 monitoring: {heartbeat: 200ms}
 routes: [{name: products, prefix: /products/}]
 """
-PRODUCTS = 24
-HOUR, STEP, REAL_STEP = 3600, 10, 0.2
+PRODUCTS = 16
+HOUR, STEP, REAL_STEP = 3600, 15, 0.15
 AGENTS = {"Googlebot": 5, "Googlebot Mobile": 8, "bingbot": 4, "GPTBot": 2, PERSON: 3}
 PATHS = ["/", *(f"/products/{n}" for n in range(1, PRODUCTS + 1))]
 # Each picture's name, address and theme.
@@ -45,10 +45,10 @@ async def live_through_an_hour(system: System, shop: Shop, clock: SteppedClock) 
     dice = random.Random(1)
     for elapsed in range(0, HOUR + 1, STEP):
         clock.set_ahead_by(elapsed)
-        if elapsed % 900 == 600:
+        if elapsed % 1200 == 900:
             shop.catalogue.change_prices([3, *dice.sample(range(4, PRODUCTS), 4)])
-            await system.admin("probe", "run")
-        visits = round(9 + 3 * math.sin(elapsed / 300) + dice.uniform(-2, 2))
+            await system.admin("probe", "run", "--wait")
+        visits = round(7 + 3 * math.sin(elapsed / 300) + dice.uniform(-2, 2))
         agents = dice.choices(list(AGENTS), list(AGENTS.values()), k=visits)
         requests = (system.get(dice.choice(PATHS), it, Host="shop.example") for it in agents)
         await asyncio.gather(asyncio.sleep(REAL_STEP), *requests)
@@ -59,7 +59,7 @@ async def console_of_a_busy_shop() -> AsyncIterator[ConsoleTab]:
     async def is_rendered() -> bool:
         await asyncio.sleep(3)
         status = await system.admin("status")
-        return not (status["unserved"] or status["due_changed"])
+        return not (status["unserved"] or status["due_changed"] or status["templates_untried"])
 
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "settings.yaml").write_text(SETTINGS)

@@ -186,6 +186,7 @@ def search(
     state: Annotated[str, Option(metavar="NAME", help="Only this state, such as retrying.")] = "",
     route: Annotated[str, Option(metavar="NAME", help="Only this route.")] = "",
     changed: Annotated[bool, Option("--changed", help="Only those marked changed.")] = False,
+    patched: Annotated[bool, Option("--patched", help="Only those served from a patch.")] = False,
     unserved: Annotated[
         bool, Option("--unserved", help="Only those with no page to serve.")
     ] = False,
@@ -205,6 +206,7 @@ def search(
         state=state,
         route=route,
         changed=changed,
+        patched=patched,
         unserved=unserved,
         due=due,
         invalidation=invalidation,

@@ -11,6 +11,7 @@ const PLACES = {
   Rendering: QUEUE,
   Serving: TRAFFIC,
   Probing: ["probe", "Open the probe"],
+  Patching: ["probe", "See the templates"],
   Running: ["health", "See the processes"],
   serve_mode: ["settings", "Open the setting", { filter: "serve.mode" }],
   old_service: ["settings", "Open the settings", { filter: "old_service" }],

@@ -13,7 +13,8 @@ def patches(survey: Survey) -> CheckResult:
     if not status.patch_mismatches:
         waiting = f"Patches stand in for the renders of {count(status.patched, 'URL')}."
         detail = waiting if survey.settings.serve.patch else "serve.patch is off."
-        return CheckResult(Level.OK, f"{status.patched:,}", detail)
+        urls = SearchUrlsRequest(patched=True) if status.patched else None
+        return CheckResult(Level.OK, f"{status.patched:,}", detail, urls=urls)
     latest = status.patch_mismatches[0]
     return CheckResult(
         Level.BAD if survey.now - moment_of(latest.at) < DAY else Level.WATCH,

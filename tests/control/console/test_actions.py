@@ -47,6 +47,12 @@ async def test_urls_are_searched_by_every_filter_and_paged_both_ways(site):
     await tab.page.go_back()
     await expect(tab.field("Changed")).not_to_be_checked()
 
+    patch = "UPDATE targets SET patched_at = 1 WHERE key LIKE '%/p/2'"
+    await site.control.plane.store.write(lambda tx: tx.db.run(patch))
+    await tab.open("queue")
+    await tab.follow("Patched", "1")
+    await tab.lists("/p/2")
+
     await tab.open("urls?query=10")
     await tab.field("No page to serve").check()
     await tab.lists("/n/010", *(f"/n/{n}" for n in range(100, 110)))

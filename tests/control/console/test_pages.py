@@ -78,8 +78,11 @@ async def test_every_page_fits_a_phone_with_an_empty_system_and_a_busy_one(site)
         if expected:
             await tab.shows(*expected)
         assert await tab.page.evaluate(MISFITS) == [], address
+    await tab.open("health")
+    checks = (await control.admin("GetHealth")).checks
+    await expect(tab.page.locator(".checks li")).to_have_count(len(checks))
     await tab.click("Menu")
-    await tab.page.get_by_role("link", name="Queue").click()
+    await tab.page.get_by_role("link", name="Queue", exact=True).click()
     await expect(tab.page.get_by_role("navigation")).to_be_hidden()
 
 

@@ -16,7 +16,7 @@ export const coverageShares = (counts) =>
   );
 
 /** A URL's coverage, and each request that its page was made from. */
-export function inputs({ coverage, template, checked_at: checkedAt, watching }) {
+export function inputs({ coverage, template, checked_at: checkedAt, watching, patching }) {
   const gap = watching?.gap;
   const summary = facts({
     Coverage: [
@@ -26,6 +26,7 @@ export function inputs({ coverage, template, checked_at: checkedAt, watching }) 
     Rule: watching?.rule,
     Template: template && link(route("urls", { template }), template),
     "Last checked": when(checkedAt),
+    Patching: patching && sentence(patching),
     Mismatch: watching?.mismatch,
   });
   const cells = {

@@ -3,7 +3,7 @@ import { checkList, needsAttention } from "../checks.js";
 import { h } from "../dom.js";
 import { bytes, number, when } from "../format.js";
 import { live } from "../live.js";
-import { badge, columns, heading, panel, table } from "../parts.js";
+import { badge, heading, panel, table } from "../parts.js";
 
 export function health() {
   return [
@@ -12,16 +12,12 @@ export function health() {
       const judged = await call("GetHealth");
       // Health still answers when the store does not, and that is when it matters most.
       const nodes = await callAll("ListNodes", (page) => page.nodes).catch((error) => error);
-      const area = (name) => {
-        const checks = judged.checks.filter((it) => it.area === name);
-        return checks.length > 0 && panel(name, checkList(checks));
-      };
+      const areas = [...Map.groupBy(judged.checks, (it) => it.area)].map(([name, checks]) =>
+        panel(name, checkList(checks)),
+      );
       return [
         h("p.row", badge(judged.level), verdict(judged.checks)),
-        columns(
-          h("div.stack", area("Rendering"), area("Probing")),
-          h("div.stack", area("Serving"), area("Running")),
-        ),
+        h("div.flowing", areas),
         Array.isArray(nodes) && panel("Processes", nodeTable(nodes)),
       ];
     }),

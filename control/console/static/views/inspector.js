@@ -131,6 +131,7 @@ function schedule(known) {
         ? ", so its pages are not served"
         : ", and waits for a render",
     ],
+    Patched: known.patched_at && [badge("patched"), " ", when(known.patched_at)],
     Route: known.route,
     "In a sitemap": known.first_seen_at && yesNo(known.listed),
     "Last modified": when(known.lastmod),
@@ -148,6 +149,7 @@ function pageFacts(page) {
     Freshness: [
       badge(page.freshness),
       " ",
+      page.patched && [badge("patched"), " "],
       page.freshness === "fresh" && ["ends ", when(page.fresh_until)],
     ],
     Rendered: when(page.rendered_at),

@@ -42,7 +42,7 @@ export function probe() {
         ),
         all.length > 0 && panel("Passes", passes(all)),
         panel("Coverage", [h("div.stack", coverageShares(status.coverage)), gaps(probing.gaps)]),
-        panel("Templates", templates(probing.templates)),
+        panel("Templates", templates(probing.templates, status.patch_mismatches)),
         panel("Canary", canary(probing.canary)),
         columns(panel("Hosts", hosts(probing.hosts)), panel("Deploys", deploys(probing.deploys))),
       ];
@@ -103,9 +103,15 @@ function gaps(causes) {
   return causes.length > 0 && table(causes, (it) => it.cause, cells);
 }
 
-function templates(largest) {
+function templates(largest, mismatches) {
+  const notPatched = ({ key, difference }) =>
+    h("p.watch", "No longer patched, since a render of ", urlLink(key), ` did not match its patch: ${difference}.`);
   const cells = {
-    "Pages like": (it) => [urlLink(it.example), h("code.aside", it.id)],
+    "Pages like": (it) => [
+      urlLink(it.example),
+      h("code.aside", it.id),
+      mismatches.filter(({ template }) => template === it.id).map(notPatched),
+    ],
     Route: (it) => it.route,
     Experiments: (it) => (it.untried ? badge("untried", "under way") : `${number(it.experiments)} done`),
     "Fields not displayed": (it) => it.hidden_fields,

@@ -18,6 +18,7 @@ export function queue() {
         tiles(
           tile("Due", urlCount(due.due, { due: true }), outlook(due, status), due.obstacles.length ? "watch" : ""),
           checkTile(due.changed, "Changed, waiting"),
+          tile("Patched", urlCount(status.patched, { patched: true }), "Served with their new values until a render."),
           tile(
             "Without a page",
             urlCount(status.unserved, { unserved: true }),

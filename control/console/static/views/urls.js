@@ -13,7 +13,7 @@ const STATE_CHOICES = {
   ...Object.fromEntries(Object.entries(STATES).map(([name, meaning]) => [name, `${words(name)}: ${meaning}`])),
   retired: "retired: deleted by retention",
 };
-const FLAGS = { changed: "Changed", unserved: "No page to serve" };
+const FLAGS = { changed: "Changed", patched: "Patched", unserved: "No page to serve" };
 // Filters that links on other pages set. Each is shown with a link that takes it off.
 const LINKED = {
   due: () => "Due for a render",
@@ -26,7 +26,7 @@ const LINKED = {
   sitemap: (url) => `Listed by ${url}`,
 };
 const TEXTS = ["query", "route", "state", "invalidation", "sitemap", "coverage", "template"];
-const BOOLEANS = ["changed", "unserved", "due", "retiring", "held_back", "listed"];
+const BOOLEANS = ["changed", "patched", "unserved", "due", "retiring", "held_back", "listed"];
 
 export function urls({ page = "", ...given }) {
   const request = Object.fromEntries([
