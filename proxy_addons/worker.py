@@ -1,5 +1,6 @@
 """One proxy process, put together."""
 
+import gc
 import socket
 from contextlib import AsyncExitStack
 from typing import Self
@@ -20,6 +21,9 @@ from proxy_addons.policy.access_log import AccessLog
 from proxy_addons.policy.router import open_router
 from proxy_addons.server.listener import Listener
 from proxy_addons.service.listener import serving_service
+
+# With Python's 2,000, every batch of requests would start a collection that finds nothing.
+ALLOCATIONS_PER_COLLECTION = 20_000
 
 log = structlog.get_logger()
 
@@ -50,6 +54,7 @@ class ProxyWorker:
         settings = self._settings.current
         if not settings.served.all:
             raise OperatorError("there is no site to serve; pass --origin URL")
+        gc.set_threshold(ALLOCATIONS_PER_COLLECTION)
         async with AsyncExitStack() as stack:
             port = stack.enter_context(
                 _own_port(self._inherited, settings.proxy.listen, "--listen")

@@ -184,7 +184,7 @@ class GuardedStore:
             raise
 
     def _start_dropping(self) -> None:
-        if self._deletes and not self._is_dropping:
+        if not self._is_dropping and self._deletes:
             self._is_dropping = True
             self._tasks.start(self._keep_dropping())
 

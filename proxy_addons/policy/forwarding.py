@@ -102,7 +102,7 @@ def to_client(status: int, headers: Headers) -> Headers:
         name = header[0].lower()
         if name not in _NOT_RELAYED:
             kept.append(header)
-        elif name == b"connection":
+        elif name == b"connection" and header[1] != b"keep-alive":
             dropped = _with_named(dropped, header[1])
     if dropped is not _NOT_RELAYED:
         kept = without(kept, dropped)

@@ -151,7 +151,8 @@ class Relay(OriginCall):
     _unrelayed = 0
 
     def __init__(self, lane: LaneConnection, exchange: Exchange) -> None:
-        super().__init__(lane.client, lane.client.listener.origins, upstream_of(exchange.site))
+        pool, site = lane.client.listener.origins, exchange.site
+        super().__init__(lane.client, pool, pool.upstreams.get(site.url.text) or upstream_of(site))
         self._lane = lane
         self._exchange = exchange
         request = exchange.request

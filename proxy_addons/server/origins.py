@@ -14,6 +14,7 @@ import aiohappyeyeballs
 
 from prerender_core.origin_client import tls_context
 from prerender_core.settings.live import LiveSettings
+from prerender_core.settings.schema import Settings
 from prerender_core.settings.sites import Site
 from proxy_addons.server.io_batch import IoBatch
 
@@ -97,6 +98,8 @@ class OriginPool:
         self._idle: defaultdict[Upstream, list[OriginSocket]] = defaultdict(list)
         self._keeping_alive: set[Upstream] = set()
         self._last_address: dict[Upstream, object] = {}
+        self._follow(settings.current)
+        settings.on_change(self._follow)
 
     def take(self, upstream: Upstream, repeatable: bool) -> OriginSocket | None:
         """Take the connection that was used last, if that is safe for such a request."""
@@ -148,6 +151,10 @@ class OriginPool:
                 self._keeping_alive.add(upstream)
             while idle and now - idle[0].idle_since > KEEP_IDLE_FOR:
                 idle.pop(0).transport.close()
+
+    def _follow(self, settings: Settings) -> None:
+        self.upstreams = {site.url.text: upstream_of(site) for site in settings.served.all}
+        """Each site's origin, by the site's URL."""
 
     def _note_closed(self, upstream: Upstream, socket: OriginSocket) -> None:
         if min(socket.closed_at, monotonic()) - socket.idle_since < _PROVEN_AFTER:
