@@ -13,6 +13,7 @@ import argparse
 import asyncio
 import itertools
 import logging
+import signal
 import statistics
 import tempfile
 import time
@@ -74,7 +75,7 @@ async def compare(stack, folder, sites, options):
     warm_up = list(itertools.islice(pages, WARM_UP * len(sites.origins)))
     for label, contender in contenders.items():
         await measure(label, contender, warm_up if label == "ours, both" else warm_up[:8])
-        await contender.at_rest()
+    await asyncio.gather(*(contender.at_rest() for contender in contenders.values()))
     ratios = defaultdict(list)
     for _ in range(options.rounds):
         batch, cpu = list(itertools.islice(pages, options.pages)), {}
@@ -116,4 +117,5 @@ if __name__ == "__main__":
     parser.add_argument("--release", type=Path, help="another version's `prerender`, to compare")
     parser.add_argument("--soak", type=int, default=0, metavar="RENDERS")
     structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.ERROR))
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the contenders end too
     uvloop.run(main(parser.parse_args()))

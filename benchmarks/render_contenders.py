@@ -116,6 +116,9 @@ async def ours(folder, origins, devices, slots, executable=PRERENDER):
         "renderer": {"slots": slots},
         "data": str(folder),
     }
+    if executable == PRERENDER:
+        # This only leaves out the page loads that prove patches, which would lengthen the warm-up.
+        tree["serve"] = {"patch": False}
     async with Control(SYSTEM_CLOCK, **tree) as control:
         config = folder / "settings.json"
         config.write_text(json.dumps(tree | {"control": control.tree["control"]}))
