@@ -82,6 +82,8 @@ class Volatility(NamedTuple):
     has_offers: bool = False
     template_changed_at: float = 0.0
     """When a check last found that a page of its template had changed."""
+    operator_invalidated_at: float = 0.0
+    """The latest invalidation of its route that was not the canary's."""
 
 
 class Freshness(StrEnum):

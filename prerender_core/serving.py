@@ -272,8 +272,22 @@ def before_serving(reading: Reading, serve: ServeSettings, now: float) -> CheckS
     return CheckStatus.UNKNOWN if reading.checked_at is None else None
 
 
-def wait_for_check(volatility: Volatility, serve: ServeSettings, now: float) -> float:
-    """Return how long the crawler waits for that check. With 0, the check follows the answer."""
+def may_be_checked(decision: ServingDecision) -> bool:
+    """Say whether a check could change the answer: there is a page to confirm, or to restore."""
+    return decision.source is AnswerSource.PAGE or decision.reason is ServingReason.INVALIDATED
+
+
+def wait_for_check(
+    reading: Reading, volatility: Volatility, serve: ServeSettings, now: float
+) -> float | None:
+    """Return how long the crawler waits for that check, or None if there is to be none.
+
+    With 0, the check follows the answer. A page that the canary has invalidated is restored by its
+    check or its patch. What an operator has invalidated stays so until a pass or a render.
+    """
+    if reading.page and doubt(reading.page, reading):
+        is_canarys = reading.page.verified_at > volatility.operator_invalidated_at
+        return serve.check_wait if is_canarys else None
     is_changing = is_within(_CHANGING_FOR, volatility.template_changed_at, now)
     return serve.check_wait if volatility.has_offers or is_changing else 0.0
 

@@ -18,6 +18,12 @@ _BETWEEN = """
         AND {rows} AND v.verified_at > :after AND v.verified_at <= :until
     )
 """
+# An operator's suspicion is not made the canary's by a later trip.
+_UNLESS_OLDER = """
+    ON CONFLICT (scope) DO UPDATE SET at = excluded.at, reason = excluded.reason,
+        by_canary = excluded.by_canary AND invalidations.by_canary
+    WHERE invalidations.at < excluded.at
+"""
 
 
 class Scopes(dict[str, float]):
@@ -36,15 +42,20 @@ def with_reasons(tx: Transaction) -> list[tuple[str, float, str]]:
     return tx.db.rows("SELECT scope, at, reason FROM invalidations ORDER BY at DESC")
 
 
-def invalidate(tx: Transaction, scope: str, reason: str, stamp: float | None = None) -> None:
+def canary_stamps(tx: Transaction) -> list[float]:
+    return tx.db.column("SELECT at FROM invalidations WHERE by_canary")
+
+
+def invalidate(
+    tx: Transaction, scope: str, reason: str, stamp: float | None = None, *, by_canary: bool = False
+) -> None:
     """Put under suspicion every page of a scope whose render was granted by now, or by `stamp`."""
     tx.db.run(
-        "INSERT INTO invalidations VALUES (:scope, :stamp, :reason)"
-        " ON CONFLICT (scope) DO UPDATE SET at = excluded.at, reason = excluded.reason"
-        " WHERE invalidations.at < excluded.at",
+        f"INSERT INTO invalidations VALUES (:scope, :stamp, :reason, :by_canary) {_UNLESS_OLDER}",
         scope=scope,
         stamp=stamp or dispatch.next_stamp(tx),
         reason=reason,
+        by_canary=by_canary,
     )
     tx.log("invalidated", scope=scope, reason=reason)
 
@@ -52,10 +63,8 @@ def invalidate(tx: Transaction, scope: str, reason: str, stamp: float | None = N
 def extend(tx: Transaction, scope: str, to_route: str) -> None:
     """Have a route's invalidation also cover another route, to which some of its URLs move."""
     tx.db.run(
-        "INSERT INTO invalidations SELECT :route, at, reason FROM invalidations"
-        " WHERE scope = :scope"
-        " ON CONFLICT (scope) DO UPDATE SET at = excluded.at, reason = excluded.reason"
-        " WHERE invalidations.at < excluded.at",
+        "INSERT INTO invalidations SELECT :route, at, reason, by_canary FROM invalidations"
+        f" WHERE scope = :scope {_UNLESS_OLDER}",
         scope=scope,
         route=to_route,
     )

@@ -72,8 +72,7 @@ class Actor:
     async def _patch_and_commit(self, action: Action) -> bool:
         made = await self._patcher.submit((action.subject, action.check))
         if isinstance(made, Patch):
-            explained = action.subject.invalidated_at if action.reseed else 0.0
-            action = action._replace(patch=made._replace(ends_invalidation=explained))
+            action = action._replace(patch=made)
         elif action.check.baseline:
             action.check.baseline.not_patched = made
         return await self._batcher.submit(action)
@@ -115,7 +114,11 @@ def commit(tx: Transaction, batch: list[Action]) -> list[bool]:
         verb(tx, group, reason)
     baselines.put(tx, written)
     done = [action for action, is_done in zip(batch, outcomes, strict=True) if is_done]
-    baselines.note_checked(tx, [(s.id, c.asked_at) for s, c, *_ in done if c.is_conclusive])
+    # A reseed leaves a changed page in service.
+    settled = (
+        a for a in done if a.check.is_conclusive and (a.subject.id in patched or not a.reseed)
+    )
+    baselines.note_checked(tx, [(a.subject.id, a.check.asked_at) for a in settled])
     changed = (a.subject for a in done if a.check.outcome is CheckOutcome.CHANGED)
     templates.note_changed(tx, {subject.baseline.template for subject in changed})
     return outcomes

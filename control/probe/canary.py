@@ -186,7 +186,7 @@ def _record(
     reason = f"the canary found {changed} of {compared} pages changed"
     if stamp is not None:
         reason += f", and it covers only their template ({', '.join(names)[:200]})"
-    invalidations.invalidate(tx, route, reason, stamp)
+    invalidations.invalidate(tx, route, reason, stamp, by_canary=True)
     is_partial = stamp is not None and all(names)
     for scope in map(template_scope, names) if is_partial else [route]:
         passes.request(tx, passes.CANARY, scope, reseed=True)

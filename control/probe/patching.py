@@ -49,8 +49,8 @@ class Patch(NamedTuple):
     baseline: Baseline
     """It vouches for the patched pages, so that the next check can find them unchanged."""
     reason: str
-    ends_invalidation: float = 0.0
-    """The stamp of an invalidation that the change explains, as it does a canary's."""
+    invalidated_at: float = 0.0
+    """The invalidation in force when the check began. If it is the canary's, this explains it."""
 
 
 def may_be_patched(subject: Subject, check: PageCheck, settings: Settings) -> bool:
@@ -74,7 +74,8 @@ def make_patches(tx: Transaction, changes: list[tuple[Subject, PageCheck]]) -> l
             if name in turned_off or name not in known:
                 raise PatchDeclinedError("patching is off for its template, after a mismatch")
             patcher = _Patcher(tx.settings, findings[name], subject.baseline, check)
-            made.append(patcher.patch(proofs[name], stored[subject.id]))
+            patch = patcher.patch(proofs[name], stored[subject.id])
+            made.append(patch._replace(invalidated_at=subject.invalidated_at))
         except PatchDeclinedError as error:
             made.append(one_line(str(error)))
         except Exception as error:  # the change itself must still be committed
@@ -184,15 +185,18 @@ def commit_patches(tx: Transaction, made: Sequence[tuple[Target, Patch]]) -> set
         if patch.baseline.template not in turned_off and _still_fits(row, patch, stored[row.id])
     ]
     samples = _samples(tx, [(row, patch.baseline.template) for row, patch in held])
-    stamp = dispatch.next_stamp(tx) if any(patch.ends_invalidation for _, patch in held) else 0.0
+    explained = invalidations.canary_stamps(tx) if scopes and held else []
+    stamp = dispatch.next_stamp(tx) if explained else 0.0
     writer = pages.PageWriter(tx, keep_previous=False)
     edits, announced = defaultdict(list), []
     for row, patch in held:
         new, current = mark_changed(row, tx.now), stored[row.id]
+        covering = scopes.covering(row.route)
+        is_explained = covering in explained and covering == patch.invalidated_at
         for device, snapshot in patch.snapshots.items():
             old = current[device]
             page = patched_page(new, old, snapshot, patch.baseline.template, tx.now)
-            if 0 < patch.ends_invalidation == scopes.covering(row.route):
+            if is_explained:
                 page = page._replace(verified_at=stamp)
             writer.store(page, snapshot, as_previous(old, new))
             current[device] = page

@@ -50,7 +50,10 @@ _ORDINARY_MARKDOWN = _READ_ORDINARY.format(digest="markdown_digest", size="markd
 _MOST_READINGS = 10_000
 _READ_BODY = "SELECT gzip FROM bodies WHERE digest = ?"
 READ_VOLATILITY = """
-    SELECT b.has_offers, coalesce(m.changed_at, 0) FROM targets t
+    SELECT b.has_offers, coalesce(m.changed_at, 0),
+           (SELECT coalesce(max(at), 0) FROM invalidations
+            WHERE scope IN ('all', t.route) AND NOT by_canary)
+    FROM targets t
     JOIN baselines b ON b.target_id = t.id LEFT JOIN templates m ON m.id = b.template
     WHERE t.key = :key
 """
@@ -104,7 +107,7 @@ def reading_from(row: Row | None) -> Reading:
 
 
 def volatility_from(rows: Sequence[Row]) -> Volatility:
-    return Volatility(bool(rows[0][0]), rows[0][1]) if rows else Volatility()
+    return Volatility(bool(rows[0][0]), *rows[0][1:]) if rows else Volatility()
 
 
 class SqlitePageReader:

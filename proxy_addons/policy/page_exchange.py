@@ -141,10 +141,10 @@ class PageExchange(CrawlerExchange):
             self._store_failed(error)
 
     def _awaits_check(self, reading: Reading) -> bool:
-        """Say whether the store has a page to serve that must be checked first."""
+        """Say whether the store has a page that must be checked first."""
         location, serve, now = self.location, self._serve, self._clock.now()
         decided = serving.after_store(location, self.crawler.name, reading, False, serve, now)
-        if decided.source is not AnswerSource.PAGE:
+        if not serving.may_be_checked(decided):
             return False
         self._check = self._edge.checks.status_now(location.key, reading, serve, now)
         return self._check is None
@@ -157,10 +157,12 @@ class PageExchange(CrawlerExchange):
         except StoreError:  # the page came from memory, and may outlast the store for a while
             self._check = CheckStatus.AWAY
             return reading
-        if seconds := serving.wait_for_check(volatility, self._serve, self._clock.now()):
+        seconds = serving.wait_for_check(reading, volatility, self._serve, self._clock.now())
+        if seconds:
             self._check = await checks.wait_for(key, seconds)
             return await self._read()
-        self._check = checks.check_behind(key)
+        if seconds is not None:
+            self._check = checks.check_behind(key)
         return reading
 
     async def _read(self) -> Reading:

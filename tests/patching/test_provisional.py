@@ -3,7 +3,7 @@
 import pytest
 import pytest_asyncio
 
-from control.db import details, passes
+from control.db import details, invalidations, passes
 from control.model.passes import template_scope
 from tests.kit.live_shop import CHANGED, PATCHED
 from tests.kit.waiting import eventually
@@ -101,13 +101,14 @@ async def test_a_page_that_the_site_reported_changed_is_not_patched(shop, paths)
     assert (await shop.crawl(paths[3])).status == CHANGED
 
 
-async def test_only_a_reseed_ends_an_invalidation_with_a_patch(shop, paths):
+async def test_a_patch_ends_only_the_canarys_invalidation(shop, paths):
     a, b = paths[:2]
     await shop.control.admin("Invalidate", scope="all")
     await shop.change({a: {"price": 42}})
     assert (await shop.crawl(a)).status == "fwd=miss; detail=invalidated"
 
-    await shop.control.admin("Invalidate", scope="all")
+    await shop.control.plane.store.write(invalidations.lift, "all")
+    await shop.control.plane.store.write(invalidations.invalidate, "default", "", by_canary=True)
     shop.products[b]["price"] = 43
     scope = template_scope((await shop.control.explain(b)).template)
     await shop.control.plane.store.write(passes.request, passes.CANARY, scope, reseed=True)

@@ -6,6 +6,7 @@ from contextlib import AsyncExitStack
 import pytest
 from aiohttp import web
 
+from control.db import invalidations
 from tests.kit.control import merged
 from tests.kit.proxy import Proxy
 from tests.kit.services import free_port
@@ -203,6 +204,21 @@ async def test_nothing_is_checked_when_checks_are_off(
     clock.advance("1h")
     assert (await proxy.crawl("/p/1")).status == 200
     assert not shop.hits["/api/p/1"]
+
+
+@pytest.mark.parametrize(("by_canary", "unchanged"), [(True, "hit"), (False, "invalidated")])
+async def test_a_crawler_restores_what_the_canary_invalidated_but_not_what_an_operator_did(
+    start_control, start_proxy, shop, clock, by_canary, unchanged
+):
+    control = await shop.open(start_control)
+    proxy = await start_proxy(control)
+    await control.plane.store.write(
+        invalidations.invalidate, "default", "test", by_canary=by_canary
+    )
+    shop.change(1)
+    clock.advance("5m")
+    assert (await proxy.crawl("/p/0")).cache_status.endswith(unchanged)
+    assert (await proxy.crawl("/p/1")).cache_status.startswith("fwd=miss")
 
 
 async def test_a_new_etag_in_a_persons_traffic_has_its_page_checked(

@@ -156,7 +156,7 @@ async def test_unserved_counts_pages_that_cannot_be_served(control, clock):
     clock.advance("1d")
     await control.mark_changed("/changes")
     assert (await control.status()).unserved == 2
-    invalidate = "INSERT INTO invalidations VALUES (:scope, :now, 'test')"
+    invalidate = "INSERT INTO invalidations (scope, at, reason) VALUES (:scope, :now, 'test')"
     for scope in ("default", "all"):
         await control.plane.store.write(
             lambda tx, s=scope: tx.db.run(invalidate, scope=s, now=tx.now)

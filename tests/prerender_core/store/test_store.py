@@ -88,7 +88,10 @@ async def test_one_read_gives_page_body_and_invalidation(start_control, store_se
     control = await start_control(**store_settings)
     seen = page("hello", headers={"X-Robots-Tag": "noarchive"})
     await control.render("/a", seen)
-    db.run("INSERT INTO invalidations VALUES ('all', 5, ''), ('default', 7, ''), ('other', 9, '')")
+    db.run(
+        "INSERT INTO invalidations (scope, at, reason) VALUES"
+        " ('all', 5, ''), ('default', 7, ''), ('other', 9, '')"
+    )
     reading = await control.read("/a")
     assert reading.page[:4] == (
         seen.snapshot.gzip,
