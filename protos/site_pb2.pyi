@@ -634,7 +634,7 @@ class CrawlProgress(_message.Message):
     @_builtins.property
     def skipped(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
         """Reason to count, of the links that were not followed: "nofollow", "robots_txt", "not_a_page",
-        "endless", "max_depth", "max_pages", "discovery_budget", "disk_full".
+        "private_link", "endless", "max_depth", "max_pages", "discovery_budget", "disk_full".
         """
 
     @_builtins.property
