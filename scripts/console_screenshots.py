@@ -26,18 +26,18 @@ from tests.kit.waiting import eventually
 IMAGES = Path(__file__).parents[1] / "docs/images"
 SETTINGS = """
 console: {listen: 0}
-monitoring: {heartbeat: 200ms}
+monitoring: {heartbeat: 100ms}
 routes: [{name: products, prefix: /products/}]
 """
 PRODUCTS = 16
 HOUR, STEP, REAL_STEP = 3600, 15, 0.15
 AGENTS = {"Googlebot": 5, "Googlebot Mobile": 8, "bingbot": 4, "GPTBot": 2, PERSON: 3}
 PATHS = ["/", *(f"/products/{n}" for n in range(1, PRODUCTS + 1))]
-# Each picture's name, address and theme.
+# Each picture's name, address, theme and height.
 PICTURES = [
-    ("console", "overview", "light"),
-    ("console-url", "url?url=/products/3", "dark"),
-    ("console-probe", "probe", "light"),
+    ("console", "overview", "light", 720),
+    ("console-url", "url?url=/products/3&show=picture", "dark", 1080),
+    ("console-probe", "probe", "light", 864),
 ]
 
 
@@ -76,8 +76,7 @@ async def console_of_a_busy_shop() -> AsyncIterator[ConsoleTab]:
             await live_through_an_hour(system, shop, clock)
             await eventually(is_rendered)
             browser = await playwright.chromium.launch(executable_path=find_executable(None))
-            size = {"width": 1360, "height": 900}
-            page = await browser.new_page(viewport=size, device_scale_factor=1.25)
+            page = await browser.new_page(device_scale_factor=1.25)
             await page.clock.install(time=time.time() + HOUR)
             tab = ConsoleTab(page, system.ready["console"])
             await page.goto(tab.url)
@@ -87,10 +86,11 @@ async def console_of_a_busy_shop() -> AsyncIterator[ConsoleTab]:
 
 async def main() -> None:
     async with console_of_a_busy_shop() as tab:
-        for name, address, theme in PICTURES:
+        for name, address, theme, height in PICTURES:
+            await tab.page.set_viewport_size({"width": 1360, "height": height})
             await tab.page.emulate_media(color_scheme=theme)
             await tab.open(address)
-            await tab.page.get_by_text("Loading…").wait_for(state="detached")
+            await tab.page.locator("loaded-once > .soft").wait_for(state="detached")
             await tab.page.screenshot(path=IMAGES / f"{name}.png")
 
 

@@ -29,9 +29,8 @@ type Version = tuple[bytes, Facts]
 
 def read_versions(tx: Transaction, key: str, device: str) -> list[Version]:
     """Return a page's previous snapshot and its current one."""
-    if (target := targets.find(tx, key)) is None or device not in pages.load(tx, [target.id])[
-        target.id
-    ]:
+    target = targets.find(tx, key)
+    if target is None or device not in pages.load(tx, [target.id])[target.id]:
         raise NotFoundError(f"{key} has no {device} page; prerender explain says why")
     found = [
         (pages.html(tx, target.id, device, table), page.read_facts())
@@ -39,7 +38,7 @@ def read_versions(tx: Transaction, key: str, device: str) -> list[Version]:
         if (page := pages.load(tx, [target.id], table)[target.id].get(device))
     ]
     if len(found) < 2:
-        raise NotFoundError(f"{key} has no previous snapshot; one is kept when its content changes")
+        raise NotFoundError(f"{key} has no previous snapshot; one is kept when a render differs")
     return found
 
 

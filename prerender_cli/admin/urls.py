@@ -174,7 +174,7 @@ def diff(admin: AdminClient, url: Url, device: Device = "") -> None:
 def _previous(answer: pb.GetSnapshotResponse) -> str:
     if not answer.previous_html:
         raise OperatorError(
-            f"{answer.key} has no previous snapshot; one is kept when its content changes"
+            f"{answer.key} has no previous snapshot; one is kept when a render differs"
         )
     return answer.previous_html
 

@@ -45,7 +45,7 @@ function answers(series, period) {
   const amounts = Object.keys(ANSWERS).map((kind) => [kind, total(series, kind)]);
   const [all, good] = [total(series), total(series, "checked") + total(series, "patched")];
   const meaning = all
-    ? `Of ${count(all, "answer")} to crawlers, these were a whole page that had just been checked against your site.`
+    ? `Of ${count(all, "answer")} to crawlers, this share were whole pages, just checked against your site.`
     : "No crawler has been given a page in this period.";
   return panel(
     "Complete and current",
@@ -56,7 +56,7 @@ function answers(series, period) {
 
 function coverage({ coverage: counts, total: urls }) {
   const meaning = urls
-    ? `Of ${count(urls, "known URL")}, we can tell that these have changed without rendering them again.`
+    ? `Of ${count(urls, "known URL")}, this share can be checked for changes without being rendered.`
     : "No URL is known yet.";
   return panel(
     "Watched for changes",

@@ -62,7 +62,7 @@ export function passFacts(report) {
   const progress = { max: report.last_row || 1, value: report.cursor, "aria-label": "Progress" };
   const waited = report.slot_wait_seconds;
   return facts({
-    Pass: [passState(report), ` ${report.id}, ${passKind(report)}`],
+    Pass: [`${report.id}, ${passKind(report)} `, passState(report)],
     Started: when(report.started_at),
     Resumed: report.resumes > 0 && [when(report.resumed_at), `, from row ${number(report.resumed_from_cursor)}`],
     Ended: when(report.finished_at),
