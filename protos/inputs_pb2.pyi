@@ -338,6 +338,9 @@ class AnswerChecksums(_message.Message):
     VALUES_FIELD_NUMBER: _builtins.int
     HEADER_FIELDS_FIELD_NUMBER: _builtins.int
     PRICES_FIELD_NUMBER: _builtins.int
+    MASKED_KEYS_FIELD_NUMBER: _builtins.int
+    MASKED_DIGEST_FIELD_NUMBER: _builtins.int
+    MASKED_FIELDS_FIELD_NUMBER: _builtins.int
     status: _builtins.int
     """0 if the request failed."""
     etag: _builtins.str
@@ -347,6 +350,7 @@ class AnswerChecksums(_message.Message):
     """"json", "html" or "text"."""
     prices: _builtins.int
     """Of the prices in an HTML answer's text."""
+    masked_digest: _builtins.int
     @_builtins.property
     def fields(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """The number of each field of the body and, in the same order, the checksum of its values."""
@@ -357,6 +361,12 @@ class AnswerChecksums(_message.Message):
     def header_fields(self) -> _containers.ScalarMap[_builtins.int, _builtins.int]:
         """The same for the headers and cookies that a page can read."""
 
+    @_builtins.property
+    def masked_keys(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """A digest of a JSON body without the values under some keys, and the fields that those are."""
+
+    @_builtins.property
+    def masked_fields(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]: ...
     def __init__(
         self,
         *,
@@ -368,10 +378,13 @@ class AnswerChecksums(_message.Message):
         values: _abc.Iterable[_builtins.int] | None = ...,
         header_fields: _abc.Mapping[_builtins.int, _builtins.int] | None = ...,
         prices: _builtins.int = ...,
+        masked_keys: _abc.Iterable[_builtins.str] | None = ...,
+        masked_digest: _builtins.int = ...,
+        masked_fields: _abc.Iterable[_builtins.int] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["digest", b"digest", "etag", b"etag", "fields", b"fields", "format", b"format", "header_fields", b"header_fields", "prices", b"prices", "status", b"status", "values", b"values"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["digest", b"digest", "etag", b"etag", "fields", b"fields", "format", b"format", "header_fields", b"header_fields", "masked_digest", b"masked_digest", "masked_fields", b"masked_fields", "masked_keys", b"masked_keys", "prices", b"prices", "status", b"status", "values", b"values"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -51,7 +51,7 @@ def differing(before: AnswerChecksums, after: AnswerChecksums) -> set[int]:
 
 
 def needs_parsing(made: Input, answer: ParsedAnswer) -> bool:
-    return answer.status != 304 and answer.digest != expected(made).digest
+    return answer.status != 304 and not answer.repeats(expected(made))
 
 
 def require_an_answer(made: Input, answer: ParsedAnswer) -> None:
@@ -115,7 +115,7 @@ def _differences(
     kind: str, old: AnswerChecksums, answer: ParsedAnswer, names: Mapping[int, str]
 ) -> dict[int, str]:
     """Return the name of each field that differs, appeared or vanished, by its number."""
-    if answer.digest != old.digest:
+    if not answer.repeats(old):
         before, current = checksums_in(old), answer.header_checksums | answer.checksums
     elif (current := answer.header_checksums) or old.header_fields:
         before = dict(old.header_fields)

@@ -18,7 +18,7 @@ from prerender_core.clock import Clock
 from prerender_core.inputs.answers import COOKIE, HEADER, ParsedAnswer
 from prerender_core.inputs.requests import PageRequest, renewed, request_of
 from prerender_core.settings.values import MINUTE
-from protos.inputs_pb2 import CarriedValue, Input
+from protos.inputs_pb2 import AnswerChecksums, CarriedValue, Input
 
 SHARED_ANSWERS_KEPT = 1024
 SHARED_BYTES_KEPT = 32 << 20
@@ -198,10 +198,16 @@ class PageRepeat:
             if self._may_be_conditional(made, given):
                 request.headers["if-none-match"] = expected(made).etag
             answer = await self._repeater.fetch(request, is_document=made.is_document)
+            if isinstance(answer, ParsedAnswer) and self._may_mask(old := expected(made)):
+                answer.try_masking(old)
         self._latest[made.id] = made, answer
         if given and isinstance(answer, ParsedAnswer) and needs_parsing(made, answer):
             await _parse(answer)
         return answer
+
+    def _may_mask(self, old: AnswerChecksums) -> bool:
+        masked = old.masked_fields[:]
+        return bool(masked) and all(map(self._hidden.__contains__, masked))
 
     def _may_be_conditional(self, made: Input, given: list[str]) -> bool:
         """Return whether a 304 would say enough. It speaks for the body, not for the headers."""

@@ -13,6 +13,7 @@ import orjson
 from prerender_core.inputs.columns import json_checksums
 from prerender_core.inputs.data import CODE, WHOLE, Visitor, parse_json, walk_json, walk_script
 from prerender_core.inputs.documents import parse_document, walk_document
+from prerender_core.inputs.masking import keys_to_mask, masked_digest
 from prerender_core.inputs.prices import checksum_of_prices, prices_in
 from prerender_core.inputs.react import FLIGHT, walk_flight
 from protos.inputs_pb2 import AnswerChecksums
@@ -58,6 +59,7 @@ class ParsedAnswer:
         ]
         self.body = body
         self.is_document = is_document
+        self._masked_match: int | None = None
 
     def header(self, name: str) -> str:
         return next((value for found, value in self.headers if found == name), "")
@@ -126,6 +128,10 @@ class ParsedAnswer:
     def summary(self, kind: str) -> AnswerChecksums:
         """Return what is stored of this answer, which holds none of its values."""
         etag = self.header("etag")
+        is_maskable = (
+            self.format == "json" and OVERFLOW not in self.checksums and not self._is_flight
+        )
+        keys = keys_to_mask(self.checksums) if is_maskable else []
         return AnswerChecksums(
             status=self.status,
             etag=etag if etag.isascii() else "",
@@ -135,7 +141,23 @@ class ParsedAnswer:
             values=self.checksums.values(),
             header_fields={field_number(kind, n): v for n, v in self.header_checksums.items()},
             prices=checksum_of_prices(self.prices),
+            masked_keys=keys,
+            masked_digest=masked_digest(self.body, keys) if keys else 0,
+            masked_fields=[
+                field_number(kind, name)
+                for name in self.checksums
+                if name.rpartition(".")[2] in keys
+            ],
         )
+
+    def repeats(self, old: AnswerChecksums) -> bool:
+        """Return whether the body is known to give what `old` did, without parsing it."""
+        return self._masked_match == old.masked_digest or self.digest == old.digest
+
+    def try_masking(self, old: AnswerChecksums) -> None:
+        """Compare the body with `old` but for its masked fields, which must not be watched."""
+        if not self.repeats(old) and masked_digest(self.body, old.masked_keys) == old.masked_digest:
+            self._masked_match = old.masked_digest
 
     def rewritten_body(self, visit: Visitor) -> bytes:
         """Return the body with each value replaced by what the visitor returns for it."""
@@ -154,6 +176,10 @@ class ParsedAnswer:
                 value = value.replace(f"={found[1]}", f"={text}", 1) if is_cookie else text
             written.append((name, value))
         return written
+
+    @property
+    def _is_flight(self) -> bool:
+        return not self.is_document and "x-component" in self.header("content-type").lower()
 
     @cached_property
     def _summed(self) -> tuple[str, dict[str, int]]:
@@ -195,7 +221,7 @@ class ParsedAnswer:
 
     def _json_documents(self) -> list[Any] | None:
         """Parse the body as JSON, or as a JSON document on each line."""
-        if self.is_document or "x-component" in self.header("content-type").lower():
+        if self.is_document or self._is_flight:
             return None
         try:
             return [orjson.loads(self.body)]
@@ -206,7 +232,7 @@ class ParsedAnswer:
 
     def _walk(self, visit: Visitor, *, rewrite: bool) -> tuple[str, bytes]:
         body, content_type = self.body, self.header("content-type").lower()
-        if "x-component" in content_type and not self.is_document:
+        if self._is_flight:
             return "json", walk_flight(body, visit)
         if (parsed := self._json_documents()) is not None:
             walked = [walk_json(data, "", visit, index) for index, data in enumerate(parsed)]

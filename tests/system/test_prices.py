@@ -70,6 +70,7 @@ async def story(origin, tmp_path):
             "origin": origin.url,
             "data": tmp_path,
             "devices": {"default": ["desktop"]},
+            "serve": {"patch": False},  # so that a changed page has to leave service
             "renderer": {"allow_hosts": [other.url.removeprefix("http://")]},
             "probe": {"rate_per_second": 1000, "mode": "manual", "recheck_after": "10ms"},
         }

@@ -84,6 +84,15 @@ async def test_an_auctions_restless_price_is_never_excused(start_control, shop, 
     assert [await shop.worth(n) for n in (3, 4, 6)] == [Freshness.CHANGED] * 2 + [Freshness.FRESH]
 
 
+async def test_a_view_counter_is_watched_unless_it_is_known_to_be_hidden(start_control, shop):
+    shop.noise = lambda: {"views": 1}
+    await shop.open(start_control, 1)
+    shop.noise = lambda: {"views": 2}
+    assert (await shop.probe(dry_run=True)).triggered == 1
+    await shop.hide("views")
+    assert (await shop.probe()).unchanged == 1
+
+
 async def test_a_move_that_did_not_change_the_page_excuses_nothing(start_control, shop):
     shop.noise = lambda: {"stock": 41}
     await shop.open(start_control, 1)

@@ -1,12 +1,14 @@
 """An answer's fields, and what does and does not move their checksums."""
 
+import itertools
 import json
 
+import orjson
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from prerender_core.inputs.answers import MAX_FIELDS, ParsedAnswer
+from prerender_core.inputs.answers import MAX_FIELDS, ParsedAnswer, field_number
 
 
 def data(value, *headers):
@@ -154,3 +156,36 @@ def test_any_bytes_can_be_read_and_rewritten(body, kind):
     )
     assert first.summary("kind") == second.summary("kind")
     assert isinstance(first.rewritten_body(lambda name, value, place: value), bytes)
+
+
+noisy_values = st.recursive(
+    st.sampled_from([1, 22, -3.5, "a", "b-2", '{"views": 1}', '{"views": 2}', '"views":3', None]),
+    lambda inner: (
+        st.lists(inner, max_size=2)
+        | st.dictionaries(st.sampled_from(["views", "reviews", 'a"views', "1234"]), inner)
+    ),
+    max_leaves=8,
+)
+
+
+@given(noisy_values, st.integers(0, 8), st.sampled_from([7, "other"]))
+def test_a_masked_digest_excuses_only_its_masked_fields(value, nth, new):
+    compact = ParsedAnswer(200, (), orjson.dumps(value), is_document=False)
+    old, places = compact.summary("kind"), itertools.count()
+
+    def alter(name, was, _):
+        return new if "(" not in name and next(places) == nth else was
+
+    altered = ParsedAnswer(200, (), compact.rewritten_body(alter), is_document=False)
+    altered.try_masking(old)
+    if altered.repeats(old):
+        numbers = {field_number("kind", name) for name in moved(compact, altered)}
+        assert numbers <= set(old.masked_fields)
+
+
+def test_an_answer_that_differs_only_in_noise_is_not_parsed():
+    old = data({"items": [{"views": 9, "price": 5}], "request_id": "ab-1"}).summary("kind")
+    for price, is_same in ((5, True), (6, False)):
+        answer = data({"items": [{"views": 10, "price": price}], "request_id": "cd-22"})
+        answer.try_masking(old)
+        assert (answer.repeats(old), answer.is_parsed) == (is_same, False)
