@@ -1,5 +1,6 @@
 """Real renders of a page for each way of getting a price, and what passes then make of them."""
 
+import asyncio
 import gzip
 
 import pytest
@@ -29,6 +30,7 @@ class Story:
         """Wait until nothing is left to render or to experiment on."""
 
         async def is_settled():
+            await asyncio.sleep(0.2)  # asking costs CPU that the browser needs
             status = await self.control.status()
             return status.states["fresh"] == status.total and not status.templates_untried
 
