@@ -31,6 +31,7 @@ _USUALLY_NOISE = frozenset(
     """.split()  # noqa: SIM905
 )
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_STOCK = re.compile(r"(?:stock|inventory|quantity)\w*$", re.IGNORECASE)
 _KEYWORD = re.compile(r"[A-Za-z_ /:.-]*")
 _ACKNOWLEDGEMENTS = ("ok", "success", "accepted", "received", "done", "recorded")
 _LAST_WORD = re.compile(r"([\w$]+)\W*$")
@@ -237,7 +238,7 @@ def _can_excuse(field: _Field, words: Collection[str]) -> bool:
     """Return whether trials can show a field to be hidden.
 
     They cannot guess the keyword that a script compares with, as in `status === "sold_out"`, and a
-    price is too much to risk. So neither is excused if the page's code has the field's name in it.
+    price or a stock count is too much to risk. None is excused if the page's code names it.
     """
     name = field.name
     if name.endswith(KEYS) or (name.startswith("(") and name not in (LENGTH, "(comments)")):
@@ -246,7 +247,8 @@ def _can_excuse(field: _Field, words: Collection[str]) -> bool:
     is_price = (
         is_price_name(name) and "extensions" not in name and any(map(digits_of, field.values))
     )
-    return not (key and key[1] in words and (is_price or any(map(_is_keyword, field.values))))
+    is_risky = is_price or _STOCK.search(name) or any(map(_is_keyword, field.values))
+    return not (key and key[1] in words and is_risky)
 
 
 def _is_keyword(value: Any) -> bool:

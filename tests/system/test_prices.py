@@ -65,7 +65,8 @@ class Story:
 
 
 @pytest.fixture
-async def story(origin, tmp_path):
+async def story(origin, tmp_path, monkeypatch):
+    monkeypatch.setattr("control.probe.experiments.FEWEST_EXPERIMENTS", 1)  # each has one page
     async with ScriptedOrigin() as other:
         site = PriceSite(origin, other)
         tree = {
@@ -85,7 +86,7 @@ async def story(origin, tmp_path):
             yield Story(control, site)
 
 
-@pytest.mark.timeout(900)
+@pytest.mark.timeout(600)
 async def test_no_way_of_getting_a_price_keeps_an_old_one(story):
     control, site = story.control, story.site
     await story.settle()
