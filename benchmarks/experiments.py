@@ -2,7 +2,7 @@
 
     python benchmarks/experiments.py [--pages N] [--templates N] [--no-patch]
 
-A real renderer renders N pages, with every default. Their products vary as a shop's do: some are on
+A real renderer renders N pages, as fast as it can. Their products vary as a shop's do: some are on
 sale, some nearly sold out, and some have no reviews. Experiments are asked for by template and by
 trait, so their number stops growing long before 10,000 pages. Their page loads include the trials
 that prove patches, unless `--no-patch` turns patching off.
