@@ -1,6 +1,6 @@
 """How many changed URLs a pass patches in a second.
 
-    python benchmarks/patching.py [--urls N] [--kilobytes N] [--concurrency N]
+    python benchmarks/patching.py [--urls N] [--kilobytes N] [--concurrency N...]
 
 Chromium renders a few product pages on two devices, and real experiments prove their template. The
 other URLs are copies of one of those renders, each with a name, a price and a body of its own.
@@ -9,13 +9,13 @@ written to nowhere. Only its fetches are scripted. The same pass is timed with `
 """
 
 import argparse
+import gc
 import gzip
 import os
 import shutil
 import sys
 import tempfile
 import time
-from contextlib import redirect_stdout
 from pathlib import Path
 from random import Random
 from typing import Any
@@ -127,6 +127,7 @@ async def time_a_pass(tree: dict[str, Any], urls: int, script: str) -> float:
 
     with patch("control.plane.sending_through", lambda _: send):
         async with Control(SYSTEM_CLOCK, **tree) as control:
+            gc.freeze()  # as every role does
             began, cpu = time.perf_counter(), time.process_time()
             found = await control.admin("RunProbe")
             seconds, cpu = time.perf_counter() - began, time.process_time() - cpu
@@ -145,25 +146,28 @@ def report(line: str) -> None:
     print(line, file=sys.stderr, flush=True)
 
 
-async def main(folder: Path, urls: int, kilobytes: int, concurrency: int) -> None:
+async def main(folder: Path, urls: int, kilobytes: int, concurrencies: list[int]) -> None:
     script = script_for(kilobytes)
     tree = await fill(folder / "filled", urls, script)
-    rates = []
-    for is_on in (True, False):
-        data = shutil.copytree(folder / "filled", folder / str(is_on))
-        probe = {"rate_per_second": 1e9, "concurrency": concurrency}
-        changes = {"data": data, "serve": {"patch": is_on}, "probe": probe}
-        rates.append(await time_a_pass(merged(tree, changes), urls, script))
-    report(f"Patching runs at {rates[0] / rates[1]:.0%} of the speed of only marking.")
+    for concurrency in concurrencies:
+        report(f"probe.concurrency {concurrency}, and no limit on the rate")
+        rates = []
+        for is_on in (True, False):
+            data = shutil.copytree(folder / "filled", folder / f"{concurrency} {is_on}")
+            os.sync()  # or writing out the copy would be timed with the pass
+            probe = {"rate_per_second": 1e9, "concurrency": concurrency}
+            changes = {"data": data, "serve": {"patch": is_on}, "probe": probe}
+            rates.append(await time_a_pass(merged(tree, changes), urls, script))
+        report(f"Patching runs at {rates[0] / rates[1]:.0%} of the speed of only marking.")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--urls", type=int, default=5000)
     parser.add_argument("--kilobytes", type=int, default=35)
-    parser.add_argument("--concurrency", type=int, default=8, help="probe.concurrency")
+    parser.add_argument("--concurrency", type=int, nargs="+", default=[8, 64])
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as name, Path(os.devnull).open("w") as nowhere:
-        with redirect_stdout(nowhere):
-            configure_logs("control")
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    configure_logs("control")
+    with tempfile.TemporaryDirectory() as name:
         uvloop.run(main(Path(name), options.urls, options.kilobytes, options.concurrency))

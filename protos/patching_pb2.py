@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15protos/patching.proto\x12\x0cprerender.v1\"\xb9\x01\n\x0b\x46ieldValues\x12\r\n\x05\x66ield\x18\x01 \x01(\x07\x12,\n\x04kind\x18\x02 \x01(\x0e\x32\x1e.prerender.v1.FieldValues.Kind\x12\x0e\n\x06values\x18\x03 \x03(\t\x12\x0c\n\x04rest\x18\x04 \x01(\x07\x12\x0f\n\x07is_text\x18\x05 \x01(\x08\">\n\x04Kind\x12\x0f\n\x0bKIND_AMOUNT\x10\x00\x12\x0e\n\nKIND_COUNT\x10\x01\x12\x15\n\x11KIND_AVAILABILITY\x10\x02\"N\n\x04Slot\x12\r\n\x05place\x18\x01 \x01(\t\x12\x0c\n\x04part\x18\x02 \x01(\r\x12)\n\x07sources\x18\x03 \x03(\x0b\x32\x18.prerender.v1.SlotSource\"S\n\nSlotSource\x12\r\n\x05\x66ield\x18\x01 \x01(\x07\x12\x0e\n\x06\x66ormat\x18\x02 \x01(\t\x12\x12\n\nonly_first\x18\x03 \x01(\x08\x12\x12\n\nalternates\x18\x04 \x01(\x08\"c\n\x0cSubstitution\x12\x0c\n\x04part\x18\x01 \x01(\r\x12\x0e\n\x06\x62\x65\x66ore\x18\x02 \x01(\x0c\x12\x11\n\tavailable\x18\x03 \x01(\x0c\x12\x13\n\x0bunavailable\x18\x04 \x01(\x0c\x12\r\n\x05\x61\x66ter\x18\x05 \x01(\x0c\"F\n\rSwitchedField\x12\r\n\x05\x66ield\x18\x01 \x01(\x07\x12\x11\n\tavailable\x18\x02 \x01(\t\x12\x13\n\x0bunavailable\x18\x03 \x01(\t\"*\n\tFieldLink\x12\r\n\x05\x66ield\x18\x01 \x01(\x07\x12\x0e\n\x06within\x18\x02 \x01(\x07\"\xb5\x02\n\nPatchProof\x12\r\n\x05shape\x18\x01 \x01(\x07\x12\x0e\n\x06\x64\x65vice\x18\x02 \x01(\t\x12,\n\x04kind\x18\x03 \x01(\x0e\x32\x1e.prerender.v1.FieldValues.Kind\x12\x0e\n\x06\x66ields\x18\x04 \x03(\x07\x12!\n\x05slots\x18\x05 \x03(\x0b\x32\x12.prerender.v1.Slot\x12&\n\x05links\x18\x06 \x03(\x0b\x32\x17.prerender.v1.FieldLink\x12-\n\x08switched\x18\x07 \x03(\x0b\x32\x1b.prerender.v1.SwitchedField\x12\x31\n\rsubstitutions\x18\x08 \x03(\x0b\x32\x1a.prerender.v1.Substitution\x12\r\n\x05pages\x18\t \x03(\x07\x12\x0e\n\x06traits\x18\n \x03(\x07\"h\n\nPatchRange\x12\r\n\x05shape\x18\x01 \x01(\x07\x12\r\n\x05\x66ield\x18\x02 \x01(\x07\x12\x0b\n\x03low\x18\x03 \x01(\x01\x12\x0c\n\x04high\x18\x04 \x01(\x01\x12\x10\n\x08is_whole\x18\x05 \x01(\x08\x12\x0f\n\x07refusal\x18\x06 \x01(\t\"c\n\rPatchFindings\x12(\n\x06proofs\x18\x01 \x03(\x0b\x32\x18.prerender.v1.PatchProof\x12(\n\x06ranges\x18\x02 \x03(\x0b\x32\x18.prerender.v1.PatchRange\"\xce\x01\n\x10TemplatePatching\x12-\n\x08\x66indings\x18\x01 \x01(\x0b\x32\x1b.prerender.v1.PatchFindings\x12\x38\n\x05\x61sked\x18\x02 \x03(\x0b\x32).prerender.v1.TemplatePatching.AskedEntry\x12\x12\n\nsampled_at\x18\x03 \x01(\x01\x12\x0f\n\x07sampled\x18\x04 \x01(\r\x1a,\n\nAskedEntry\x12\x0b\n\x03key\x18\x01 \x01(\x07\x12\r\n\x05value\x18\x02 \x01(\r:\x02\x38\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15protos/patching.proto\x12\x0cprerender.v1\"\xb9\x01\n\x0b\x46ieldValues\x12\r\n\x05\x66ield\x18\x01 \x01(\x07\x12,\n\x04kind\x18\x02 \x01(\x0e\x32\x1e.prerender.v1.FieldValues.Kind\x12\x0e\n\x06values\x18\x03 \x03(\t\x12\x0c\n\x04rest\x18\x04 \x01(\x07\x12\x0f\n\x07is_text\x18\x05 \x01(\x08\">\n\x04Kind\x12\x0f\n\x0bKIND_AMOUNT\x10\x00\x12\x0e\n\nKIND_COUNT\x10\x01\x12\x15\n\x11KIND_AVAILABILITY\x10\x02\"N\n\x04Slot\x12\r\n\x05place\x18\x01 \x01(\t\x12\x0c\n\x04part\x18\x02 \x01(\r\x12)\n\x07sources\x18\x03 \x03(\x0b\x32\x18.prerender.v1.SlotSource\")\n\x08Spelling\x12\r\n\x05\x66ield\x18\x01 \x01(\x07\x12\x0e\n\x06\x66ormat\x18\x02 \x01(\t\"_\n\nSlotSource\x12)\n\tspellings\x18\x05 \x03(\x0b\x32\x16.prerender.v1.Spelling\x12\x12\n\nonly_first\x18\x03 \x01(\x08\x12\x12\n\nalternates\x18\x04 \x01(\x08\"c\n\x0cSubstitution\x12\x0c\n\x04part\x18\x01 \x01(\r\x12\x0e\n\x06\x62\x65\x66ore\x18\x02 \x01(\x0c\x12\x11\n\tavailable\x18\x03 \x01(\x0c\x12\x13\n\x0bunavailable\x18\x04 \x01(\x0c\x12\r\n\x05\x61\x66ter\x18\x05 \x01(\x0c\"F\n\rSwitchedField\x12\r\n\x05\x66ield\x18\x01 \x01(\x07\x12\x11\n\tavailable\x18\x02 \x01(\t\x12\x13\n\x0bunavailable\x18\x03 \x01(\t\"*\n\tFieldLink\x12\r\n\x05\x66ield\x18\x01 \x01(\x07\x12\x0e\n\x06within\x18\x02 \x01(\x07\"\xb5\x02\n\nPatchProof\x12\r\n\x05shape\x18\x01 \x01(\x07\x12\x0e\n\x06\x64\x65vice\x18\x02 \x01(\t\x12,\n\x04kind\x18\x03 \x01(\x0e\x32\x1e.prerender.v1.FieldValues.Kind\x12\x0e\n\x06\x66ields\x18\x04 \x03(\x07\x12!\n\x05slots\x18\x05 \x03(\x0b\x32\x12.prerender.v1.Slot\x12&\n\x05links\x18\x06 \x03(\x0b\x32\x17.prerender.v1.FieldLink\x12-\n\x08switched\x18\x07 \x03(\x0b\x32\x1b.prerender.v1.SwitchedField\x12\x31\n\rsubstitutions\x18\x08 \x03(\x0b\x32\x1a.prerender.v1.Substitution\x12\r\n\x05pages\x18\t \x03(\x07\x12\x0e\n\x06traits\x18\n \x03(\x07\"h\n\nPatchRange\x12\r\n\x05shape\x18\x01 \x01(\x07\x12\r\n\x05\x66ield\x18\x02 \x01(\x07\x12\x0b\n\x03low\x18\x03 \x01(\x01\x12\x0c\n\x04high\x18\x04 \x01(\x01\x12\x10\n\x08is_whole\x18\x05 \x01(\x08\x12\x0f\n\x07refusal\x18\x06 \x01(\t\"c\n\rPatchFindings\x12(\n\x06proofs\x18\x01 \x03(\x0b\x32\x18.prerender.v1.PatchProof\x12(\n\x06ranges\x18\x02 \x03(\x0b\x32\x18.prerender.v1.PatchRange\"\xce\x01\n\x10TemplatePatching\x12-\n\x08\x66indings\x18\x01 \x01(\x0b\x32\x1b.prerender.v1.PatchFindings\x12\x38\n\x05\x61sked\x18\x02 \x03(\x0b\x32).prerender.v1.TemplatePatching.AskedEntry\x12\x12\n\nsampled_at\x18\x03 \x01(\x01\x12\x0f\n\x07sampled\x18\x04 \x01(\r\x1a,\n\nAskedEntry\x12\x0b\n\x03key\x18\x01 \x01(\x07\x12\r\n\x05value\x18\x02 \x01(\r:\x02\x38\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -39,22 +39,24 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_FIELDVALUES_KIND']._serialized_end=225
   _globals['_SLOT']._serialized_start=227
   _globals['_SLOT']._serialized_end=305
-  _globals['_SLOTSOURCE']._serialized_start=307
-  _globals['_SLOTSOURCE']._serialized_end=390
-  _globals['_SUBSTITUTION']._serialized_start=392
-  _globals['_SUBSTITUTION']._serialized_end=491
-  _globals['_SWITCHEDFIELD']._serialized_start=493
-  _globals['_SWITCHEDFIELD']._serialized_end=563
-  _globals['_FIELDLINK']._serialized_start=565
-  _globals['_FIELDLINK']._serialized_end=607
-  _globals['_PATCHPROOF']._serialized_start=610
-  _globals['_PATCHPROOF']._serialized_end=919
-  _globals['_PATCHRANGE']._serialized_start=921
-  _globals['_PATCHRANGE']._serialized_end=1025
-  _globals['_PATCHFINDINGS']._serialized_start=1027
-  _globals['_PATCHFINDINGS']._serialized_end=1126
-  _globals['_TEMPLATEPATCHING']._serialized_start=1129
-  _globals['_TEMPLATEPATCHING']._serialized_end=1335
-  _globals['_TEMPLATEPATCHING_ASKEDENTRY']._serialized_start=1291
-  _globals['_TEMPLATEPATCHING_ASKEDENTRY']._serialized_end=1335
+  _globals['_SPELLING']._serialized_start=307
+  _globals['_SPELLING']._serialized_end=348
+  _globals['_SLOTSOURCE']._serialized_start=350
+  _globals['_SLOTSOURCE']._serialized_end=445
+  _globals['_SUBSTITUTION']._serialized_start=447
+  _globals['_SUBSTITUTION']._serialized_end=546
+  _globals['_SWITCHEDFIELD']._serialized_start=548
+  _globals['_SWITCHEDFIELD']._serialized_end=618
+  _globals['_FIELDLINK']._serialized_start=620
+  _globals['_FIELDLINK']._serialized_end=662
+  _globals['_PATCHPROOF']._serialized_start=665
+  _globals['_PATCHPROOF']._serialized_end=974
+  _globals['_PATCHRANGE']._serialized_start=976
+  _globals['_PATCHRANGE']._serialized_end=1080
+  _globals['_PATCHFINDINGS']._serialized_start=1082
+  _globals['_PATCHFINDINGS']._serialized_end=1181
+  _globals['_TEMPLATEPATCHING']._serialized_start=1184
+  _globals['_TEMPLATEPATCHING']._serialized_end=1390
+  _globals['_TEMPLATEPATCHING_ASKEDENTRY']._serialized_start=1346
+  _globals['_TEMPLATEPATCHING_ASKEDENTRY']._serialized_end=1390
 # @@protoc_insertion_point(module_scope)

@@ -112,31 +112,53 @@ class Slot(_message.Message):
 Global___Slot: _TypeAlias = Slot  # noqa: Y015
 
 @_typing.final
-class SlotSource(_message.Message):
+class Spelling(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     FIELD_FIELD_NUMBER: _builtins.int
     FORMAT_FIELD_NUMBER: _builtins.int
-    ONLY_FIRST_FIELD_NUMBER: _builtins.int
-    ALTERNATES_FIELD_NUMBER: _builtins.int
     field: _builtins.int
     format: _builtins.str
     """The name of a NumberFormat."""
-    only_first: _builtins.bool
-    """The field has several values, of which only the first stands here."""
-    alternates: _builtins.bool
-    """Its values take turns with those of the source before it, as in "price, was, price, was"."""
     def __init__(
         self,
         *,
         field: _builtins.int = ...,
         format: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["field", b"field", "format", b"format"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Spelling: _TypeAlias = Spelling  # noqa: Y015
+
+@_typing.final
+class SlotSource(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SPELLINGS_FIELD_NUMBER: _builtins.int
+    ONLY_FIRST_FIELD_NUMBER: _builtins.int
+    ALTERNATES_FIELD_NUMBER: _builtins.int
+    only_first: _builtins.bool
+    """The field has several values, of which only the first stands here."""
+    alternates: _builtins.bool
+    """Its values take turns with those of the source before it, as in "price, was, price, was"."""
+    @_builtins.property
+    def spellings(self) -> _containers.RepeatedCompositeFieldContainer[Global___Spelling]:
+        """Every way to explain these numbers that has fitted all trials. A patch needs them to agree."""
+
+    def __init__(
+        self,
+        *,
+        spellings: _abc.Iterable[Global___Spelling] | None = ...,
         only_first: _builtins.bool = ...,
         alternates: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["alternates", b"alternates", "field", b"field", "format", b"format", "only_first", b"only_first"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["alternates", b"alternates", "only_first", b"only_first", "spellings", b"spellings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -143,6 +143,8 @@ class PageWriter:
         self._tx = tx
         self._keep_previous = keep_previous
         self._bodies: dict[str, bytes] = {}
+        self._repacked: dict[str, bytes] = {}
+        """A render compresses the same page better than its patch did."""
         self._renewed: list[StoredPage] = []
         self._new: list[StoredPage] = []
         self._replaced: list[StoredPage] = []
@@ -150,6 +152,9 @@ class PageWriter:
     def store(self, page: StoredPage, snapshot: Snapshot, replaced: StoredPage | None) -> None:
         if replaced and page.repeats(replaced):
             self._renewed.append(page)
+            if replaced.patched and not page.patched:
+                self._repacked[page.digest] = snapshot.gzip
+                self._repacked[page.markdown_digest] = snapshot.markdown.gzip
             return
         self._bodies[page.digest] = snapshot.gzip
         if page.markdown_digest:
@@ -162,6 +167,8 @@ class PageWriter:
         renewal = attrgetter(*_RENEWED, "target_id", "device")
         tx.db.run_many(_RENEW, [renewal(page) for page in self._renewed])
         _add_bodies(tx, self._bodies)
+        repacked = [(body, digest) for digest, body in sorted(self._repacked.items())]
+        tx.db.run_many("UPDATE bodies SET gzip = ? WHERE digest = ?", repacked)
         put(tx, self._new)
         # A URL with a page has no verdict, whatever became of the row that the verdict was for.
         if ids := [page.target_id for page in (*self._new, *self._renewed)]:

@@ -124,7 +124,7 @@ def as_previous(page: StoredPage, target: Target) -> StoredPage:
     """Keep a replaced page for a rollback. If its URL had changed, it stays wrong for good."""
     if target.changed_at is None:
         return page
-    return page._replace(generation=min(page.generation, target.generation - 1), patched_by="")
+    return page._replace(generation=min(page.generation, target.generation - 1))
 
 
 def as_last_copy(page: StoredPage, target: Target, now: float) -> StoredPage:

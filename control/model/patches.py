@@ -1,6 +1,7 @@
 """What trials have proved about patching a template, and whether that covers one page's change."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from copy import copy
 from decimal import Decimal
 from os.path import commonprefix
 from zlib import crc32
@@ -18,7 +19,7 @@ from prerender_core.patching.values import (
     shape_of,
 )
 from prerender_core.settings.values import MINUTE
-from protos.patching_pb2 import PatchFindings, PatchProof, PatchRange, TemplatePatching
+from protos.patching_pb2 import PatchFindings, PatchProof, PatchRange, SlotSource, TemplatePatching
 
 # A proof counts once it has held on this many pages.
 FEWEST_PAGES = 2
@@ -44,7 +45,7 @@ def wants_trials(patching: TemplatePatching, shape: int, traits: Iterable[int], 
 
 def add_trials(patching: TemplatePatching, found: PatchFindings) -> None:
     """Merge one page's findings. A range only ever narrows, so one refusal is for every page."""
-    known = patching.findings
+    known, found = patching.findings, copy(found)
     if len(known.ranges) + len(found.ranges) > MAX_RANGES:
         # A refusal must not be lost, but a proof for a new shape may be.
         shapes = {each.shape for each in known.ranges}
@@ -59,16 +60,49 @@ def add_trials(patching: TemplatePatching, found: PatchFindings) -> None:
             old.low, old.high = max(old.low, new.low), min(old.high, new.high)
             old.is_whole |= new.is_whole
             old.refusal = old.refusal or new.refusal
+    # One page may have proved a field that another rules out. They still agree on the others.
+    for proof in (*known.proofs, *found.proofs):
+        _leave_out(proof, {n for n in proof.fields if ranges[proof.shape, n].refusal})
     for proof in found.proofs:
-        if same := next((each for each in known.proofs if _method(each) == _method(proof)), None):
+        if same := next((each for each in known.proofs if _is_same_method(each, proof)), None):
             _confirm(same, proof)
         elif len(known.proofs) < MAX_PROOFS:
             known.proofs.append(proof)
 
 
+def _leave_out(proof: PatchProof, refused: set[int]) -> None:
+    """Take some fields out of a proof, unless it has tried them only together with others."""
+    sources = [
+        [it.field in refused for each in slot.sources for it in each.spellings]
+        for slot in proof.slots
+    ]
+    is_entangled = any(len(set(each)) > 1 for each in sources) or any(
+        refused & {link.field, link.within} for link in proof.links
+    )
+    if refused and not is_entangled:
+        proof.fields[:] = [field for field in proof.fields if field not in refused]
+        for index in reversed([index for index, each in enumerate(sources) if any(each)]):
+            del proof.slots[index]
+
+
+def _is_same_method(ours: PatchProof, theirs: PatchProof) -> bool:
+    return _method(ours) == _method(theirs) and all(
+        any(each in other.spellings[:] for each in source.spellings)
+        for source, other in zip(_sources(ours), _sources(theirs), strict=True)
+    )
+
+
+def _sources(proof: PatchProof) -> list[SlotSource]:
+    return [source for slot in proof.slots for source in slot.sources]
+
+
 def _method(proof: PatchProof) -> object:
     changes = [(each.part, each.available, each.unavailable) for each in proof.substitutions]
-    numbers = proof.fields[:], proof.slots[:]
+    slots = [
+        (slot.part, slot.place, [(each.only_first, each.alternates) for each in slot.sources])
+        for slot in proof.slots
+    ]
+    numbers = proof.fields[:], slots
     return proof.shape, proof.device, proof.kind, numbers, proof.switched[:], changes
 
 
@@ -77,6 +111,9 @@ def _confirm(proof: PatchProof, again: PatchProof) -> None:
     proof.traits[:] = sorted({*proof.traits, *again.traits})
     for link in [each for each in proof.links if each not in again.links[:]]:
         proof.links.remove(link)
+    for source, other in zip(_sources(proof), _sources(again), strict=True):
+        for ruled_out in [each for each in source.spellings if each not in other.spellings[:]]:
+            source.spellings.remove(ruled_out)
     # What the two pages do not share around a change belongs to one of their products.
     for ours, theirs in zip(proof.substitutions, again.substitutions, strict=True):
         ours.before = _shared_start(ours.before[::-1], theirs.before[::-1])[::-1]

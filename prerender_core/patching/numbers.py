@@ -22,7 +22,7 @@ class NumberFormat(NamedTuple):
     """One way to write a number. It yields only digits and separators, which need no escaping."""
 
     decimals: str = "2"
-    """A count; `trimmed` of zeros; `float`, which keeps one; two `if any`; or a part alone, which
+    """A count; `trimmed` of zeros; two `if any`; or a part alone, which
     is `whole` or `cents`."""
     point: str = "."
     separator: str = ""
@@ -45,8 +45,6 @@ class NumberFormat(NamedTuple):
         match self.decimals:
             case "cents":
                 return fraction.ljust(2, "0")
-            case "float":
-                fraction = fraction or "0"
             case "if any":
                 fraction = fraction and fraction.ljust(2, "0")
             case "1" | "2" | "3" | "4":
@@ -66,7 +64,7 @@ def _every_format() -> dict[str, NumberFormat]:
     formats = [
         NumberFormat(decimals, point, separator, grouping, shift)
         for shift, decimals, point, (separator, grouping) in product(
-            (0, 2), ("trimmed", "2", "if any", "float", "3", "4", "0", "whole"), ".,", groupings
+            (0, 2), ("trimmed", "2", "if any", "3", "4", "0", "whole"), ".,", groupings
         )
         if (point == "." if decimals in ("0", "whole") else point != separator)
     ]

@@ -20,7 +20,7 @@ _ENDS_A_NUMBER = re.compile(rb"[0-9]" + _SEPARATOR + rb"?\Z")
 _GOES_ON = re.compile(_SEPARATOR + rb"?[0-9]")
 # JSON's 12.50 is the number 12.5.
 _SPARE_ZEROS = re.compile(rb"0+(?=\s*[,}\]])")
-_RAW_TEXT = re.compile(rb"<(script|style)[ >]")
+_RAW_TEXT = re.compile(rb"<s(?:cript|tyle)[ >]")
 _TAG_NAME = re.compile(rb"</?[^\s>]*")
 _LABEL = re.compile(rb' (?:itemprop|property|name|class)="([^"\s0-9]*)')
 _ATTRIBUTE = re.compile(rb' ([^\s="]+)="[^"]*\Z')
@@ -81,8 +81,9 @@ class Places:
     def _raw_texts(self) -> list[tuple[int, int, bool]]:
         text, spans, end = self._text, [], 0
         while opening := _RAW_TEXT.search(text, end):
-            end = text.find(b"</" + opening[1], opening.start()) % (len(text) + 1)
-            spans.append((text.find(b">", opening.start()), end, opening[1] == b"script"))
+            is_json = opening[0].startswith(b"<script")
+            end = text.find(b"</script" if is_json else b"</style", opening.end()) % (len(text) + 1)
+            spans.append((text.find(b">", opening.start()), end, is_json))
         return spans
 
     def _in_json(self, first: int, start: int) -> str:

@@ -1,13 +1,14 @@
 """Replaces the numbers in a page's slots, once each has been found holding its old value."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache, lru_cache, partial
 from itertools import chain
 
 from prerender_core.patching import PatchDeclinedError
-from prerender_core.patching.numbers import AS_SENT, FORMATS
+from prerender_core.patching.numbers import AS_SENT, FORMATS, read_number
 from prerender_core.patching.places import Places, is_read
 from prerender_core.patching.texts import PageTexts
-from prerender_core.patching.values import KeptValues, numbers_of
+from prerender_core.patching.values import KeptValues
 from protos.patching_pb2 import FieldValues, Slot, SlotSource
 
 type _Change = tuple[bytes, bytes]
@@ -19,36 +20,58 @@ def fill_slots(
 ) -> PageTexts:
     """Return the page with the new values in its slots. Raise PatchDeclinedError if in doubt."""
     wanted: list[dict[str, list[_Change]]] = [{} for _ in page]
+    # Most slots of a page hold the same few spellings of one price.
+    spell = cache(partial(_spelled, old, new))
     for slot in slots:
-        wanted[slot.part][slot.place] = _changes(slot.sources[:], old, new)
+        wanted[slot.part][slot.place] = _changes(slot.sources[:], spell)
     return PageTexts(*(_fill(part, text, wanted[part]) for part, text in enumerate(page)))
 
 
 def written(kept: FieldValues, format_name: str) -> list[str]:
     if format_name == AS_SENT:
         return kept.values[:]
-    return list(map(FORMATS[format_name].write, numbers_of(kept)))
+    return [_rewritten(text, kept.is_text, format_name) for text in kept.values[:]]
 
 
-def _changes(sources: Iterable[SlotSource], old: KeptValues, new: KeptValues) -> list[_Change]:
+@lru_cache(maxsize=4096)
+def _rewritten(text: str, is_text: bool, format_name: str) -> str:
+    found = read_number(text, is_text)
+    assert found is not None  # nothing else is kept
+    return FORMATS[format_name].write(found[0])
+
+
+def _changes(
+    sources: Iterable[SlotSource], spell: Callable[[int, str, bool], list[_Change]]
+) -> list[_Change]:
     """Return what a slot holds and is to hold, in the order of the page."""
     runs: list[list[list[_Change]]] = []
     for source in sources:
-        before = written(old[source.field], source.format)
-        is_moved = new[source.field] is not old[source.field]
-        after = written(new[source.field], source.format) if is_moved else before
-        changes = [(was.encode(), now.encode()) for was, now in zip(before, after, strict=True)]
-        if source.only_first:
-            # This page may show another of them, which the old value alone does not tell apart.
-            if any(was == changes[0][0] and now != changes[0][1] for was, now in changes):
-                raise PatchDeclinedError("it shows one of several equal values, which now differ")
-            del changes[1:]
+        changes, *others = [
+            spell(each.field, each.format, source.only_first) for each in source.spellings[:]
+        ]
+        if any(other != changes for other in others):
+            raise PatchDeclinedError("trials have not shown how the page would write this value")
         if not source.alternates:
             runs.append([])
         elif len(changes) != len(runs[-1][0]):
             raise PatchDeclinedError("its lists are not of one length")
         runs[-1].append(changes)
+    if len(runs) == len(runs[0]) == 1:
+        return runs[0][0]
     return [change for run in runs for change in chain(*zip(*run, strict=True))]
+
+
+def _spelled(
+    old: KeptValues, new: KeptValues, field: int, format_name: str, only_first: bool
+) -> list[_Change]:
+    before, after = (written(kept[field], format_name) for kept in (old, new))
+    changes = [(was.encode(), now.encode()) for was, now in zip(before, after, strict=True)]
+    if not only_first:
+        return changes
+    # This page may show another of them, which the old value alone does not tell apart.
+    if any(was == changes[0][0] and now != changes[0][1] for was, now in changes):
+        raise PatchDeclinedError("it shows one of several equal values, which now differ")
+    return changes[:1]
 
 
 def _fill(part: int, text: bytes, wanted: dict[str, list[_Change]]) -> bytes:

@@ -9,7 +9,8 @@ from zlib import crc32
 from prerender_core.inputs.answers import ParsedAnswer, is_text
 from prerender_core.inputs.data import CODE
 from prerender_core.inputs.documents import STRUCTURE
-from prerender_core.inputs.prices import is_price_name
+from prerender_core.inputs.prices import is_price_name, prices_in
+from prerender_core.patching.values import DISCOUNT
 
 # Fewer digits than this, or fewer letters, could stand in a page by chance.
 DISTINCTIVE_DIGITS = 3
@@ -43,6 +44,15 @@ class SnapshotContent:
             for value in values
         )
         return [*self._page.prices, *filter(_NUMERIC.fullmatch, named)]
+
+    @property
+    def priced_elements(self) -> dict[str, int]:
+        """Count the prices and percentages in the text of each kind of element that has any."""
+        texts = {n: " | ".join(map(str, v)) for n, v in self._fields.items() if is_text(n)}
+        counts = {
+            n: len(prices_in(text)) + len(DISCOUNT.findall(text)) for n, text in texts.items()
+        }
+        return {name: count for name, count in counts.items() if count}
 
     @property
     def elements(self) -> set[str]:

@@ -67,6 +67,8 @@ def traits_of(
     """Take each input's kind, its answer, and the names of its fields that the snapshot quotes."""
     # An element without a class, such as `em`, comes from a page's text more than from its code.
     traits = {name for name in content.elements if "." in name}
+    # Unless it has a price, which may be worked out from one that a patch would change.
+    traits |= {f"{name} {min(count, 3)} prices" for name, count in content.priced_elements.items()}
     for kind, answer, quoted in inputs:
         traits.add(f"{kind} {answer.status}")
         traits.update(f"{kind} {trait}" for trait in _data_traits(answer, quoted))
@@ -95,3 +97,6 @@ def _data_traits(answer: ParsedAnswer, quoted: Collection[str]) -> Iterator[str]
             yield from {f"{name}={value}" for value in values}
         else:
             yield from {f"{name}={v}" for v in values if v is None or type(v) is bool}
+            # `free_from && price >= free_from` does nothing on a page where it is null or 0.
+            if any(value and type(value) in (int, float) for value in values):
+                yield f"{name} set"

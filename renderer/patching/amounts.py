@@ -9,7 +9,7 @@ from random import Random
 
 from prerender_core.inputs.prices import has_currency
 from prerender_core.patching.numbers import NumberFormat, read_number
-from prerender_core.patching.values import AMOUNT, numbers_of
+from prerender_core.patching.values import AMOUNT, numbers_of, read_values
 from protos.patching_pb2 import FieldLink, PatchProof, PatchRange
 from renderer.patching.discovery import find_slots
 from renderer.patching.trials import KeptField, PatchTrials, Proved, Trial, Values
@@ -38,6 +38,7 @@ class AmountTrials:
         documents = (each.answer for each in trials.recording.inputs if each.answer.is_document)
         self._code = " ".join([code, *(each.body.decode("latin-1") for each in documents)])
         self._trials = trials
+        self._groups = True
         self._fields = fields = trials.fields(AMOUNT)
         shown = (read_number(price, True) for price in trials.recording.content.prices)
         prices = {number[0] for number in shown if number}
@@ -59,6 +60,10 @@ class AmountTrials:
         """Prove all amounts together, or else as many as can be."""
         every, sets = list(self._fields), self._linked_sets()
         proved = await self._try(every) if every else None
+        if proved is None and self._has_guessed_formats():
+            # A framework that finds other text than it would have written builds the page anew.
+            self._groups = False
+            proved = await self._try(every)
         ranges = {n: self._trials.refusal(n) for n in every}
         if proved is None and len(sets) > 1:
             alone = []
@@ -82,11 +87,12 @@ class AmountTrials:
         trials, done = self._trials, list[Trial]()
         for values in self._ladder(fields, await asyncio.to_thread(self._limits, fields)):
             trial = await trials.render(values)
-            if trial is None or not await trials.differs_only_in_numbers(trial):
+            if trial is None or not await trials.differs_only_in_numbers(trials.recorded, trial):
                 return None
             done.append(trial)
-        slots = await asyncio.to_thread(find_slots, trials.page, done, fields)
-        if not await trials.agree_in_slots(slots, done):
+        tried = {n: self._fields[n] for n in fields}
+        slots = await asyncio.to_thread(find_slots, trials.page, done, tried)
+        if not await trials.agree_in_slots(slots, [trials.recorded, *done]):
             return None
         proof = PatchProof(
             kind=AMOUNT, fields=sorted(fields), slots=slots, links=self._links(fields)
@@ -123,6 +129,13 @@ class AmountTrials:
                     found[round(Decimal(literal[1]).scaleb(-shift), 2)] = None
         return [limit for limit in found if LOWEST < limit < self._highest][:MOST_LIMITS]
 
+    def _has_guessed_formats(self) -> bool:
+        return any(
+            _formats_of(field, 0, groups=True) != _formats_of(field, 0, groups=False)
+            for field in self._fields.values()
+            if field.is_in_document
+        )
+
     def _quantities_of(self, fields: Sequence[int]) -> list[Hashable]:
         return list(dict.fromkeys(each for n in fields for each in self._quantities[n]))
 
@@ -131,7 +144,7 @@ class AmountTrials:
         for n in fields:
             field, shift = self._fields[n], self._shifts[n]
             numbers = (amounts[quantity].scaleb(shift) for quantity in self._quantities[n])
-            formats = _formats_of(field, shift)
+            formats = _formats_of(field, shift, groups=self._groups)
             values[n] = field.with_numbers(list(map(NumberFormat.write, formats, numbers)))
         return values
 
@@ -177,13 +190,20 @@ def _counts_cents(field: KeptField, prices: Collection[Decimal]) -> bool:
     return "cents" in field.name.lower() or numbers_of(field.kept)[0].scaleb(-2) in prices
 
 
-def _formats_of(field: KeptField, shift: int) -> list[NumberFormat]:
-    """Guess how the origin would write other values of the field, so that the trial is lifelike."""
-    kept = field.kept
-    if shift or not kept.is_text:
-        return [NumberFormat("0" if shift else "float")] * len(kept.values)
-    formats = [found[1] for text in kept.values if (found := read_number(text, True))]
-    if not any(has_currency(str(value)) for value in field.values):
-        return formats
-    usual = {".": ",", ",": "."}
-    return [each._replace(separator=each.separator or usual[each.point]) for each in formats]
+def _formats_of(field: KeptField, shift: int, *, groups: bool) -> list[NumberFormat]:
+    """Guess how the origin would write other values of the field, so that the trial is lifelike.
+
+    With `groups`, a price beside a currency is taken to have separators between its thousands.
+    """
+    if shift or not field.kept.is_text:
+        return [NumberFormat("0" if shift else "trimmed")] * len(field.kept.values)
+    formats = []
+    for value in field.values:
+        for text in read_values(0, AMOUNT, [value]).values:
+            found = read_number(text, type(value) is str)
+            assert found is not None  # nothing else is kept
+            guess = found[1]
+            if groups and has_currency(str(value)) and not guess.separator:
+                guess = guess._replace(separator="," if guess.point == "." else ".")
+            formats.append(guess)
+    return formats

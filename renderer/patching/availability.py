@@ -16,12 +16,12 @@ from prerender_core.patching.comparison import essence
 from prerender_core.patching.slots import fill_slots
 from prerender_core.patching.substitutions import ANY_IN_RANGE, SWITCH, substitute
 from prerender_core.patching.texts import HTML, PageTexts
-from prerender_core.patching.values import AVAILABILITY, COUNT, KeptValues, numbers_of
+from prerender_core.patching.values import AMOUNT, AVAILABILITY, COUNT, KeptValues, numbers_of
 from protos.patching_pb2 import PatchProof, PatchRange, Substitution, SwitchedField
 from renderer.inputs.templates import data_fields
 from renderer.patching.counts import HIGHEST, stock_fields
 from renderer.patching.keeping import KEYWORDS
-from renderer.patching.trials import KeptField, PatchTrials, Proved, Values
+from renderer.patching.trials import KeptField, PatchTrials, Proved, Trial, Values
 
 CONTEXT_BYTES = 40
 MOST_BYTES = 4000
@@ -40,32 +40,18 @@ async def prove_availability(trials: PatchTrials, others: Proved) -> Proved:
     fields = trials.fields(AVAILABILITY) | stock
     pairs = {n: _pair(field) for n, field in fields.items()}
     states = {_is_available(field, pairs[n]) for n, field in fields.items()}
-    counts = next((proof for proof, _ in others.proofs if proof.kind == COUNT), None)
-    # With few left, or with the count on show, the page is in neither of the two states.
-    if len(states) != 1 or (stock and True in states and (counts is None or counts.slots)):
+    counts, tried = next((each for each in others.proofs if each[0].kind == COUNT), (None, []))
+    # With the count on show, there is no one page for a product that is available.
+    if len(states) != 1 or (stock and (counts is None or counts.slots)):
         return Proved([], [])
     [is_available] = states
-    values = {n: [pair[is_available]] for n, pair in pairs.items()}
-    if (trial := await trials.render(values)) is None:
-        return Proved([], [trials.refusal(SWITCH)])
-    pages = (trials.page, trial.page) if is_available else (trial.page, trials.page)
-    found = await asyncio.to_thread(_substitutions, *pages, _own_words(trials, fields))
+    own, other = (
+        {n: [pair[i]] for n, pair in pairs.items()} for i in (not is_available, is_available)
+    )
+    has_few_left = bool(stock) and is_available and not tried
+    start = await trials.render(own) if has_few_left else trials.recorded
+    found = start and await _try_switch(trials, fields, start, other, others, is_available)
     if found is None:
-        trials.fault = "what differs between the two pages includes this product's own data"
-        return Proved([], [trials.refusal(SWITCH)])
-
-    def patch(page: PageTexts, old: KeptValues, new: KeptValues) -> PageTexts:
-        page = substitute(page, found, to_available=not is_available)
-        return fill_slots(page, slots, old, new)
-
-    # A page that is sold out may show what it hid, such as a date, or do something with its price.
-    prices: Values = {}
-    slots = []
-    for proof, tried in others.proofs:
-        if proof.kind != COUNT:
-            prices, slots = tried[-1], list(proof.slots)
-    harder = await trials.render(values | prices, with_hidden=True)
-    if harder is None or not await trials.agree(patch, [trial, harder]):
         return Proved([], [trials.refusal(SWITCH)])
     switched = [
         SwitchedField(field=n, available=ANY_IN_RANGE, unavailable="0")
@@ -74,7 +60,35 @@ async def prove_availability(trials: PatchTrials, others: Proved) -> Proved:
         for n, (yes, no) in sorted(pairs.items())
     ]
     proof = PatchProof(kind=AVAILABILITY, switched=switched, substitutions=found)
-    return Proved([(proof, [values])], [PatchRange(field=SWITCH)])
+    return Proved([(proof, [] if has_few_left else [other])], [PatchRange(field=SWITCH)])
+
+
+async def _try_switch(
+    trials: PatchTrials,
+    fields: dict[int, KeptField],
+    start: Trial,
+    values: Values,
+    others: Proved,
+    is_available: bool,
+) -> list[Substitution] | None:
+    if (trial := await trials.render(values)) is None:
+        return None
+    pages = (start.page, trial.page) if is_available else (trial.page, start.page)
+    found = await asyncio.to_thread(_substitutions, *pages, _own_words(trials, fields))
+    if found is None:
+        trials.fault = "what differs between the two pages includes this product's own data"
+        return None
+    amounts, tried = next(
+        (it for it in others.proofs if it[0].kind == AMOUNT), (PatchProof(), [{}])
+    )
+
+    def patch(page: PageTexts, old: KeptValues, new: KeptValues) -> PageTexts:
+        page = substitute(page, found, to_available=not is_available)
+        return fill_slots(page, amounts.slots, old, new)
+
+    # A page that is sold out may show what it hid, such as a date, or do something with its price.
+    harder = await trials.render(values | tried[-1], with_hidden=True)
+    return found if harder and await trials.agree(patch, start, [trial, harder]) else None
 
 
 def _pair(field: KeptField) -> tuple[Any, Any]:

@@ -2,9 +2,10 @@
 
 import asyncio
 import re
+from collections.abc import Sequence
 
 from prerender_core.patching.values import COUNT, numbers_of
-from protos.patching_pb2 import PatchProof, PatchRange
+from protos.patching_pb2 import PatchProof, PatchRange, Slot
 from renderer.patching.discovery import find_slots
 from renderer.patching.trials import KeptField, PatchTrials, Proved, Trial, Values
 
@@ -23,44 +24,44 @@ def stock_fields(trials: PatchTrials) -> dict[int, KeptField]:
 
 
 async def prove_counts(trials: PatchTrials) -> Proved:
-    fields = {n: field for n, field in stock_fields(trials).items() if any(numbers_of(field.kept))}
-    if not fields:
-        return Proved([], [])
-    own = min(int(count) for each in fields.values() for count in numbers_of(each.kept) if count)
-    done: list[Trial] = []
-    low = next((end for end in LOWER_ENDS if end > own), own + 1)
-    proof = await _add_trial(trials, fields, HIGHEST, done)
-    if proof is not None and proof.slots:
-        proof = await _add_trial(trials, fields, FOUR_DIGITS, done)
-    if proof is not None:
-        low = own
-        for end in (end for end in LOWER_ENDS if end < own):
-            if (lower := await _add_trial(trials, fields, end, done)) is not None:
-                proof, low = lower, end
-                break
+    """Compare lower counts with a very high one, so that a page with few left can be tried too."""
+    fields = stock_fields(trials)
+    counts = [int(count) for each in fields.values() for count in numbers_of(each.kept)]
+    if not fields or (top := await trials.render(_counts_near(fields, HIGHEST))) is None:
+        return Proved([], [trials.refusal(n) for n in fields])
+    own = min(filter(None, counts), default=0)
+    for low in LOWER_ENDS:
+        tried = [top, await trials.render(_counts_near(fields, low))]
+        if (slots := await _slots(trials, fields, tried)) is not None:
+            break
+    if slots:
+        tried.append(await trials.render(_counts_near(fields, FOUR_DIGITS)))
+        slots = await _slots(trials, fields, tried)
+    if slots is None:
+        return Proved([], [trials.refusal(n) for n in fields])
+    is_plenty = bool(own) and await trials.agree_in_slots(slots, [top, trials.recorded])
+    low = min(low, own) if is_plenty else max(low, own + 1)
     ranges = [PatchRange(field=n, low=low, high=HIGHEST, is_whole=True) for n in fields]
-    return Proved([] if proof is None else [(proof, [done[-1].values])], ranges)
+    proof = PatchProof(kind=COUNT, fields=sorted(fields), slots=slots)
+    return Proved([(proof, [_counts_near(fields, low)] if is_plenty else [])], ranges)
 
 
-async def _add_trial(
-    trials: PatchTrials, fields: dict[int, KeptField], count: int, done: list[Trial]
-) -> PatchProof | None:
-    """Try a count. If one patch explains it and the trials before it, add it to those."""
-    trial = await trials.render(_counts_near(fields, count))
-    if trial is None or not await trials.differs_only_in_numbers(trial):
+async def _slots(
+    trials: PatchTrials, fields: dict[int, KeptField], tried: Sequence[Trial | None]
+) -> list[Slot] | None:
+    """Return the slots that explain all of these trials, or None if there are none."""
+    done = [each for each in tried if each]
+    if len(done) < len(tried) or not await trials.differs_only_in_numbers(done[0], done[-1]):
         return None
-    tried = [*done, trial]
-    slots = await asyncio.to_thread(find_slots, trials.page, tried, list(fields))
-    if not await trials.agree_in_slots(slots, tried):
-        return None
-    done.append(trial)
-    return PatchProof(kind=COUNT, fields=sorted(fields), slots=slots)
+    slots = await asyncio.to_thread(find_slots, done[0].page, done, fields)
+    return slots if await trials.agree_in_slots(slots, done) else None
 
 
 def _counts_near(fields: dict[int, KeptField], count: int) -> Values:
-    """At the top they all differ, so that a slot has one source. What is sold out stays so."""
+    """At the top they all differ, so that a slot has one source. A sold-out variant stays so."""
     step, values = count == HIGHEST, {}
     for n, field in fields.items():
-        counts = [old and (count := count + step) for old in numbers_of(field.kept)]
+        old = numbers_of(field.kept)
+        counts = [(count := count + step) if each or len(old) == 1 else 0 for each in old]
         values[n] = field.with_numbers(list(map(str, counts)))
     return values

@@ -4,16 +4,16 @@ This only proposes. A number that nothing explains is passed over, and the patch
 the trials, which is what refuses it.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from prerender_core.patching.numbers import AS_SENT, FORMATS
 from prerender_core.patching.places import Places
 from prerender_core.patching.slots import written
-from prerender_core.patching.texts import PageTexts
+from prerender_core.patching.texts import HTML, PageTexts
 from prerender_core.patching.values import numbers_of
-from protos.patching_pb2 import Slot, SlotSource
-from renderer.patching.trials import Trial
+from protos.patching_pb2 import Slot, SlotSource, Spelling
+from renderer.patching.trials import KeptField, Trial
 
 # How many lists may take turns in one place, as a price and a former price do.
 MOST_ALTERNATING = 4
@@ -28,19 +28,30 @@ class _Source(NamedTuple):
     tracks: list[_Track]
 
 
-def find_slots(page: PageTexts, trials: Sequence[Trial], fields: Sequence[int]) -> list[Slot]:
-    """Of two fields that explain a number equally well, the earlier one is taken."""
+def find_slots(
+    page: PageTexts, trials: Sequence[Trial], fields: dict[int, KeptField]
+) -> list[Slot]:
     moving = dict(_moving(page, trials))
     seen = {track for tracks in moving.values() for track in tracks}
     sources: dict[_Track, list[_Source]] = {}
-    for field in fields:
-        for source in _sources(field, trials, seen):
+    for number, field in fields.items():
+        for source in _sources(number, field, trials, seen):
             sources.setdefault(source.tracks[0], []).append(source)
-    slots = (
-        Slot(part=part, place=place, sources=_explain(tracks, sources))
-        for (part, place), tracks in sorted(moving.items())
-    )
-    return [slot for slot in slots if slot.sources]
+    slots, readable = [], set[tuple[int, str]]()
+    for (part, place), tracks in sorted(moving.items()):
+        # A document's markup passes into the page as it is, and from there into the other parts.
+        own = {(n, AS_SENT) for n, field in fields.items() if _is_markup_of(place, field)}
+        if found := _explain(tracks, sources, own if part == HTML else readable):
+            slots.append(Slot(part=part, place=place, sources=found))
+        if part == HTML and ("@" not in place or place == "meta.description@content"):
+            readable |= {(it.field, it.format) for each in found for it in each.spellings}
+    return slots
+
+
+def _is_markup_of(place: str, field: KeptField) -> bool:
+    if place.startswith("json "):
+        return field.name.startswith("json-ld") and field.name.rpartition(".")[2] == place[5:]
+    return field.is_in_document and field.name == place
 
 
 def _moving(
@@ -56,31 +67,42 @@ def _moving(
                     yield (part, place), moved
 
 
-def _sources(field: int, trials: Sequence[Trial], seen: set[_Track]) -> Iterator[_Source]:
+def _sources(
+    number: int, field: KeptField, trials: Sequence[Trial], seen: set[_Track]
+) -> Iterator[_Source]:
     """Yield each format in which the field's first value stands somewhere in the page."""
-    kept = [each.kept[field] for each in trials]
+    kept = [each.kept[number] for each in trials]
     firsts = [numbers_of(each)[0] for each in kept]
-    names = {tuple(each.values[0] for each in kept): AS_SENT}
     openings = {track[-1] for track in seen}
+    names: dict[_Track, str] = {}
     for name, candidate in FORMATS.items():
         if candidate.write(firsts[-1]) in openings:
             names.setdefault(tuple(map(candidate.write, firsts)), name)
-    for first, name in names.items():
-        if first in seen:
-            yield _Source(field, name, list(zip(*(written(k, name) for k in kept), strict=True)))
+    # A script sees a number, and not how it was spelled.
+    is_copied = field.kept.is_text or field.name.startswith("json-ld")
+    for name in [*names.values(), *[AS_SENT] * is_copied]:
+        tracks = list(zip(*(written(each, name) for each in kept), strict=True))
+        if tracks[0] in seen:
+            yield _Source(number, name, tracks)
 
 
-def _explain(tracks: list[_Track], sources: dict[_Track, list[_Source]]) -> list[SlotSource]:
+def _explain(
+    tracks: list[_Track], sources: dict[_Track, list[_Source]], likely: set[tuple[int, str]]
+) -> list[SlotSource]:
+    def spellings(fitting: Iterable[_Source]) -> list[Spelling]:
+        every = {each[:2] for each in fitting}
+        return [Spelling(field=n, format=name) for n, name in sorted(every & likely or every)]
+
     found: list[SlotSource] = []
     while tracks:
         lists = (_alternating(tracks, count, sources) for count in range(1, MOST_ALTERNATING + 1))
         run = next((run for run in lists if run), [])
-        for index, each in enumerate(run):
-            found.append(SlotSource(field=each.field, format=each.format, alternates=index > 0))
-        if not run and (alone := sources.get(tracks[0])):
-            each = min(alone, key=lambda source: len(source.tracks) > 1)
-            is_first = len(each.tracks) > 1
-            found.append(SlotSource(field=each.field, format=each.format, only_first=is_first))
+        for index, source in enumerate(run):
+            alike = (each for each in sources[source.tracks[0]] if each.tracks == source.tracks)
+            found.append(SlotSource(spellings=spellings(alike), alternates=index > 0))
+        if not run and (fitting := sources.get(tracks[0])):
+            single = [each for each in fitting if len(each.tracks) == 1]
+            found.append(SlotSource(spellings=spellings(single or fitting), only_first=not single))
         tracks = tracks[sum(len(each.tracks) for each in run) or 1 :]
     return found
 

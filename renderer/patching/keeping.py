@@ -60,12 +60,19 @@ def keep_values(inputs: Sequence[tuple[Input, ParsedAnswer]], prices: Collection
     shown |= {number.scaleb(2) for number in shown if number >= 1}
     # Two inputs of one kind share their fields, so a slot could not tell which of them it shows.
     kinds = Counter(made.kind for made, answer in inputs if answer.fields)
-    found = [
-        (made, kept)
+    named = [
+        (made, name, kept)
         for made, answer in inputs
         if made.repeat != Input.REPEAT_NEVER and kinds[made.kind] == 1
         for name, values in answer.fields.items()
         if (kept := _kept(field_number(made.kind, name), name, values, shown)) and kept.values
+    ]
+    # A whole number may equal a price by chance, so it counts only where nothing else could be one.
+    has_names = any(is_price_name(name) for _, name, _ in named)
+    found = [
+        (made, kept)
+        for made, name, kept in named
+        if not (has_names and _is_bare_integer(name, kept))
     ]
     room = MAX_VALUES
     for made, kept in sorted(found, key=lambda pair: len(pair[1].values))[:MAX_FIELDS]:
@@ -87,6 +94,11 @@ def _kept(field: int, name: str, values: list[Any], shown: set[Decimal]) -> Fiel
     kept = read_values(field, AMOUNT, values)
     is_discount = kept.is_text and any(DISCOUNT.search(str(value)) for value in values)
     return kept if is_price or is_discount or not shown.isdisjoint(numbers_of(kept)) else None
+
+
+def _is_bare_integer(name: str, kept: FieldValues) -> bool:
+    is_whole = all(text.isdecimal() for text in kept.values)
+    return kept.kind == AMOUNT and is_whole and not (kept.is_text or is_price_name(name))
 
 
 def _is_money(value: Any) -> bool:

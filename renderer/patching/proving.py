@@ -31,10 +31,7 @@ async def add_proofs(
     for recording, result in rendered.items():
         trials = PatchTrials(recording, result.snapshot, hidden, load)
         try:
-            if first and (first[0].page[1:], first[0].kept) == (trials.page[1:], trials.kept):
-                proved = await _confirm(trials, first[1]) or await _prove(trials, code)
-            else:
-                proved = await _prove(trials, code)
+            proved = (first and await _confirm(trials, *first)) or await _prove(trials, code)
         except UnsteadyPageError:
             findings.ClearField("patching")
             return
@@ -57,12 +54,18 @@ async def _prove(trials: PatchTrials, code: str) -> Proved:
     return Proved(numbers.proofs + switch.proofs, numbers.ranges + switch.ranges)
 
 
-async def _confirm(trials: PatchTrials, proved: Proved) -> Proved | None:
-    """Repeat a few trials on a device that reads like the first. Return None if any fails."""
+async def _confirm(trials: PatchTrials, first: PatchTrials, proved: Proved) -> Proved | None:
+    """Repeat a few trials on a device that reads like the first. Return None if it does not."""
+    # Devices with the same HTML are all served the first one's Markdown.
+    is_copy = trials.page.html == first.page.html
+    if trials.kept != first.kept or not (is_copy or trials.page[1:] == first.page[1:]):
+        return None
+    start = (first if is_copy else trials).recorded
     for proof, tried in proved.proofs:
+        patch = partial(_apply, proof)
         for values in tried:
             trial = await trials.render(values)
-            if trial is None or not await trials.agree(partial(_apply, proof), [trial]):
+            if trial is None or not await trials.agree(patch, start, [trial], only_html=is_copy):
                 return None
     return proved
 

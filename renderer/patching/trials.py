@@ -83,9 +83,9 @@ class PatchTrials:
         self.page = PageTexts.of(snapshot)
         self.kept = kept_values(each.described for each in recording.inputs)
         self.shape = shape_of(self.kept)
-        self.fault = ""
+        self.fault = "it could not be tried"
         """Why the last trial that failed did so."""
-        self._recorded = Trial({}, self.kept, self.page)
+        self.recorded = Trial({}, self.kept, self.page)
         self._headers = list(snapshot.headers)
         self._hidden = hidden
         self._trials = Trials(recording, load)
@@ -102,9 +102,8 @@ class PatchTrials:
         return self._trials.loads
 
     def fields(self, kind: int) -> dict[int, KeptField]:
-        """Return the watched fields of one kind, with those in a document's markup first."""
-        found = [pair for pair in self._fields.items() if pair[1].kept.kind == kind]
-        return dict(sorted(found, key=lambda pair: _preference(pair[1])))
+        """Return the watched fields of one kind."""
+        return {n: field for n, field in self._fields.items() if field.kept.kind == kind}
 
     def hidden_fields(self, kind: int) -> list[int]:
         return [n for n, kept in self.kept.items() if kept.kind == kind and n in self._hidden]
@@ -125,39 +124,44 @@ class PatchTrials:
         read = {n: read_values(n, self.kept[n].kind, new) for n, new in values.items()}
         return Trial(values, self.kept | read, PageTexts.of(snapshot))
 
-    async def differs_only_in_numbers(self, trial: Trial) -> bool:
+    async def differs_only_in_numbers(self, start: Trial, trial: Trial) -> bool:
         """Return False for a badge or the like, which spares the rest of the trials."""
 
         def compare() -> str:
-            ours, theirs = (
-                _NUMBER.sub("0", each.html.decode()) for each in (self.page, trial.page)
-            )
+            ours, theirs = (_NUMBER.sub("0", each.page.html.decode()) for each in (start, trial))
             return _html_difference(ours.encode(), theirs.encode())
 
         return self._passes(await asyncio.to_thread(compare))
 
-    async def agree(self, patch: Patcher, trials: Sequence[Trial]) -> bool:
-        """Return whether patching the recorded page gives the page of each trial."""
-        return await self._agree(patch, self._recorded, trials)
-
     async def agree_in_slots(self, slots: Sequence[Slot], trials: Sequence[Trial]) -> bool:
-        """The same for numbers. If the page has one of them twice by chance, start from a trial."""
+        """Return whether filling the slots of the first page gives each of the others.
+
+        If the first has one of its numbers twice by chance, the second may start instead.
+        """
 
         def patch(page: PageTexts, old: KeptValues, new: KeptValues) -> PageTexts:
             return fill_slots(page, slots, old, new)
 
-        if await self.agree(patch, trials):
+        first, second, *rest = trials
+        if await self.agree(patch, first, [second, *rest]):
             return True
         fault = self.fault
-        is_agreed = await self._agree(patch, trials[0], [*trials[1:], self._recorded])
+        is_agreed = await self.agree(patch, second, [first, *rest])
         self.fault = fault
         return is_agreed
 
-    async def _agree(self, patch: Patcher, start: Trial, trials: Sequence[Trial]) -> bool:
+    async def agree(
+        self, patch: Patcher, start: Trial, trials: Sequence[Trial], *, only_html: bool = False
+    ) -> bool:
+        """Return whether patching one page gives the page of each trial."""
+
         def compare() -> str:
-            patched = (patch(start.page, start.kept, each.kept) for each in trials)
-            pages = (each.page for each in trials)
-            return next(filter(None, map(_difference, patched, pages)), "")
+            for each in trials:
+                patched = patch(start.page, start.kept, each.kept)
+                found = _html_difference(patched.html, each.page.html)
+                if found := found or ("" if only_html else _other_difference(patched, each.page)):
+                    return found
+            return ""
 
         try:
             return self._passes(await asyncio.to_thread(compare))
@@ -172,9 +176,7 @@ class PatchTrials:
         return not fault
 
 
-def _difference(patched: PageTexts, rendered: PageTexts) -> str:
-    if found := _html_difference(patched.html, rendered.html):
-        return found
+def _other_difference(patched: PageTexts, rendered: PageTexts) -> str:
     ours, theirs = (_TIME_OF_DAY.sub(b"", each.markdown) for each in (patched, rendered))
     if ours != theirs:
         return "the patch's Markdown is not the render's"
@@ -185,11 +187,6 @@ def _html_difference(ours: bytes, theirs: bytes) -> str:
     found = difference(ours, theirs)
     # A document is written anew for a trial, and a framework may then build the same page anew.
     return "" if found and SnapshotContent(ours).is_like(SnapshotContent(theirs)) else found
-
-
-def _preference(field: KeptField) -> tuple[bool, int, str]:
-    is_data = field.name.startswith(("script", "flight")) or not field.is_in_document
-    return is_data, len(field.name), field.name
 
 
 def _setting(values: Mapping[int, list[Any]], hidden: Collection[int], kind: str) -> Visitor:

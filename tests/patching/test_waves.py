@@ -97,7 +97,8 @@ async def test_prices_in_a_document_are_patched_when_they_move_together(shop):
         return f"""<!doctype html><title>{p["name"]}</title>
             <meta name=description content="Only ${p["price"]:,.2f} today">
             <script type=application/ld+json>{json.dumps(data)}</script>
-            <main><h1>{p["name"]}</h1><p class=price>{p["words"]}${p["price"]:,.2f}</p>
+            <main data-price={p["price"]}><h1>{p["name"]}</h1>
+            <p class=price>{p["words"]}${p["price"]:,.2f}</p>
             <p id=cart></main>
             <script>state = {json.dumps({"cents": round(p["price"] * 100) + p["lag"]})};
             cart.textContent = "Pay " + (state.cents / 100).toFixed(2)</script>"""

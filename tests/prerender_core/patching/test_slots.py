@@ -2,7 +2,7 @@ import pytest
 
 from prerender_core.patching import PatchDeclinedError
 from prerender_core.patching.comparison import difference
-from prerender_core.patching.numbers import NumberFormat
+from prerender_core.patching.numbers import AS_SENT, NumberFormat
 from prerender_core.patching.slots import fill_slots
 from prerender_core.patching.substitutions import substitute
 from prerender_core.patching.texts import PageTexts
@@ -14,7 +14,8 @@ TWO, TRIMMED = NumberFormat("2").name, NumberFormat("trimmed").name
 
 
 def slot(place, *fields, format=TWO, **options):
-    return Slot(place=place, sources=[{"field": n, "format": format} | options for n in fields])
+    sources = [{"spellings": [{"field": n, "format": format}]} | options for n in fields]
+    return Slot(place=place, sources=sources)
 
 
 def patched(html, *slots, old=([12.5], [12.5, 30]), new=([99], [12.5, 30])):
@@ -58,6 +59,15 @@ def test_one_of_several_equal_values_is_not_guessed():
     assert patched("<b>5.00</b>", first, old=([1], [5, 6]), new=([1], [7, 8])) == "<b>7.00</b>"
     with pytest.raises(PatchDeclinedError, match="several equal values"):
         patched("<b>5.00</b>", first, old=([1], [5, 5]), new=([1], [7, 5]))
+
+
+def test_two_spellings_that_trials_left_open_have_to_agree():
+    either = slot("b", PRICE)
+    either.sources[0].spellings.add(field=PRICE, format=AS_SENT)
+    old = (["12.75"], [1])
+    assert patched("<b>12.75</b>", either, old=old, new=(["9.50"], [1])) == "<b>9.50</b>"
+    with pytest.raises(PatchDeclinedError, match="how the page would write"):
+        patched("<b>12.75</b>", either, old=old, new=(["9.5"], [1]))
 
 
 def test_a_substitution_needs_its_text_just_once():
