@@ -1,6 +1,6 @@
 """A shop whose templates a test writes, behind a real control plane, renderer and proxy."""
 
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, contextmanager
 from typing import NamedTuple
 
 from aiohttp import web
@@ -85,6 +85,18 @@ class LiveShop:
         for path, values in changes.items():
             self.products[path] |= values
         return await self.control.admin("RunProbe")
+
+    @contextmanager
+    def checking_every_request(self):
+        def check_after(duration):
+            for role in (self.control, self.proxy):
+                role.change_settings(serve={"check_after": duration, "check_wait": "30s"})
+
+        check_after("0s")
+        try:
+            yield
+        finally:
+            check_after("5m")
 
     async def patch_then_render(self, changes):
         """Return each changed page's status, once its render has shown that it was not wrong."""

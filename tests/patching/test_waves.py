@@ -21,7 +21,7 @@ def in_euros(price):
     return f"{price:,.2f}".translate(str.maketrans(",.", ".,")) + "\u00a0€"
 
 
-async def test_after_a_pass_every_page_is_complete_and_current(shop):
+async def test_after_a_pass_and_before_one_every_page_is_complete_and_current(shop):
     paths = await shop.publish("plain", [{"price": 17.5 * n} for n in range(1, 51)], PLAIN)
     before = await shop.proxy.crawl(paths[0])
     raised = {path: {"price": round(shop.products[path]["price"] * 2.37, 2)} for path in paths[:30]}
@@ -52,6 +52,17 @@ async def test_after_a_pass_every_page_is_complete_and_current(shop):
     ]
     status = await shop.control.status()
     assert (status.patched, status.counters["patches_confirmed"]) == (0, 30)
+
+    await shop.control.admin("Pause")
+    for path in paths[20:]:
+        shop.products[path]["price"] += 7.25
+    with shop.checking_every_request():
+        assert "882,25" in (await shop.proxy.crawl(paths[-1], accept="text/markdown")).text
+        answers = {path: await shop.crawl(path) for path in paths}
+    for path, served in answers.items():
+        assert f">{in_euros(shop.products[path]['price'])}</p>" in served.html
+    assert Counter(served.status for served in answers.values()) == {PATCHED: 30, "hit": 20}
+    await shop.catch_up()
 
 
 DERIVED = {

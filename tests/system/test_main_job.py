@@ -4,11 +4,13 @@ import asyncio
 import json
 import re
 
+import aiohttp
+
 from tests.kit.services import find_program
 from tests.kit.system import ANY_PORTS, PERSON, System
 from tests.kit.waiting import eventually
 
-PATIENT = {"PRERENDER_SERVE__MISS_WAIT": "60s"}
+PATIENT = {"PRERENDER_SERVE__CHECK_WAIT": "60s", "PRERENDER_SERVE__MISS_WAIT": "60s"}
 
 
 async def test_a_person_gets_the_shell_and_a_crawler_the_page_even_after_a_restart(shop, tmp_path):
@@ -59,6 +61,11 @@ async def test_the_demo_prints_what_to_try_and_it_works(tmp_path):
         assert f"curl -i -A Googlebot http://{demo.ready['listen']}/products/1" in tour
         assert "Bracken Jumper" in (await demo.get("/products/1", "Googlebot")).text
         assert (await demo.admin("explain", "/products/1"))["state"] == "fresh"
+
+        price = re.search(r"curl -d price=19.99 (\S+)", tour)[1]
+        async with aiohttp.request("POST", price, data={"price": "19.99"}) as changed:
+            assert changed.status == 200
+        assert ">$19.99<" in (await demo.get("/products/1", "Googlebot")).text
 
         sitemap = re.search(r"sitemap add (\S+)", tour)[1]
         report = await demo.admin("sitemap", "add", sitemap, "--wait")

@@ -7,8 +7,9 @@ import pytest
 from aiohttp import web
 
 from control.db import invalidations
-from tests.kit.control import merged
+from tests.kit.control import SITE, merged
 from tests.kit.proxy import Proxy
+from tests.kit.service import ask_at
 from tests.kit.services import free_port
 from tests.kit.storefront import sqlite_only
 from tests.kit.waiting import eventually
@@ -71,6 +72,16 @@ async def test_a_304_is_checked_too(start_control, start_proxy, shop, clock, lan
     replies = [await proxy.crawl(f"/p/{n}", if_none_match=etags[n]) for n in (0, 1)]
     assert [reply.status for reply in replies] == [304, 200]
     assert "1001.50" not in replies[1].text
+
+
+@sqlite_only
+async def test_the_service_listener_checks_too(start_control, start_proxy, shop, clock):
+    port = free_port()
+    await start_proxy(await shop.open(start_control), service={"listen": f"127.0.0.1:{port}"})
+    shop.change(1)
+    clock.advance("5m")
+    replies = [await ask_at(port, f"/{SITE}/p/{n}") for n in (0, 1)]
+    assert [reply.cache_status for reply in replies] == ["hit", "fwd=miss; detail=changed"]
 
 
 async def test_one_check_serves_everybody_who_asks_meanwhile(
