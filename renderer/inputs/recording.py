@@ -200,7 +200,7 @@ class _Describer:
             obstacle = "" if exchange.size == len(exchange.body) else "too_large"
         elif is_stream(exchange):
             obstacle = "stream"
-        elif not (is_read or issues_tokens(request)) and (
+        elif not (is_read or issues_tokens(request, self._subject)) and (
             is_telemetry or looks_like_a_write(request, exchange.status, self._subject)
         ):
             obstacle = "write"
@@ -237,7 +237,7 @@ class _Describer:
                 source.described.repeat = Input.REPEAT_ALWAYS
                 if carried.value in sent or not carried.field.startswith(COOKIE):
                     expiries = filter(is_expiry, source.answer.fields)
-                    is_issuer = issues_tokens(source.request)
+                    is_issuer = issues_tokens(source.request, self._subject)
                     _add_token_fields(source, [carried.field, *(expiries if is_issuer else ())])
 
     def _offer_values(self, recorded: RecordedInput) -> None:
@@ -253,7 +253,8 @@ class _Describer:
         if described.repeat == Input.REPEAT_NEVER or recorded.importance is Importance.INCIDENTAL:
             return
         # Any POST may set a cookie in passing, which is no reason to repeat it.
-        gives_cookies = described.repeat == Input.REPEAT_ALWAYS or issues_tokens(recorded.request)
+        is_issuer = issues_tokens(recorded.request, self._subject)
+        gives_cookies = described.repeat == Input.REPEAT_ALWAYS or is_issuer
         self._sources[described.id] = recorded
         self._tokens += (
             token

@@ -21,6 +21,10 @@ _WRITE_VERBS = frozenset(
     track unsubscribe update upload upsert viewed visited vote write
     """.split()  # noqa: SIM905
 )
+# These write even beside a word that could be a read, as in `addToWishList` or `/search/track`.
+_PLAIN_WRITE_VERBS = frozenset(
+    "add create delete increment insert mark remove save submit track update upsert".split()  # noqa: SIM905
+)
 # A POST to one of these adds to it.
 _WRITTEN_NOUNS = frozenset(
     """
@@ -28,7 +32,11 @@ _WRITTEN_NOUNS = frozenset(
     reservations view views visit visits votes wishlist
     """.split()  # noqa: SIM905
 )
-_ISSUES_TOKENS = re.compile(r"token|auth|session|guest|anonymous|csrf|xsrf|login|handshake", re.I)
+_ISSUES_TOKENS = re.compile(
+    r"token|auth(?!or(?!i[sz]))|session|guest|anonymous|csrf|xsrf|login|handshake", re.IGNORECASE
+)
+# `/session/create` issues a token, where `/guest-carts` and `/checkout/sessions` do more.
+_NOT_ONLY_TOKENS = (_WRITE_VERBS | _WRITTEN_NOUNS) - {"create", "register", "set"}
 _SIGNATURE = re.compile(r"(?<![a-z])sig(?:n|ned)?(?![a-z])|signature|hmac", re.IGNORECASE)
 
 
@@ -48,26 +56,30 @@ def looks_like_a_write(request: PageRequest, status: int, subject: Collection[st
     operations = _operations(request)
     if request.method != "POST" or any(_is_mutation(each.get("query")) for each in operations):
         return True
-    segments = [
-        part for part in request.url.partition("?")[0].split("/")[3:] if part not in subject
-    ]
+    segments = _segments(request, subject)
     # React's server functions and tRPC's POSTs are mutations by definition.
     if {"next-action", "idempotency-key"} & request.headers.keys() or "trpc" in segments:
         return True
-    if name := operation_name(request):
-        words = _words(name)
-        return not _READ_VERBS.intersection(words) and bool(_WRITE_VERBS.intersection(words))
-    words = _words(" ".join(segments))
-    is_named_so = bool((_WRITE_VERBS | _WRITTEN_NOUNS).intersection(words))
-    return status in (201, 202) or (is_named_so and not _READ_VERBS.intersection(words))
-
-
-def issues_tokens(request: PageRequest) -> bool:
-    """Return whether the request asks for a token or an anonymous session."""
-    path = request.url.partition("?")[0].split("/", 3)[-1]
-    is_mutation = any(_is_mutation(each.get("query")) for each in _operations(request))
+    names = [_words(name) for name in _names(operations)]
+    if names and all(_READ_VERBS.intersection(words[:1]) for words in names):
+        return False
+    # A body's `method` or `action` may be plain data, so a harmless one does not excuse the path.
     return (
-        request.method in ("GET", "POST") and not is_mutation and bool(_ISSUES_TOKENS.search(path))
+        status in (201, 202)
+        or _names_a_write(_words(" ".join(segments)), _WRITE_VERBS | _WRITTEN_NOUNS)
+        or any(_names_a_write(w, _WRITE_VERBS) for w in names if _READ_VERBS.isdisjoint(w[:1]))
+    )
+
+
+def issues_tokens(request: PageRequest, subject: Collection[str]) -> bool:
+    """Return whether the request asks for a token or an anonymous session, and does no more."""
+    path = " ".join(_segments(request, subject))
+    is_mutation = any(_is_mutation(each.get("query")) for each in _operations(request))
+    does_more = request.method == "POST" and not _NOT_ONLY_TOKENS.isdisjoint(_words(path))
+    return (
+        request.method in ("GET", "POST")
+        and not (is_mutation or does_more)
+        and bool(_ISSUES_TOKENS.search(path))
     )
 
 
@@ -88,6 +100,15 @@ def is_unknown_query(body: bytes | bytearray) -> bool:
     """Return whether an answer only asks for the text of a persisted query."""
     codes = (b"PersistedQueryNot", b"PERSISTED_QUERY_NOT")
     return len(body) < 4096 and any(code in body for code in codes)
+
+
+def _segments(request: PageRequest, subject: Collection[str]) -> list[str]:
+    return [part for part in request.url.partition("?")[0].split("/")[3:] if part not in subject]
+
+
+def _names_a_write(words: list[str], writing: frozenset[str]) -> bool:
+    may_read = not _READ_VERBS.isdisjoint(words)
+    return not (_PLAIN_WRITE_VERBS if may_read else writing).isdisjoint(words)
 
 
 def _names(operations: list[dict[str, Any]]) -> Iterator[str]:
