@@ -427,7 +427,8 @@ def _changed(
         is_renamed = is_deploy and baseline.inputs[place].is_document
         for move in sorted(moved, key=lambda move: not move.is_price):
             if not (is_renamed and move.name == INLINE_CODE):
-                is_soft = move.is_soft or (is_renamed and not move.is_price)
+                is_offer = move.is_price or move.is_availability
+                is_soft = move.is_soft or (is_renamed and not is_offer)
                 (soft if is_soft else hard).append(move.name)
     outcome = CheckOutcome.CHANGED if hard else CheckOutcome.SOFT
     return change(outcome, what_moved(hard or soft), new)._replace(

@@ -12,6 +12,7 @@ from prerender_core.inputs.answers import ParsedAnswer, field_number, is_text
 from prerender_core.inputs.data import CODE, INLINE_CODE, LENGTH
 from prerender_core.inputs.documents import STRUCTURE
 from prerender_core.inputs.prices import checksum_of_prices, is_price_name
+from prerender_core.patching.values import AMOUNT
 from prerender_core.settings.probe import ProbeSettings
 from prerender_core.settings.values import HOUR, MINUTE
 from protos.inputs_pb2 import AnswerChecksums, Input
@@ -33,6 +34,8 @@ class Move(NamedTuple):
     is_price: bool = False
     """It may be a price that the page shows, so nothing but the operator's word excuses it."""
     is_soft: bool = False
+    is_availability: bool = False
+    """It says whether the page's product is in stock."""
 
 
 def expected(made: Input) -> AnswerChecksums:
@@ -154,10 +157,20 @@ def _weigh(
         is_price = not stated.issuperset(made.quoted_prices)
     if is_shared and len(values) == 1 and _SCALES_PRICES.search(name):
         is_price = True
+    is_availability = _is_availability(made, number, name, values, is_shared=is_shared)
     is_mild = is_shared or name == INLINE_CODE or bool(values and tells_the_time(values[0], now))
-    return Move(
-        number, name, is_price, bool(matcher(settings.soft)(name)) or (is_mild and not is_price)
-    )
+    is_soft = bool(matcher(settings.soft)(name)) or (is_mild and not (is_price or is_availability))
+    return Move(number, name, is_price, is_soft, is_availability)
+
+
+def _is_availability(
+    made: Input, number: int, name: str, values: Sequence[Any], *, is_shared: bool
+) -> bool:
+    """A shared answer has to be about one product, as that of its colours or languages is."""
+    if not values or (is_shared and (len(values) > 1 or not made.price_fields)):
+        return False
+    is_kept = any(each.field == number and each.kind != AMOUNT for each in made.kept)
+    return is_kept or (name.endswith("availability") and number in expected(made).fields)
 
 
 def tells_the_time(value: Any, now: float) -> bool:

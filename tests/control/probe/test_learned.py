@@ -213,6 +213,40 @@ async def test_a_shared_request_is_fetched_once_and_its_change_is_soft(start_con
     assert await shop.worths() == {Freshness.STALE: 29, Freshness.CHANGED: 1}
 
 
+async def test_a_product_that_its_colours_share_leaves_service_when_it_sells_out(
+    start_control, shop
+):
+    shop.api["/api/mug"] = {"label": " 7.25", "price": "7.25", "available": True}
+    shop.api["/api/chat"], shop.also_asks = {"available": True}, ["/api/mug", "/api/chat"]
+    await shop.open(start_control, 5)
+    shop.api["/api/chat"]["available"] = False
+    await shop.probe()
+    assert await shop.worths() == {Freshness.STALE: 5}
+    shop.api["/api/mug"]["available"] = False
+    await shop.probe()
+    assert await shop.worths() == {Freshness.CHANGED: 5}
+
+
+@pytest.mark.parametrize(
+    ("markup", "before", "after", "soft"),
+    [
+        ("<p class=stock>%s</p>", "In stock", "Sold out", 0),
+        ('<script type=application/ld+json>{"availability": "%s"}</script>', "PreOrder", "Gone", 0),
+        ("<p class=%s>In stock</p>", "stock_old", "stock_new", 1),
+    ],
+)
+async def test_new_scripts_excuse_a_renamed_class_but_not_selling_out(
+    start_control, origin, markup, before, after, soft
+):
+    control = await start_control(probe=PROBE)
+    rest = "<title>Shop</title><h1>A chair</h1><h2>Oak</h2><h3>Seats one</h3><h4>Since 1950</h4>"
+    html = rest + markup % before
+    await control.render("/a", rendered("/a", document=f"<script src=/a.js></script>{html}"))
+    origin.serve("/a", f"<script src=/b.js></script>{rest}{markup % after}")
+    report = await control.admin("RunProbe")
+    assert (report.triggered, report.soft) == (1, soft)
+
+
 async def test_variants_of_one_product_do_not_make_its_request_shared(start_control, shop):
     shop.states_offers = False
     control = await shop.open(start_control, 1)
