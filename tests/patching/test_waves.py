@@ -86,6 +86,17 @@ async def test_what_depends_on_a_price_is_never_wrong(shop, name):
     assert not (await shop.control.status()).patch_mismatches
 
 
+async def test_a_price_that_only_some_products_derive_is_never_wrong(shop):
+    script = """
+        const each = p.pack > 1 ? `<small>${euros(p.price / p.pack)} each</small>` : "";
+        show(`<p class=price>${euros(p.price)}</p>${each}`)"""
+    singles = [{"price": price, "pack": 1} for price in (121.5, 35.9)]
+    await shop.publish("pack", singles, script)
+    *_, six = await shop.publish("pack", [*singles, {"price": 23.7, "pack": 6}], script)
+
+    assert await shop.patch_then_render({six: {"price": 29.7}}) == [CHANGED]
+
+
 async def test_a_product_sells_out_and_comes_back(shop):
     script = """
         const stock = p.stock > 4 ? "In stock" : p.stock ? `Only ${p.stock} left` : "Sold out";
