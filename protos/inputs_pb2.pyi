@@ -169,6 +169,26 @@ class Input(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
+    @_typing.final
+    class PriceHoldersEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.int
+        value: _builtins.int
+        def __init__(
+            self,
+            *,
+            key: _builtins.int = ...,
+            value: _builtins.int = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     ID_FIELD_NUMBER: _builtins.int
     KIND_FIELD_NUMBER: _builtins.int
     IS_DOCUMENT_FIELD_NUMBER: _builtins.int
@@ -185,6 +205,7 @@ class Input(_message.Message):
     IS_QUOTED_FIELD_NUMBER: _builtins.int
     PRICE_FIELDS_FIELD_NUMBER: _builtins.int
     QUOTED_PRICES_FIELD_NUMBER: _builtins.int
+    PRICE_HOLDERS_FIELD_NUMBER: _builtins.int
     VARIES_BY_DEVICE_FIELD_NUMBER: _builtins.int
     KEPT_FIELD_NUMBER: _builtins.int
     LATEST_FIELD_NUMBER: _builtins.int
@@ -231,6 +252,10 @@ class Input(_message.Message):
     @_builtins.property
     def quoted_prices(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
+    def price_holders(self) -> _containers.ScalarMap[_builtins.int, _builtins.int]:
+        """For each of those fields that is a list, a checksum of which items have those prices."""
+
+    @_builtins.property
     def kept(self) -> _containers.RepeatedCompositeFieldContainer[_patching_pb2.FieldValues]:
         """The prices and the availability in the answer, for a patch."""
 
@@ -260,6 +285,7 @@ class Input(_message.Message):
         is_quoted: _builtins.bool = ...,
         price_fields: _abc.Iterable[_builtins.int] | None = ...,
         quoted_prices: _abc.Iterable[_builtins.str] | None = ...,
+        price_holders: _abc.Mapping[_builtins.int, _builtins.int] | None = ...,
         varies_by_device: _builtins.bool = ...,
         kept: _abc.Iterable[_patching_pb2.FieldValues] | None = ...,
         latest: Global___AnswerChecksums | None = ...,
@@ -267,7 +293,7 @@ class Input(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["answer", b"answer", "latest", b"latest"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["answer", b"answer", "body", b"body", "carried", b"carried", "disputes", b"disputes", "headers", b"headers", "id", b"id", "is_document", b"is_document", "is_foreign", b"is_foreign", "is_quoted", b"is_quoted", "kept", b"kept", "kind", b"kind", "latest", b"latest", "method", b"method", "obstacle", b"obstacle", "price_fields", b"price_fields", "quoted_prices", b"quoted_prices", "repeat", b"repeat", "token_fields", b"token_fields", "url", b"url", "varies_by_device", b"varies_by_device"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["answer", b"answer", "body", b"body", "carried", b"carried", "disputes", b"disputes", "headers", b"headers", "id", b"id", "is_document", b"is_document", "is_foreign", b"is_foreign", "is_quoted", b"is_quoted", "kept", b"kept", "kind", b"kind", "latest", b"latest", "method", b"method", "obstacle", b"obstacle", "price_fields", b"price_fields", "price_holders", b"price_holders", "quoted_prices", b"quoted_prices", "repeat", b"repeat", "token_fields", b"token_fields", "url", b"url", "varies_by_device", b"varies_by_device"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -151,10 +151,10 @@ def _weigh(
         is_price |= is_price_name(name) and number in expected(made).fields and bool(values)
     else:
         is_price = number in made.price_fields or (is_price_name(name) and "@class" not in name)
-    if is_shared and is_price and len(values) > 1 and number in made.price_fields:
-        # A catalogue that every page loads is wrong only for those that show a price that has gone.
-        stated = {str(v) for each in answer.fields.values() for v in each} if values else set()
-        is_price = not stated.issuperset(made.quoted_prices)
+    if is_shared and is_price and number in made.price_holders:
+        # A catalogue that every page loads is wrong only for those whose own prices have moved.
+        holders = answer.checksum_of_holders(name, set(made.quoted_prices))
+        is_price = holders != made.price_holders[number]
     if is_shared and len(values) == 1 and _SCALES_PRICES.search(name):
         is_price = True
     is_availability = _is_availability(made, number, name, values, is_shared=is_shared)

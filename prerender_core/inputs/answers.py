@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property, lru_cache
 from typing import Any
 from zlib import crc32
@@ -25,6 +25,8 @@ MAX_FIELDS = 2000
 OVERFLOW = "(other fields)"
 HEADER, COOKIE = "header:", "cookie:"
 
+# What tells a list's items apart whatever their order. Without any of them, their places do.
+_ITEM_KEYS = ("id", "sku", "slug", "handle", "name")
 # Headers that describe the exchange and not its subject.
 _PLUMBING = re.compile(
     r"(?:accept|access-control|content|cross-origin|proxy|cf|cdn|akamai|fastly|surrogate|x-(?:amzn?"
@@ -124,6 +126,14 @@ class ParsedAnswer:
     def values_of(self, name: str) -> list[Any]:
         fields = self.header_fields if name.startswith((HEADER, COOKIE)) else self.fields
         return fields.get(name, [])
+
+    def checksum_of_holders(self, name: str, prices: Collection[str]) -> int:
+        """Return a checksum of which of a list's items have one of these prices in a field."""
+        values, item = self.values_of(name), name.rpartition("[]")[0]
+        columns = (self.values_of(f"{item}[].{key}") for key in _ITEM_KEYS)
+        items = next((ids for ids in columns if len(ids) == len(values)), range(len(values)))
+        pairs = zip(map(str, items), map(str, values), strict=True)
+        return crc32(orjson.dumps(sorted(pair for pair in pairs if pair[1] in prices)))
 
     def summary(self, kind: str) -> AnswerChecksums:
         """Return what is stored of this answer, which holds none of its values."""

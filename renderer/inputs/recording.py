@@ -219,15 +219,21 @@ class _Describer:
         answer, described = recorded.answer, recorded.described
         sent = outside_cookies(recorded.request)
         prices: dict[str, None] = {}
+        lists = []
         for name, values in (answer.fields | answer.header_fields).items():
             if quoted_prices := self._content.quoted_prices(name, values):
                 described.price_fields.append(field_number(described.kind, name))
                 prices |= dict.fromkeys(quoted_prices)
+                lists += [name] if len(values) > 1 else []
             if quoted_prices or self._content.quotes(values):
                 recorded.quoted.add(name)
                 # An answer that only echoes its request has told the page nothing.
                 described.is_quoted |= any(str(value) not in sent for value in values)
         described.quoted_prices.extend(list(prices)[:MAX_QUOTED_PRICES])
+        if len(prices) <= MAX_QUOTED_PRICES and not described.is_document:
+            for name in lists:
+                number = field_number(described.kind, name)
+                described.price_holders[number] = answer.checksum_of_holders(name, prices)
 
     def _note_sources(self, recorded: RecordedInput) -> None:
         """Mark the inputs that this one takes tokens from, and the fields that hold them."""

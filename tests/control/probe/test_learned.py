@@ -196,6 +196,19 @@ async def test_a_coarse_clock_keeps_the_page_served_until_it_is_known_to_be_hidd
     assert (await shop.probe()).triggered == 0
 
 
+async def test_a_shared_catalogue_takes_out_a_page_whose_old_price_is_now_anothers(
+    start_control, shop
+):
+    items = [{"id": n, "price": f"{1000 + n}.50"} for n in range(6)]
+    shop.api["/api/all"], shop.also_asks = {"items": items}, ["/api/all"]
+    await shop.open(start_control, 6)
+    items[0]["price"], items[1]["price"] = "1001.50", "1999.00"
+    items.reverse()
+    await shop.probe()
+    worths = [await shop.worth(n) for n in range(6)]
+    assert worths == [Freshness.CHANGED] * 2 + [Freshness.STALE] * 4
+
+
 async def test_a_shared_request_is_fetched_once_and_its_change_is_soft(start_control, shop):
     shop.api["/api/menu"], shop.also_asks = {"label": "Spring"}, ["/api/menu"]
     control = await shop.open(start_control, 30, {"batch": 4})
