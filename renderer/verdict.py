@@ -10,6 +10,7 @@ from prerender_core.facts import read_facts, visible_words
 from prerender_core.freshness import DECLARED_ERRORS
 from prerender_core.links import REDIRECT_STATUSES, resolve
 from prerender_core.markup import Html, parse_html
+from prerender_core.redaction import redact_text
 from prerender_core.urls import fold_escapes
 from protos.render_pb2 import Failure, Gone, Header, Markdown, Redirect, Snapshot
 from renderer.calls import Call, Importance
@@ -47,7 +48,7 @@ type Reason = Literal[
 
 
 def failure(reason: Reason, detail: str, status: int = 0) -> Failure:
-    return Failure(reason=reason, detail=_encodable(detail), status=status)
+    return Failure(reason=reason, detail=_reportable(detail), status=status)
 
 
 def judge_document(document: RelayedRequest | None, browser_error: str) -> Outcome | None:
@@ -109,7 +110,7 @@ def judge_page(
     if isinstance(outcome, Snapshot):
         notes = [f"captured while {call.url[:300]} was unanswered" for call in unanswered]
         notes += [str(f) for f in found if f.call.importance is not Importance.INCIDENTAL]
-        outcome.warnings.extend(map(_encodable, notes[:MAX_WARNINGS]))
+        outcome.warnings.extend(map(_reportable, notes[:MAX_WARNINGS]))
         is_sound = not (refusal or withdrawn)
         if needed and is_sound and _looks_complete(outcome, state, needed, document):
             return _despite(needed, outcome)
@@ -118,7 +119,7 @@ def judge_page(
         return failure("request_failed", str(voiding[0]), voiding[0].status)
     # A page that has redirected owes us no flag and no content.
     if refusal and not isinstance(outcome, Redirect):
-        refusal.detail += f"; its script threw {state.error}" if state.error else ""
+        refusal.detail += f"; its script threw {redact_text(state.error)}" if state.error else ""
         return refusal
     return outcome
 
@@ -226,6 +227,11 @@ def _packed(body: bytes) -> dict[str, Any]:
         "digest": hashlib.sha256(body).hexdigest()[:32],
         "size": len(body),
     }
+
+
+def _reportable(text: str) -> str:
+    """Hide the keys in a message's URLs, because it goes on to logs and to `explain`."""
+    return _encodable(redact_text(text))
 
 
 def _encodable(text: str) -> str:

@@ -116,15 +116,17 @@ async def test_a_failed_request_spoils_the_render_and_voids_its_verdict(studio):
 async def test_a_complete_page_is_reported_with_the_requests_that_failed(studio):
     studio.origin.serve("/api/500", {}, status=500)
     seen = await studio.show_all(
-        data=calling("/learn.json?t=1"),
+        data=calling("/learn.json?api_key=hunter2"),
         script=app("show('Mugs')", head="<script src=/extra.js></script>"),
         blip=calling("/api/500"),
+        keyed=calling("/api/500?api_key=hunter2"),
         sorry=calling("/api/500", "show('Something went wrong')"),
     )
     assert seen["data"].snapshot.facts.failed_requests == [f"GET {SITE}/learn.json"]
-    assert seen["data"].snapshot.warnings == [f"GET {SITE}/learn.json?t=1: status 404"]
+    assert seen["data"].snapshot.warnings == [f"GET {SITE}/learn.json?api_key=REDACTED: status 404"]
     assert seen["script"].snapshot.facts.failed_requests == [f"GET {SITE}/extra.js"]
     assert seen["blip"].result.failure.page.facts.failed_requests == [f"GET {SITE}/api/500"]
+    assert seen["keyed"].result.failure.detail == f"GET {SITE}/api/500?api_key=REDACTED: status 500"
     assert (seen["sorry"].kind, seen["sorry"].result.failure.page.size) == ("request_failed", 0)
 
 
