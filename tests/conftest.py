@@ -3,6 +3,7 @@ from contextlib import AsyncExitStack
 
 import pytest
 from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 
 from tests.kit.clock import FakeClock
 from tests.kit.control import SITE, Control
@@ -17,6 +18,8 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+# It would also draw on the constants of every module loaded so far, which depends on the order.
+providers._get_local_constants = providers.Constants
 
 
 def _is_about_this_test(record):

@@ -11,6 +11,7 @@ from benchmarks.soak_shop import CHANGING, GONE, PRODUCTS, STEADY
 from protos.admin_pb2 import Explanation, Status
 
 SHIRT, SOCKS = CHANGING[0], STEADY[0]
+PATCHED = "hit; detail=patched"
 WATCHED = {"requests": [{"url": "/api/p/8"}]}
 
 
@@ -36,14 +37,16 @@ def record():
             answer(2, who="person", source="", is_untouched=True),
             answer(5, status="reset"),
             answer(10.9, edition=0),
-            answer(12, edition=1),
+            answer(12, edition=1, source=PATCHED, client="checked"),
             answer(22, edition=2),
         ],
         changes=[Change(SHIRT, 1, 10), Change(SHIRT, 2, 20, overtook_a_read=True)],
+        repriced_at={SHIRT: [0, 5, 20]},
         kills=[("proxy", 5.005)],
         troubles=[(kind, 50, 60) for kind in TROUBLES],
         events=[
             stalled(20),
+            {"event": "request", "client": "checked", "check": "checked"},
             {"event": "role_died", "name": "proxy"},
             {"event": "result", "outcome": "failed"},
         ],
@@ -75,6 +78,8 @@ def record():
         ("events", {"event": "role_died", "name": "proxy"}, " "),
         ("events", {"event": "result", "key": SOCKS, "outcome": "suppressed"}, "-"),
         ("answers", answer(55, SOCKS, status=404, source="fwd=miss; detail=changed"), "3"),
+        ("answers", answer(9.5, edition=0, client="checked"), "1"),
+        ("events", {"event": "patch_mismatch"}, "-"),
         ("survivors", 4242, " "),
     ],
 )

@@ -89,8 +89,8 @@ async def test_a_plane_with_no_renderer_has_another_take_its_screenshots(a, b, s
     camera = CameraStub(a.channel).Work(metadata=bearer(TOKEN))
     await eventually(lambda: has_renderers(b))
     await eventually(lambda: a.plane.screenshots.cameras)
-    asked = ManagementStub(b.channel).TakeScreenshot(Shot(url="/p"), metadata=bearer(TOKEN))
-    assert (await camera.read()).url == "/p"
+    asked = ManagementStub(b.channel).TakeScreenshot(Shot(url=b.key("/p")), metadata=bearer(TOKEN))
+    assert (await camera.read()).url == b.key("/p")
     await camera.write(Picture(image=b"png"))
     assert (await asked).image == b"png"
     assert sql("SELECT count(*) FROM screenshots").fetchone() == (0,)

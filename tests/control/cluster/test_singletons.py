@@ -78,5 +78,10 @@ async def test_a_sitemap_is_read_by_one_plane_and_finished_by_another(start_cont
     await asyncio.sleep(0.6)
     assert origin.hits("/2.xml") == 1
     await a.__aexit__()
-    await b.reaches("/b", "due")
+
+    async def is_finished():
+        b.clock.advance("1m")  # it may have looked just before the first let go of its walk
+        return await b.row("/b")
+
+    await eventually(is_finished)
     assert [origin.hits(file) for file in ("/s.xml", "/1.xml", "/2.xml")] == [1, 1, 2]
