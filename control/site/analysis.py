@@ -147,7 +147,7 @@ class SiteAnalysis:
         """Date a new fault by the render that showed it, if that is since the last analysis."""
         if old and set(old.causes.split("\n")).issuperset(fault.causes):
             since = old.since
-        elif url.rendered_at and url.rendered_at > self._previous_at and not url.is_failing:
+        elif url.rendered_at and url.rendered_at >= self._previous_at and not url.is_failing:
             since = url.rendered_at
         else:
             since = now
