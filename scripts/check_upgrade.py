@@ -21,7 +21,7 @@ from tests.kit.services import PostgresServer, RedisServer, find_program, free_p
 from tests.kit.system import PERSON, PRERENDER, Finished, System, prerender
 from tests.kit.waiting import eventually
 
-LAST_RELEASE = "44254eb"
+FIRST_RELEASE = "44254eb"
 CHECKOUT = Path(__file__).parents[1]
 ENVIRONMENT = {"PRERENDER_TOKEN": "check-upgrade"}
 # The crawler keeps asking for the first of these, which never changes. The others do.
@@ -185,7 +185,7 @@ async def upgrade(folder: Path, old: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--release", default=LAST_RELEASE, metavar="COMMIT")
+    parser.add_argument("--release", default=FIRST_RELEASE, metavar="COMMIT")
     parser.add_argument("--installed", type=Path, metavar="PROGRAM", help="its `prerender` command")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:

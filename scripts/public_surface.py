@@ -1,6 +1,6 @@
 """Prints what programs may rely on: commands, settings, metrics, gRPC and Python names.
 
-    python scripts/public_surface.py > tests/control/releases/VERSION.surface.txt
+    python scripts/public_surface.py
 
 It describes whichever release the interpreter imports. Each line is one promise, written so that
 a compatible change only adds lines. The tests check that a release's lines all still hold.

@@ -1,21 +1,18 @@
 """What a release offered still works: its commands, settings, metrics, gRPC and Python names.
 
-scripts/public_surface.py wrote each surface file while it ran on that release. The settings files
-are the examples in its docs and one with every key, each with the values that it read there.
+scripts/record_release.py wrote each file while it ran on that release. The settings files are the
+examples in its docs and one with every key, each with the values that it read there.
 """
 
 import json
-from pathlib import Path
 
 import pytest
 
 from prerender_core.settings.loading import check_settings, parse_yaml
 from scripts.public_surface import surface
+from tests.kit.releases import FOLDER, releases_with
 
-FOLDER = Path(__file__).parent / "control" / "releases"
-RELEASES = sorted(file.name.removesuffix(".surface.txt") for file in FOLDER.glob("*.surface.txt"))
-
-pytestmark = pytest.mark.parametrize("release", RELEASES)
+pytestmark = pytest.mark.parametrize("release", releases_with(".surface.txt"))
 
 
 def test_nothing_that_it_offered_has_gone_or_changed(release):

@@ -3,7 +3,7 @@ apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources: [control.yaml, proxy.yaml, renderer.yaml]
 images:
-  - {name: prerender-proxy, newName: registry.example/prerender-proxy, newTag: 0.1.0}
+  - {name: prerender-proxy, newName: registry.example/prerender-proxy, newTag: 0.2.0}
 configMapGenerator:
   - {name: prerender, files: [prerender.yaml]}
 # What the three roles have in common.

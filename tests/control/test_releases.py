@@ -1,9 +1,8 @@
 """What a release stored opens whole in every later one.
 
-Each file in releases/ was written by the release that it names, at the fake clock's start. The
-page stores hold four listed products, of which the last has changed; a dead URL; and an override.
-The negative stores hold three dead URLs. Redis's file is the commands that restore its keys, with
-one character for each byte.
+Each file in releases/ was written by the release that it names, through scripts/record_release.py.
+The page stores of 0.1.0 are older than that script. They hold four listed products, of which the
+last has changed; a dead URL; and an override.
 """
 
 import asyncio
@@ -11,7 +10,6 @@ import gzip
 import json
 import sqlite3
 from contextlib import closing
-from pathlib import Path
 
 import psycopg
 import pytest
@@ -19,15 +17,19 @@ import redis
 
 from prerender_core.freshness import Freshness
 from prerender_core.settings.loading import check_settings
-from prerender_core.store.connection import sqlite_file
+from prerender_core.settings.values import DAY
+from prerender_core.store.connection import connect, sqlite_file
 from prerender_core.store.migrations import upgrade_store
+from tests.kit import releases
+from tests.kit.clock import FakeClock
+from tests.kit.live_shop import CHANGED, PATCHED, LiveShop
 from tests.kit.proxy import GOOGLEBOT_PHONE, Proxy
+from tests.kit.releases import FOLDER
 from tests.kit.services import RedisServer
 from tests.kit.storefront import PROBE, Storefront, sqlite_only
 from tests.kit.waiting import eventually
 
-FOLDER = Path(__file__).with_name("releases")
-RELEASES = sorted(dump.name.removesuffix(".sqlite.sql") for dump in FOLDER.glob("*.sqlite.sql"))
+RELEASES = releases.releases_with(".sqlite.sql")
 POSTGRES_SCHEMA = """
     SELECT concat_ws(' ', table_name, column_name, data_type, is_nullable, column_default)
     FROM information_schema.columns WHERE table_schema = 'public'
@@ -37,7 +39,9 @@ POSTGRES_SCHEMA = """
     UNION SELECT proname FROM pg_proc WHERE pronamespace = 'public'::regnamespace
 """
 
-pytestmark = pytest.mark.parametrize("release", RELEASES)
+every_release = pytest.mark.parametrize("release", RELEASES)
+first_release = pytest.mark.parametrize("release", RELEASES[:1])
+later_releases = pytest.mark.parametrize("release", RELEASES[1:])
 
 
 @pytest.fixture
@@ -87,12 +91,14 @@ def schema_of(settings):
         return {name: sorted(sql.replace(",", " ").split()) for name, sql in found}
 
 
+@every_release
 def test_it_is_upgraded_to_the_schema_of_a_new_store(released, migrated, tmp_path):
     (tmp_path / "new").mkdir()
     new = {"data": tmp_path / "new", "store": {"url": released.store.url and migrated}}
     assert schema_of(released) == schema_of(check_settings(new))
 
 
+@first_release
 @pytest.mark.parametrize("store_settings", ["postgresql"], indirect=True)
 async def test_proxies_can_read_while_its_baselines_are_being_copied(released):
     url = released.store.url.get_secret_value()
@@ -105,6 +111,7 @@ async def test_proxies_can_read_while_its_baselines_are_being_copied(released):
     await upgrade
 
 
+@first_release
 async def test_its_pages_schedule_and_baselines_still_hold(released, start_control, origin, clock):
     shop = Storefront(origin)
     shop.api = {
@@ -137,6 +144,49 @@ async def test_its_pages_schedule_and_baselines_still_hold(released, start_contr
     assert await shop.worths() == {Freshness.FRESH: 4}
 
 
+@pytest.fixture
+async def reopened(released, store_settings):
+    """The release's shop, a minute after it was recorded and with no renderer."""
+    with closing(connect(released)) as db:
+        clock = FakeClock(db.value("SELECT max(rendered_at) FROM pages") + 60)
+    store = store_settings["store"]
+    shop = LiveShop(released.data, clock, renders=False, store=store, **releases.SETTINGS)
+    shop.offer("p", [{"price": price} for price in releases.PRICES], releases.SCRIPT)
+    for path, values in (releases.RENDERED_AGAIN | releases.PATCHED).items():
+        shop.products[path] |= values
+    async with shop:
+        yield shop
+
+
+@later_releases
+async def test_its_pages_are_served_and_its_records_are_shown(reopened):
+    control = reopened.control
+    served = [await reopened.crawl(path) for path in reopened.products]
+    assert [it.status for it in served] == ["hit", PATCHED, CHANGED, "hit", "hit"]
+    assert "26,90" in served[1].html
+    assert "26,90" in served[1].markdown
+    assert "55,50" in (await reopened.proxy.crawl("/p/5", agent=GOOGLEBOT_PHONE)).text
+    assert control.settings.current.serve.stale_for == 2 * DAY
+    assert (await control.status()).coverage["full"] == 5
+    assert [it.urls for it in (await control.admin("ListSitemaps")).sitemaps] == [5]
+    report = await control.admin("GetSiteReport")
+    assert {it.kind: it.urls for it in report.findings}["missing_description"] == 5
+    fetches = (await control.admin("ListFetches", crawler="googlebot")).fetches
+    assert control.key("/p/2") in {it.url for it in fetches}
+
+    await control.admin("Rollback", url="/p/1")
+    assert "12,50" in (await reopened.crawl("/p/1")).html
+
+
+@later_releases
+async def test_what_its_experiments_learned_still_checks_and_patches(reopened):
+    report = await reopened.change({"/p/4": {"price": 49.75}})
+    assert (report.unknown, report.errors) == (0, 0)
+    patched, untouched = await reopened.crawl("/p/4"), await reopened.crawl("/p/5")
+    assert (patched.status, "49,75" in patched.html, untouched.status) == (PATCHED, True, "hit")
+
+
+@every_release
 @sqlite_only
 async def test_its_remembered_404s_are_still_answered(
     released_negative, start_control, origin, clock

@@ -46,8 +46,9 @@ class Served(NamedTuple):
 class LiveShop:
     """`products` has the data of each page by its path, which starts with its template's name."""
 
-    def __init__(self, folder, **settings):
+    def __init__(self, folder, clock=SYSTEM_CLOCK, *, renders=True, **settings):
         self.products = {}
+        self._clock, self._renders = clock, renders
         self._scripts, self._documents = {}, {}
         self._settings = merged(SETTINGS | {"data": folder}, settings)
 
@@ -55,19 +56,20 @@ class LiveShop:
         async with AsyncExitStack() as stack:
             self.origin = await stack.enter_async_context(ScriptedOrigin())
             self.origin.handle("*", self._answer)
-            control = Control(SYSTEM_CLOCK, origin=self.origin.url, **self._settings)
+            control = Control(self._clock, origin=self.origin.url, **self._settings)
             self.control = await stack.enter_async_context(control)
-            settings = LiveSettings(check_settings(control.tree))
-            await stack.enter_async_context(RendererWorker(settings, token=TOKEN))
-            self.proxy = await stack.enter_async_context(Proxy(SYSTEM_CLOCK, control.tree))
+            if self._renders:
+                settings = LiveSettings(check_settings(control.tree))
+                await stack.enter_async_context(RendererWorker(settings, token=TOKEN))
+            self.proxy = await stack.enter_async_context(Proxy(self._clock, control.tree))
             self._stack = stack.pop_all()
         return self
 
     async def __aexit__(self, *_):
         await self._stack.aclose()
 
-    async def publish(self, name, products, script="", document=None):
-        """Render a template's pages, and wait for its experiments. Return the pages' paths.
+    def offer(self, name, products, script="", document=None):
+        """Put a template's pages on the origin, and return their paths.
 
         `script` has the product as `p`. `document` makes a product's HTML on the server instead.
         """
@@ -75,6 +77,11 @@ class LiveShop:
         paths = [f"/{name}/{n}" for n in range(1, len(products) + 1)]
         for path, product in zip(paths, products, strict=True):
             self.products[path] = {"name": f"Mug {path[1:].replace('/', ' no. ')}"} | product
+        return paths
+
+    async def publish(self, name, products, script="", document=None):
+        """Offer a template's pages, render them, and wait for its experiments."""
+        paths = self.offer(name, products, script, document)
         await self.control.visit(*paths)
         await self.catch_up()
         return paths
