@@ -48,7 +48,7 @@ _READ_ORDINARY = """
 _ORDINARY_PAGE = _READ_ORDINARY.format(digest="digest", size="size")
 _ORDINARY_MARKDOWN = _READ_ORDINARY.format(digest="markdown_digest", size="markdown_size")
 _MOST_READINGS = 10_000
-_READ_BODY = "SELECT gzip FROM bodies WHERE digest = ?"
+_FIND_BODY = "SELECT rowid FROM bodies WHERE digest = ?"
 READ_VOLATILITY = """
     SELECT b.has_offers, coalesce(m.changed_at, 0),
            (SELECT coalesce(max(at), 0) FROM invalidations
@@ -166,9 +166,12 @@ class SqlitePageReader:
 
     def _read_body(self, cursor: sqlite3.Cursor, digest: str) -> bytes | None:
         self._readings.clear()  # or they would keep alive the bodies that the cache lets go
-        for (body,) in cursor.execute(_READ_BODY, (digest,)).fetchall():
+        for (rowid,) in cursor.execute(_FIND_BODY, (digest,)).fetchall():
+            # A SELECT of the body itself would copy it twice.
+            with cursor.connection.blobopen("bodies", "gzip", rowid, readonly=True) as blob:
+                body = blob.read()
             self._bodies.offer(digest, body)
-            return bytes(body)
+            return body
         return None
 
     def _connect(self) -> sqlite3.Cursor:

@@ -2,6 +2,7 @@
 
 A read or a write runs enough of the kernel, and copies enough bytes, to push our code out of the
 processor's caches. With the work for many requests done in one stretch, that is paid for once.
+A large body does not wait, since a turn's worth of those would overflow the caches by themselves.
 """
 
 import asyncio
@@ -9,7 +10,7 @@ from collections.abc import Callable
 
 import structlog
 
-_WORTH_COPYING = 16 << 10
+_LARGE_BODY = 16 << 10
 _HEAP_KEPT = 8 << 20
 
 log = structlog.get_logger()
@@ -31,7 +32,7 @@ class IoBatch:
         self, transport: asyncio.Transport, take: Callable[[bytes], None], data: bytes
     ) -> None:
         """Have `take` called with what was read, once the turn's other reads are done."""
-        if transport in self._reads:
+        if transport in self._reads or len(data) > _LARGE_BODY:
             self.flush_read(transport)
             take(data)
             return
@@ -41,7 +42,7 @@ class IoBatch:
 
     def write(self, transport: asyncio.Transport, data: bytes, body: bytes = b"") -> None:
         """Write `data` and then `body`, which is kept apart so that a large one is not copied."""
-        if transport in self._writes:
+        if transport in self._writes or len(body) > _LARGE_BODY:
             self.flush_write(transport)
             _write(transport, data, body)
             return
@@ -82,7 +83,7 @@ class IoBatch:
 def _write(transport: asyncio.Transport, data: bytes, body: bytes) -> None:
     if transport.is_closing():
         return
-    if data and len(body) > _WORTH_COPYING:
+    if data and len(body) > _LARGE_BODY:
         transport.writelines((data, body))
     else:
         transport.write(data + body)
