@@ -25,3 +25,16 @@ def deploys_since(baseline: Baseline, template: Template) -> Sequence[int]:
     return (
         () if is_over and baseline.rendered_at > template.deploy_noticed_at else template.new_code
     )
+
+
+def template_under(code: int | None, template: Template) -> str:
+    """Name the template whose experiments speak for a template's pages under the site's `code`.
+
+    After a harmless deploy that is the one which its sample moved to, since the new code may treat
+    other values differently. It is "" if there is no such template, or more than one.
+    """
+    if code is None:
+        return template.id
+    is_harmless = template.deploy_outcome == DeployOutcome.HARMLESS
+    is_known = is_harmless and template.new_code[-1:] == [code] and len(template.successors) == 1
+    return template.successors[0] if is_known else ""

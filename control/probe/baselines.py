@@ -12,7 +12,7 @@ from control.model.target import Target
 from control.probe import claims, deploys, experiments
 from control.probe.comparison import differing
 from control.probe.coverage import TemplateFindings, planned_gap
-from control.probe.patch_review import judge_patch
+from control.probe.patch_review import PatchComparison, judge_patch
 from control.probe.rules import Rulebook, path_of
 from control.probe.watches.learning import watch_requests, watch_rule
 from protos.baseline_pb2 import Baseline, Template
@@ -38,8 +38,8 @@ class BaselineWriter:
     def __init__(self, tx: Transaction, ids: Sequence[int]) -> None:
         self.experiments: dict[int, Experiment] = {}
         """After `flush`, those to ask the renderers for, by the URL's id."""
-        self.patch_differences: dict[int, str] = {}
-        """By the id of each URL whose patches a result replaces, how they differ, if they do."""
+        self.patch_comparisons: dict[int, PatchComparison] = {}
+        """By the id of each URL whose patches a result replaces."""
         self._tx = tx
         self._book = Rulebook(tx.settings)
         self._old = baselines.load(tx, ids)
@@ -111,10 +111,10 @@ class BaselineWriter:
         elif (scripts := _scripts_of(devices)) != template.scripts[:]:
             del template.scripts[:]
             template.scripts.extend(scripts)
+        if (compared := self.patch_comparisons.get(row.id)) and not new.rule:
+            judge_patch(tx, row, compared, template, old.baseline, new)
         if template is before and not new.rule:
             lasting = old.cause if old.cause in _LASTING else None
-            if (found := self.patch_differences.get(row.id)) is not None:
-                judge_patch(tx, row, found, template, old.baseline, new)
             _count_disputes(old.baseline, new, set(template.hidden), lasting)
             lasting = experiments.weigh_render(tx, template, old.baseline, new) or lasting
         if (

@@ -61,6 +61,7 @@ def notice(tx: Transaction, found: dict[tuple[str, int], Subject]) -> None:
             if template is None or code in deploys_since(witness.baseline, template):
                 continue
             template.new_code[:] = [*template.new_code[-CODES_KEPT:], code]
+            del template.successors[:]
             sample = [witness.id]
             if template.deploy_outcome != DeployOutcome.SAMPLING:
                 ids = [witness.id, *baselines.ids_in(tx, name, CANDIDATES)]
@@ -85,8 +86,10 @@ def note_render(
     is_sampled = target_id in template.deploy_sample
     if is_sampled:
         template.deploy_sample.remove(target_id)
-    if new.template and (new.template != old.template or _script_names(old) != _script_names(new)):
+    if new.template and not has_same_code(old, new):
         template.deploy_compared += 1
+        if is_sampled and new.template not in template.successors:
+            template.successors.append(new.template)
         effect = effect_of(old, new, template)
         # Outside the sample, other content is most likely other data, which checks find.
         if effect is DeployOutcome.PRICES_CHANGED or (
@@ -95,6 +98,10 @@ def note_render(
             _worsen(template, effect)
     _close_if_done(template)
     tx.made_work_due |= template.deploy_outcome != template.deploy_applied
+
+
+def has_same_code(old: Baseline, new: Baseline) -> bool:
+    return new.template == old.template and _script_names(old) == _script_names(new)
 
 
 def _script_names(baseline: Baseline) -> list[int | None]:

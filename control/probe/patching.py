@@ -20,11 +20,12 @@ from control.db import (
 )
 from control.db.baselines import Subject
 from control.db.transaction import Transaction
+from control.model.deploys import template_under
 from control.model.page import Pages, as_previous, patched_page, summarised
 from control.model.patches import PageChange, Proofs, take_samples
 from control.model.target import Target
 from control.model.transitions import file_first, mark_changed
-from control.probe.comparison import UNNAMED, differing, expected
+from control.probe.comparison import DOCUMENT_CODE, UNNAMED, differing, expected
 from control.probe.coverage import TemplateFindings
 from control.probe.verdicts import CheckOutcome, PageCheck, copy_of
 from control.probe.watches.fields import matcher
@@ -37,7 +38,7 @@ from prerender_core.patching.values import KeptValues, kept_values, read_values
 from prerender_core.settings.schema import Settings
 from prerender_core.tasks import log_fault
 from prerender_core.wording import one_line
-from protos.baseline_pb2 import Baseline
+from protos.baseline_pb2 import Baseline, Template
 from protos.inputs_pb2 import Input
 from protos.render_pb2 import Snapshot
 
@@ -49,6 +50,8 @@ class Patch(NamedTuple):
     baseline: Baseline
     """It vouches for the patched pages, so that the next check can find them unchanged."""
     reason: str
+    template: str
+    """The template whose proofs it rests on."""
     invalidated_at: float = 0.0
     """The invalidation in force when the check began. If it is the canary's, this explains it."""
 
@@ -63,18 +66,23 @@ def may_be_patched(subject: Subject, check: PageCheck, settings: Settings) -> bo
 def make_patches(tx: Transaction, changes: list[tuple[Subject, PageCheck]]) -> list[Patch | str]:
     """Return each change's patch, or else the reason that it has none. It only reads."""
     known = templates.load(tx, {subject.baseline.template for subject, _ in changes})
+    known |= templates.load(tx, {name for each in known.values() for name in each.successors})
     findings = {name: TemplateFindings(each) for name, each in known.items()}
     proofs = {name: Proofs(each.patching.findings) for name, each in known.items()}
     stored = patches.snapshots(tx, [subject.id for subject, _ in changes])
     turned_off = patches.turned_off(tx)
     made: list[Patch | str] = []
     for subject, check in changes:
-        name = subject.baseline.template
+        old = subject.baseline
+        name = template_under(check.new_code, known.get(old.template, Template()))
         try:
-            if name in turned_off or name not in known:
+            if name not in known:
+                raise PatchDeclinedError("its scripts have changed, and are not known to act alike")
+            if name in turned_off:
                 raise PatchDeclinedError("patching is off for its template, after a mismatch")
-            patcher = _Patcher(tx.settings, findings[name], subject.baseline, check)
-            patch = patcher.patch(proofs[name], stored[subject.id])
+            hidden = findings[old.template].hidden_on(old) & findings[name].hidden_on(old)
+            patcher = _Patcher(tx.settings, hidden, old, check)
+            patch = patcher.patch(name, proofs[name], stored[subject.id])
             made.append(patch._replace(invalidated_at=subject.invalidated_at))
         except PatchDeclinedError as error:
             made.append(one_line(str(error)))
@@ -88,19 +96,17 @@ class _Patcher:
     """Accounts for every field that moved in one check."""
 
     def __init__(
-        self, settings: Settings, findings: TemplateFindings, old: Baseline, check: PageCheck
+        self, settings: Settings, hidden: Collection[int], old: Baseline, check: PageCheck
     ) -> None:
         assert check.baseline is not None
         self._settings = settings
         self._old, self._new = old, copy_of(check.baseline)
         self._check = check
-        self._hidden = findings.hidden_on(old)
+        self._hidden = hidden
         self._names: dict[int, str] = {}
 
-    def patch(self, proofs: Proofs, stored: Mapping[str, Snapshot]) -> Patch:
+    def patch(self, template: str, proofs: Proofs, stored: Mapping[str, Snapshot]) -> Patch:
         old, new, devices = self._old, self._new, self._settings.devices.default
-        if self._check.new_code is not None:
-            raise PatchDeclinedError("its scripts have changed since it was rendered")
         if not self._check.saw_everything or self._check.is_loss:
             raise PatchDeclinedError("the check could not see all of its inputs")
         if not (
@@ -126,7 +132,7 @@ class _Patcher:
         new.pages[:] = [each.digest for each in snapshots.values()]
         new.vouches = True
         made_from: dict[str, str] = {device: stored[device].digest for device in devices}
-        return Patch(made_from, snapshots, new, f"probe: {self._check.reason}")
+        return Patch(made_from, snapshots, new, f"probe: {self._check.reason}", template)
 
     def _moved_values(self, inputs: Sequence[Input], kept: KeptValues) -> KeptValues:
         is_ignored = matcher(self._settings.probe.ignore)
@@ -136,7 +142,7 @@ class _Patcher:
             if made.disputes or answer.status != made.answer.status:
                 raise PatchDeclinedError("the origin's answer is not of the kind that was rendered")
             fields = differing(expected(made), self._new.inputs[place].latest)
-            fields = fields.difference(self._hidden, made.token_fields[:])
+            fields = fields.difference(self._hidden, made.token_fields[:], [DOCUMENT_CODE])
             names = {field_number(made.kind, n): n for n in (*answer.fields, *answer.header_fields)}
             own = {each.field for each in made.kept[:]}
             for field in sorted(fields, key=lambda field: names.get(field) == STRUCTURE):
@@ -182,9 +188,9 @@ def commit_patches(tx: Transaction, made: Sequence[tuple[Target, Patch]]) -> set
     held = [
         (row, patch)
         for row, patch in made
-        if patch.baseline.template not in turned_off and _still_fits(row, patch, stored[row.id])
+        if patch.template not in turned_off and _still_fits(row, patch, stored[row.id])
     ]
-    samples = _samples(tx, [(row, patch.baseline.template) for row, patch in held])
+    samples = _samples(tx, [(row, patch.template) for row, patch in held])
     explained = invalidations.canary_stamps(tx) if scopes and held else []
     stamp = dispatch.next_stamp(tx) if explained else 0.0
     writer = pages.PageWriter(tx, keep_previous=False)
@@ -195,7 +201,7 @@ def commit_patches(tx: Transaction, made: Sequence[tuple[Target, Patch]]) -> set
         is_explained = covering in explained and covering == patch.invalidated_at
         for device, snapshot in patch.snapshots.items():
             old = current[device]
-            page = patched_page(new, old, snapshot, patch.baseline.template, tx.now)
+            page = patched_page(new, old, snapshot, patch.template, tx.now)
             if is_explained:
                 page = page._replace(verified_at=stamp)
             writer.store(page, snapshot, as_previous(old, new))

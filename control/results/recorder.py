@@ -23,7 +23,7 @@ from control.model.settling import settle, settle_held, settle_in_outage
 from control.model.target import NOT_A_PAGE, Edit, Target
 from control.model.transitions import end_lease
 from control.probe.baselines import BaselineWriter
-from control.probe.patch_review import find_differences
+from control.probe.patch_review import compare_with_patches
 from control.results.duplicates import DuplicateScreen
 from control.results.guard import RouteGuard
 from control.results.sharing import DeviceComparer
@@ -118,7 +118,7 @@ class _Batch:
         crawls.mark_rendered(self._tx, self._details.flush())
         announcements.queue(self._tx, self._changed)
         targets.save(self._tx, self._edits)
-        if any(self._baselines.patch_differences.values()):
+        if any(each.in_markup for each in self._baselines.patch_comparisons.values()):
             withdraw_patches(self._tx)
         for key in self._suspects.values():
             outages.suspect(self._tx, key)
@@ -185,7 +185,8 @@ class _Batch:
             self._suspects[site_of(row.key)] = row.key
         believed = decision.of_kind(FindingKind.PAGE, *_VERDICTS)
         results = [seen[device] for device in believed]
-        self._baselines.patch_differences |= find_differences(tx, row, self._pages[row.id], results)
+        compared = compare_with_patches(tx, row, self._pages[row.id], results)
+        self._baselines.patch_comparisons |= compared
         checked_at = self._baselines.rendered(
             row, results, grant.granted_at, whole=decision.is_whole
         )

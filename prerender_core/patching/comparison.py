@@ -8,8 +8,11 @@ import orjson
 from prerender_core.inputs.data import parse_json
 
 LONGEST_EXCERPT = 120
+WORDS_AROUND = 5
 
 _TIME_OF_DAY = re.compile(rb"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?")
+_MARKDOWN_ADDRESS = re.compile(r"\]\([^)]*\)")
+_WORD = re.compile(r"\w+(?:[.,]\d+)*")
 # Ids that tie elements together, and long tokens in attributes that no crawler reads.
 _GENERATED = re.compile(
     rb' (?:id|for|aria-(?:controls|describedby|labelledby|owns))="[^"]*"'
@@ -33,6 +36,21 @@ def difference(patched: bytes, rendered: bytes) -> str:
             )
             return f"the patch has `{first}` where the render has `{second}`"
     return ""
+
+
+def difference_in_words(patched: bytes, rendered: bytes) -> str:
+    """Describe the first word or number that differs between two pages' Markdown, if one does."""
+    ours, theirs = _words(patched), _words(rendered)
+    for place, (word, other) in enumerate(zip_longest(ours, theirs)):
+        if word != other:
+            around = slice(max(place - WORDS_AROUND, 0), place + WORDS_AROUND)
+            first, second = (" ".join(each[around])[:LONGEST_EXCERPT] for each in (ours, theirs))
+            return f"the patch has `{first}` where the render has `{second}`"
+    return ""
+
+
+def _words(markdown: bytes) -> list[str]:
+    return _WORD.findall(_MARKDOWN_ADDRESS.sub("", _TIME_OF_DAY.sub(b"", markdown).decode()))
 
 
 def _pieces(html: bytes) -> list[bytes]:

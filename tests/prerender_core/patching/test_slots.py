@@ -1,7 +1,7 @@
 import pytest
 
 from prerender_core.patching import PatchDeclinedError
-from prerender_core.patching.comparison import difference
+from prerender_core.patching.comparison import difference, difference_in_words
 from prerender_core.patching.numbers import AS_SENT, NumberFormat
 from prerender_core.patching.slots import fill_slots
 from prerender_core.patching.substitutions import substitute
@@ -98,3 +98,15 @@ def test_a_substitution_needs_its_text_just_once():
 )
 def test_what_counts_as_a_mismatch(ours, theirs, differs):
     assert bool(difference(ours.encode(), theirs.encode())) == differs
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "differs"),
+    [
+        ("# Mug\n![Mug](/a1.png) at 9:15", "## Mug\n\n![Mug](/b2.png) at 9:16", False),
+        ("1.234,50 €", "1,234.50 €", True),
+        ("1.50", "1.50 Sale", True),
+    ],
+)
+def test_what_counts_as_a_mismatch_after_a_deploy(ours, theirs, differs):
+    assert bool(difference_in_words(ours.encode(), theirs.encode())) == differs
