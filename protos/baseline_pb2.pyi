@@ -187,6 +187,7 @@ class Template(_message.Message):
     DEPLOY_SAMPLE_FIELD_NUMBER: _builtins.int
     DEPLOY_COMPARED_FIELD_NUMBER: _builtins.int
     SUCCESSORS_FIELD_NUMBER: _builtins.int
+    DEPLOY_MOVES_FIELD_NUMBER: _builtins.int
     PATCHING_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     route: _builtins.str
@@ -248,6 +249,10 @@ class Template(_message.Message):
         """The templates that those URLs have moved to."""
 
     @_builtins.property
+    def deploy_moves(self) -> _containers.RepeatedCompositeFieldContainer[Global___FieldMove]:
+        """What moved alike in the inputs of all of them, as the id of a build or a release does."""
+
+    @_builtins.property
     def patching(self) -> _patching_pb2.TemplatePatching: ...
     def __init__(
         self,
@@ -281,15 +286,43 @@ class Template(_message.Message):
         deploy_sample: _abc.Iterable[_builtins.int] | None = ...,
         deploy_compared: _builtins.int = ...,
         successors: _abc.Iterable[_builtins.str] | None = ...,
+        deploy_moves: _abc.Iterable[Global___FieldMove] | None = ...,
         patching: _patching_pb2.TemplatePatching | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["patching", b"patching"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["asked_at", b"asked_at", "asked_traits", b"asked_traits", "deploy_applied", b"deploy_applied", "deploy_compared", b"deploy_compared", "deploy_noticed_at", b"deploy_noticed_at", "deploy_outcome", b"deploy_outcome", "deploy_sample", b"deploy_sample", "example", b"example", "experiments", b"experiments", "field_names", b"field_names", "has_priced_inputs", b"has_priced_inputs", "has_snapshots", b"has_snapshots", "hidden", b"hidden", "id", b"id", "loads", b"loads", "new_code", b"new_code", "patching", b"patching", "pending", b"pending", "restarts", b"restarts", "route", b"route", "scripted_prices", b"scripted_prices", "scripts", b"scripts", "shown", b"shown", "stylesheets", b"stylesheets", "successors", b"successors", "suspects", b"suspects", "tried_traits", b"tried_traits", "untested", b"untested", "uses", b"uses", "withdrawals", b"withdrawals"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["asked_at", b"asked_at", "asked_traits", b"asked_traits", "deploy_applied", b"deploy_applied", "deploy_compared", b"deploy_compared", "deploy_moves", b"deploy_moves", "deploy_noticed_at", b"deploy_noticed_at", "deploy_outcome", b"deploy_outcome", "deploy_sample", b"deploy_sample", "example", b"example", "experiments", b"experiments", "field_names", b"field_names", "has_priced_inputs", b"has_priced_inputs", "has_snapshots", b"has_snapshots", "hidden", b"hidden", "id", b"id", "loads", b"loads", "new_code", b"new_code", "patching", b"patching", "pending", b"pending", "restarts", b"restarts", "route", b"route", "scripted_prices", b"scripted_prices", "scripts", b"scripts", "shown", b"shown", "stylesheets", b"stylesheets", "successors", b"successors", "suspects", b"suspects", "tried_traits", b"tried_traits", "untested", b"untested", "uses", b"uses", "withdrawals", b"withdrawals"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Template: _TypeAlias = Template  # noqa: Y015
+
+@_typing.final
+class FieldMove(_message.Message):
+    """A field, and the checksums of its values before and after. 0 stands for a field that is absent."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FIELD_FIELD_NUMBER: _builtins.int
+    BEFORE_FIELD_NUMBER: _builtins.int
+    AFTER_FIELD_NUMBER: _builtins.int
+    field: _builtins.int
+    before: _builtins.int
+    after: _builtins.int
+    def __init__(
+        self,
+        *,
+        field: _builtins.int = ...,
+        before: _builtins.int = ...,
+        after: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "before", b"before", "field", b"field"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FieldMove: _TypeAlias = FieldMove  # noqa: Y015
 
 @_typing.final
 class Watch(_message.Message):

@@ -112,7 +112,7 @@ class BaselineWriter:
             del template.scripts[:]
             template.scripts.extend(scripts)
         if (compared := self.patch_comparisons.get(row.id)) and not new.rule:
-            judge_patch(tx, row, compared, template, old.baseline, new)
+            judge_patch(tx, row, compared, known, old.baseline, new)
         if template is before and not new.rule:
             lasting = old.cause if old.cause in _LASTING else None
             _count_disputes(old.baseline, new, set(template.hidden), lasting)

@@ -23,6 +23,7 @@ from control.probe.comparison import (
     find_moves,
     is_loss,
     needs_parsing,
+    new_build_ids,
     restless_among,
 )
 from control.probe.coverage import InputPlan, TemplateFindings, Treatment, gap_in, plan_inputs
@@ -281,20 +282,24 @@ class _Examination:
     def _moves(
         self, inputs: Mapping[int, Input], answers: Mapping[int, Answered]
     ) -> dict[int, list[Move]]:
-        find = partial(
-            find_moves,
-            hidden=self._hidden,
-            names=self._findings.template.field_names,
-            settings=self._book.settings.probe,
-            now=self._repeater.clock.now(),
-        )
-        shared = self._repeater.shared
         return {
             place: moved
             for place, answer in answers.items()
-            if isinstance(answer, ParsedAnswer)
-            and (moved := find(inputs[place], answer, is_shared=inputs[place].id in shared))
+            if isinstance(answer, ParsedAnswer) and (moved := self._moves_in(inputs[place], answer))
         }
+
+    def _moves_in(self, made: Input, answer: ParsedAnswer) -> list[Move]:
+        findings = self._findings
+        build_ids = new_build_ids(made, answer, findings.deploy_moves)
+        return find_moves(
+            made,
+            answer,
+            self._hidden | build_ids if build_ids else self._hidden,
+            findings.template.field_names,
+            self._book.settings.probe,
+            is_shared=made.id in self._repeater.shared,
+            now=self._repeater.clock.now(),
+        )
 
     async def _drop_restless(
         self,
@@ -344,10 +349,12 @@ class _Examination:
             return found
         if code in self.known_code and template.deploy_outcome == DeployOutcome.HARMLESS:
             return found._replace(new_code=code)
+        is_judged = code in self.known_code and template.deploy_outcome != DeployOutcome.SAMPLING
+        # A soft change may be the deploy's own, which its sample is about to show.
+        if not is_judged and found.outcome in (CheckOutcome.UNCHANGED, CheckOutcome.SOFT):
+            return PageCheck(CheckOutcome.UNKNOWN, GapCause.NEW_CODE.description, new_code=code)
         if found.outcome is not CheckOutcome.UNCHANGED:
             return found._replace(new_code=code, vouches=False, saw_everything=False)
-        if code not in self.known_code or template.deploy_outcome == DeployOutcome.SAMPLING:
-            return PageCheck(CheckOutcome.UNKNOWN, GapCause.NEW_CODE.description, new_code=code)
         return doubt(GapCause.NEW_CODE)._replace(new_code=code)
 
     async def _new_code(self, answers: Mapping[int, Answered]) -> int | None:

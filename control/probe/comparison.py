@@ -23,6 +23,8 @@ UNNAMED = "a field that is gone"
 DOCUMENT_CODE = field_number("document", CODE)
 
 _SCALES_PRICES = re.compile(r"rates?(?:$|\.)|exchange|markup|margin|multiplier|factor$", re.I)
+# One word with a digit in it, that is no plain number.
+_BUILD_ID = re.compile(r"(?=\D*\d)(?!\d+(?:\.\d+)?$)[\w.@+:-]{5,100}")
 _ERROR_FIELDS = ("errors[].message", "[].errors[].message", "error", "error.message")
 
 
@@ -51,6 +53,35 @@ def checksums_in(answer: AnswerChecksums) -> dict[int, int]:
 def differing(before: AnswerChecksums, after: AnswerChecksums) -> set[int]:
     """Return the fields that differ, appeared or vanished."""
     return {number for number, _ in checksums_in(before).items() ^ checksums_in(after).items()}
+
+
+def field_moves(before: AnswerChecksums, after: AnswerChecksums) -> set[tuple[int, int, int]]:
+    """Return each field that differs, with its checksums before and after, as in `FieldMove`."""
+    old, new = checksums_in(before), checksums_in(after)
+    return {(n, old.get(n, 0), new.get(n, 0)) for n in differing(before, after)}
+
+
+def new_build_ids(
+    made: Input, answer: ParsedAnswer, deploy_moves: Collection[tuple[int, int, int]]
+) -> set[int]:
+    """Return the fields that name a build, and moved just as they did in a deploy's sample.
+
+    Other data can move alike on every page too, and show on only one: a catalogue that all load.
+    """
+    if not (deploy_moves and needs_parsing(made, answer)):
+        return set()
+    moves = field_moves(expected(made), answer.summary(made.kind)).intersection(deploy_moves)
+    alike = {number for number, *_ in moves}.difference(made.price_fields[:])
+    return {
+        number
+        for name in answer.checksums
+        if (number := field_number(made.kind, name)) in alike
+        and (name == INLINE_CODE or _is_build_id(answer.values_of(name)))
+    }
+
+
+def _is_build_id(values: Sequence[Any]) -> bool:
+    return len(values) == 1 and type(values[0]) is str and bool(_BUILD_ID.fullmatch(values[0]))
 
 
 def needs_parsing(made: Input, answer: ParsedAnswer) -> bool:

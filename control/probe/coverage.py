@@ -4,6 +4,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from control.model.coverage import GapCause
+from control.model.deploys import DeployOutcome
 from prerender_core.egress import matches
 from prerender_core.settings.probe import ProbeSettings
 from protos.baseline_pb2 import Baseline, Template
@@ -23,13 +24,16 @@ class InputPlan(NamedTuple):
 
 
 class TemplateFindings:
-    """What experiments have shown about a template, in a form that is quick to ask."""
+    """What experiments and samples have shown about a template, in a form that is quick to ask."""
 
     def __init__(self, template: Template) -> None:
         self.template = template
         self.scripts = {script.url: script.checksum for script in template.scripts}
         self._hidden = frozenset(template.hidden)
         self._tried_traits = frozenset(template.tried_traits)
+        is_harmless = template.deploy_outcome == DeployOutcome.HARMLESS
+        moves = template.deploy_moves[:] if is_harmless else ()
+        self.deploy_moves = frozenset((each.field, each.before, each.after) for each in moves)
 
     def speak_for(self, baseline: Baseline) -> bool:
         """Return whether experiments have been made on pages with all of this page's traits."""

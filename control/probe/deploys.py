@@ -16,7 +16,7 @@ from control.model.deploys import DeployOutcome, deploys_since
 from control.model.target import Target
 from control.model.transitions import file_first
 from control.probe.checker import Checker
-from control.probe.comparison import DOCUMENT_CODE, GONE, checksums_in
+from control.probe.comparison import DOCUMENT_CODE, GONE, checksums_in, field_moves
 from control.probe.experiments import moved_fields
 from control.probe.fetcher import Fetcher, ProbeError, host_of
 from prerender_core.inputs.requests import PageRequest
@@ -28,6 +28,7 @@ SMALLEST_SAMPLE = 5
 LARGEST_SAMPLE = 20
 CANDIDATES = 250
 CODES_KEPT = 32
+MOVES_KEPT = 1000
 
 
 def choose_sample(candidates: list[Subject]) -> list[int]:
@@ -88,8 +89,8 @@ def note_render(
         template.deploy_sample.remove(target_id)
     if new.template and not has_same_code(old, new):
         template.deploy_compared += 1
-        if is_sampled and new.template not in template.successors:
-            template.successors.append(new.template)
+        if is_sampled:
+            _note_successor(template, old, new)
         effect = effect_of(old, new, template)
         # Outside the sample, other content is most likely other data, which checks find.
         if effect is DeployOutcome.PRICES_CHANGED or (
@@ -98,6 +99,24 @@ def note_render(
             _worsen(template, effect)
     _close_if_done(template)
     tx.made_work_due |= template.deploy_outcome != template.deploy_applied
+
+
+def _note_successor(template: Template, old: Baseline, new: Baseline) -> None:
+    """Note where a sampled page went, and keep the moves that it shares with the others."""
+    by_kind = {made.kind: made for made in reversed(new.inputs)}
+    moves = {
+        move
+        for was in old.inputs
+        if (made := by_kind.get(was.kind))
+        for move in field_moves(was.answer, made.answer)
+    }
+    if template.successors:
+        moves &= {(each.field, each.before, each.after) for each in template.deploy_moves}
+    del template.deploy_moves[:]
+    for field, before, after in sorted(moves)[:MOVES_KEPT]:
+        template.deploy_moves.add(field=field, before=before, after=after)
+    if new.template not in template.successors:
+        template.successors.append(new.template)
 
 
 def has_same_code(old: Baseline, new: Baseline) -> bool:

@@ -1,7 +1,7 @@
 """Tests a patched page against the render that replaces it."""
 
 import gzip
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from control.db import patches, telemetry
@@ -53,13 +53,18 @@ def judge_patch(
     tx: Transaction,
     row: Target,
     compared: PatchComparison,
-    template: Template,
+    known: Mapping[str, Template],
     old: Baseline,
     new: Baseline,
 ) -> None:
     """A difference is a mismatch unless the render had other code or data than the patch."""
-    if compared.template != template.id:
+    if compared.template != new.template:
         return
+    template, before = known[new.template], known.get(old.template, Template())
+    excused = TemplateFindings(template).hidden_on(old) | {
+        DOCUMENT_CODE,
+        *(each.field for each in before.deploy_moves),
+    }
     patched = copy_of(old)
     for made in patched.inputs:
         made.answer.CopyFrom(expected(made))
@@ -68,7 +73,7 @@ def judge_patch(
     found = compared.in_markup if has_same_code(old, new) else compared.in_words
     if not found:
         telemetry.count(tx, {"patches_confirmed": 1})
-    elif moved is not None and moved <= {DOCUMENT_CODE, *TemplateFindings(template).hidden_on(old)}:
+    elif moved is not None and moved <= excused:
         patches.add_mismatch(tx, Mismatch(template.id, tx.now, row.key, one_line(found, 500)))
         telemetry.count(tx, {"patch_mismatches": 1})
         tx.log("patch_mismatch", key=row.key, template=template.id, reason=found)

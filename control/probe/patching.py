@@ -25,7 +25,7 @@ from control.model.page import Pages, as_previous, patched_page, summarised
 from control.model.patches import PageChange, Proofs, take_samples
 from control.model.target import Target
 from control.model.transitions import file_first, mark_changed
-from control.probe.comparison import DOCUMENT_CODE, UNNAMED, differing, expected
+from control.probe.comparison import DOCUMENT_CODE, UNNAMED, differing, expected, new_build_ids
 from control.probe.coverage import TemplateFindings
 from control.probe.verdicts import CheckOutcome, PageCheck, copy_of
 from control.probe.watches.fields import matcher
@@ -80,9 +80,8 @@ def make_patches(tx: Transaction, changes: list[tuple[Subject, PageCheck]]) -> l
                 raise PatchDeclinedError("its scripts have changed, and are not known to act alike")
             if name in turned_off:
                 raise PatchDeclinedError("patching is off for its template, after a mismatch")
-            hidden = findings[old.template].hidden_on(old) & findings[name].hidden_on(old)
-            patcher = _Patcher(tx.settings, hidden, old, check)
-            patch = patcher.patch(name, proofs[name], stored[subject.id])
+            patcher = _Patcher(tx.settings, findings[old.template], findings[name], old, check)
+            patch = patcher.patch(proofs[name], stored[subject.id])
             made.append(patch._replace(invalidated_at=subject.invalidated_at))
         except PatchDeclinedError as error:
             made.append(one_line(str(error)))
@@ -93,19 +92,28 @@ def make_patches(tx: Transaction, changes: list[tuple[Subject, PageCheck]]) -> l
 
 
 class _Patcher:
-    """Accounts for every field that moved in one check."""
+    """Accounts for every field that moved in one check.
+
+    `own` is about the code that rendered the page, and `current` about the code that the site runs.
+    """
 
     def __init__(
-        self, settings: Settings, hidden: Collection[int], old: Baseline, check: PageCheck
+        self,
+        settings: Settings,
+        own: TemplateFindings,
+        current: TemplateFindings,
+        old: Baseline,
+        check: PageCheck,
     ) -> None:
         assert check.baseline is not None
         self._settings = settings
         self._old, self._new = old, copy_of(check.baseline)
         self._check = check
-        self._hidden = hidden
+        self._own, self._template = own, current.template.id
+        self._hidden = own.hidden_on(old) & current.hidden_on(old)
         self._names: dict[int, str] = {}
 
-    def patch(self, template: str, proofs: Proofs, stored: Mapping[str, Snapshot]) -> Patch:
+    def patch(self, proofs: Proofs, stored: Mapping[str, Snapshot]) -> Patch:
         old, new, devices = self._old, self._new, self._settings.devices.default
         if not self._check.saw_everything or self._check.is_loss:
             raise PatchDeclinedError("the check could not see all of its inputs")
@@ -132,7 +140,7 @@ class _Patcher:
         new.pages[:] = [each.digest for each in snapshots.values()]
         new.vouches = True
         made_from: dict[str, str] = {device: stored[device].digest for device in devices}
-        return Patch(made_from, snapshots, new, f"probe: {self._check.reason}", template)
+        return Patch(made_from, snapshots, new, f"probe: {self._check.reason}", self._template)
 
     def _moved_values(self, inputs: Sequence[Input], kept: KeptValues) -> KeptValues:
         is_ignored = matcher(self._settings.probe.ignore)
@@ -142,6 +150,7 @@ class _Patcher:
             if made.disputes or answer.status != made.answer.status:
                 raise PatchDeclinedError("the origin's answer is not of the kind that was rendered")
             fields = differing(expected(made), self._new.inputs[place].latest)
+            fields -= new_build_ids(made, answer, self._own.deploy_moves)
             fields = fields.difference(self._hidden, made.token_fields[:], [DOCUMENT_CODE])
             names = {field_number(made.kind, n): n for n in (*answer.fields, *answer.header_fields)}
             own = {each.field for each in made.kept[:]}

@@ -23,7 +23,7 @@ from prerender_core.inputs.data import (
     walk_json,
     walk_script,
 )
-from prerender_core.inputs.react import complete_stream, pushed_flight, walk_flight
+from prerender_core.inputs.react import NEXT_BUILD_ID, complete_stream, pushed_flight, walk_flight
 
 STRUCTURE = "(elements)"
 """The names of the body's elements, in order, so that a badge cannot change places unseen."""
@@ -60,7 +60,8 @@ def walk_document(page: HtmlElement, visit: Visitor) -> None:
     """Offer each of a document's values to a visitor, and write back those that it replaces."""
 
     def visit_unless_code(name: str, value: Any, place: int) -> Any:
-        if type(value) is str and name not in (CODE, INLINE_CODE) and _ASSET.fullmatch(value):
+        is_text = type(value) is str and name not in (CODE, INLINE_CODE)
+        if is_text and (name == NEXT_BUILD_ID or _ASSET.fullmatch(value)):
             visit(CODE, _CACHE_BUSTER.sub("", value), 0)
             return value
         return visit(name, value, place)

@@ -14,6 +14,7 @@ from lxml.html import HtmlElement
 from prerender_core.inputs.data import CODE, Visitor, child_name, next_place, parse_json
 
 FLIGHT = "flight"
+NEXT_BUILD_ID = f"{FLIGHT}.b"
 
 _STREAMING_SCRIPT = re.compile(
     r"(?:function )?\$R[A-Z]\b|requestAnimationFrame\(function\(\)\{\$RT"

@@ -1,6 +1,9 @@
 """A new script bundle refreshes only what it makes a difference to."""
 
+import pytest
+
 from prerender_core.freshness import Freshness
+from tests.kit.storefront import sqlite_only
 from tests.kit.waiting import eventually
 
 
@@ -27,6 +30,32 @@ async def test_a_deploy_that_changes_no_content_renders_only_a_sample(start_cont
     assert await deploy(shop, build="b", builds={"a", "b"}) == "harmless"
     await shop.probe()
     assert await shop.render_due() == []
+
+
+@sqlite_only
+@pytest.mark.parametrize(
+    ("before", "after", "renders"),
+    [
+        ("9f2c1e7", "4.12.0", 0),
+        (["4.11.0", "4.11.1"], ["4.12.0", "4.11.1"], 7),
+        ("Kettle 2", "Kettle 3", 7),
+        ("12500", "12000", 7),
+    ],
+)
+async def test_of_the_shared_data_that_moves_with_a_deploy_only_an_id_is_excused(
+    start_control, shop, before, after, renders
+):
+    shop.also_asks, shop.api["/api/site"] = ["/api/site"], {"release": before}
+    await shop.open(start_control, 12)
+    deployed = shop.api | {"/api/site": {"release": after}}
+    assert await deploy(shop, build="b", builds={"a", "b"}, api=deployed) == "harmless"
+
+    await shop.probe()
+    assert len(await shop.render_due()) == renders
+
+    shop.api["/api/site"]["release"] = "4.13.0"
+    await shop.probe()
+    assert len(await shop.render_due()) == 12
 
 
 async def test_new_content_refreshes_the_route_softly(start_control, shop):

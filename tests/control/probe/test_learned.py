@@ -241,15 +241,20 @@ async def test_a_product_that_its_colours_share_leaves_service_when_it_sells_out
 
 
 @pytest.mark.parametrize(
-    ("markup", "before", "after", "soft"),
+    ("markup", "before", "after", "is_excused"),
     [
-        ("<p class=stock>%s</p>", "In stock", "Sold out", 0),
-        ('<script type=application/ld+json>{"availability": "%s"}</script>', "PreOrder", "Gone", 0),
-        ("<p class=%s>In stock</p>", "stock_old", "stock_new", 1),
+        ("<p class=stock>%s</p>", "In stock", "Sold out", False),
+        (
+            '<script type=application/ld+json>{"availability": "%s"}</script>',
+            "PreOrder",
+            "Gone",
+            False,
+        ),
+        ("<p class=%s>In stock</p>", "stock_old", "stock_new", True),
     ],
 )
 async def test_new_scripts_excuse_a_renamed_class_but_not_selling_out(
-    start_control, origin, markup, before, after, soft
+    start_control, origin, markup, before, after, is_excused
 ):
     control = await start_control(probe=PROBE)
     rest = "<title>Shop</title><h1>A chair</h1><h2>Oak</h2><h3>Seats one</h3><h4>Since 1950</h4>"
@@ -257,7 +262,7 @@ async def test_new_scripts_excuse_a_renamed_class_but_not_selling_out(
     await control.render("/a", rendered("/a", document=f"<script src=/a.js></script>{html}"))
     origin.serve("/a", f"<script src=/b.js></script>{rest}{markup % after}")
     report = await control.admin("RunProbe")
-    assert (report.triggered, report.soft) == (1, soft)
+    assert (report.triggered, report.soft, report.unknown) == (not is_excused, 0, is_excused)
 
 
 async def test_variants_of_one_product_do_not_make_its_request_shared(start_control, shop):

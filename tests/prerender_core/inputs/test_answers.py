@@ -123,6 +123,11 @@ def flight(*rows):
     return "".join(f"<script>self.__next_f.push({json.dumps([1, row])})</script>" for row in rows)
 
 
+def test_the_id_of_a_next_build_is_code():
+    before, after = (document(flight(f'0:{{"b":"{build}"}}\n')) for build in ("one", "two"))
+    assert moved(before, after) == {"(code)"}
+
+
 def test_the_order_in_which_a_next_page_streams_does_not_count():
     def page(first, second, key):
         root = f'0:["$","main","{key}",{{"children":["$L{first}","$L{second}"]}}]\n'
