@@ -48,6 +48,8 @@ _READ_ORDINARY = """
 _ORDINARY_PAGE = _READ_ORDINARY.format(digest="digest", size="size")
 _ORDINARY_MARKDOWN = _READ_ORDINARY.format(digest="markdown_digest", size="markdown_size")
 _MOST_READINGS = 10_000
+# Python's connection keeps a weak reference to every blob that it has opened, until it goes itself.
+BLOBS_PER_CONNECTION = 20_000
 _FIND_BODY = "SELECT rowid FROM bodies WHERE digest = ?"
 READ_VOLATILITY = """
     SELECT b.has_offers, coalesce(m.changed_at, 0),
@@ -121,6 +123,7 @@ class SqlitePageReader:
         self._uri = f"{file.absolute().as_uri()}?mode=ro"
         self._cursor: sqlite3.Cursor | None = None
         self._has_snapshot = False
+        self._blobs_opened = 0
         self._bodies = BodyCache(body_bytes)
         self._readings: dict[tuple[str, str, bool], Reading] = {}
         self._data_version: object = None
@@ -167,6 +170,7 @@ class SqlitePageReader:
     def _read_body(self, cursor: sqlite3.Cursor, digest: str) -> bytes | None:
         self._readings.clear()  # or they would keep alive the bodies that the cache lets go
         for (rowid,) in cursor.execute(_FIND_BODY, (digest,)).fetchall():
+            self._blobs_opened += 1
             # A SELECT of the body itself would copy it twice.
             with cursor.connection.blobopen("bodies", "gzip", rowid, readonly=True) as blob:
                 body = blob.read()
@@ -188,7 +192,9 @@ class SqlitePageReader:
             self._data_version, self._readings = version, {}
 
     def _end_snapshot(self) -> None:
-        if self._cursor and self._has_snapshot:
+        if self._blobs_opened >= BLOBS_PER_CONNECTION:
+            self._disconnect()
+        elif self._cursor and self._has_snapshot:
             self._has_snapshot = False
             try:
                 self._cursor.execute("ROLLBACK")
@@ -199,3 +205,4 @@ class SqlitePageReader:
         if self._cursor:
             self._cursor.connection.close()
         self._cursor, self._has_snapshot, self._data_version = None, False, None
+        self._blobs_opened = 0

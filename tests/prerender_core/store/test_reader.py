@@ -1,10 +1,18 @@
 import asyncio
+import gc
 import gzip
+import weakref
 from contextlib import closing
 
 from prerender_core.store.body_cache import BodyCache
-from prerender_core.store.connection import connect
-from prerender_core.store.reader import READ_MARKDOWN, READ_PAGE, open_page_reader, reading_from
+from prerender_core.store.connection import connect, sqlite_file
+from prerender_core.store.reader import (
+    READ_MARKDOWN,
+    READ_PAGE,
+    SqlitePageReader,
+    open_page_reader,
+    reading_from,
+)
 from tests.kit.control import SITE
 from tests.kit.renderer import page
 
@@ -51,6 +59,22 @@ async def test_a_snapshot_lasts_for_one_turn_of_the_loop(control):
         db.run("UPDATE targets SET generation = 1")
     await asyncio.sleep(0)
     assert reader.read_now(*asked).generation == 1
+    await reader.close()
+
+
+async def test_reading_bodies_leaves_nothing_behind(control, monkeypatch):
+    def dead_references():
+        gc.collect()
+        return sum(type(each) is weakref.ref and each() is None for each in gc.get_objects())
+
+    monkeypatch.setattr("prerender_core.store.reader.BLOBS_PER_CONNECTION", 50)
+    await control.render("/a", page("first"))
+    reader, before = SqlitePageReader(sqlite_file(control.settings.current)), dead_references()
+    for device in ("desktop", "mobile") * 500:
+        reading = await reader.read(f"{SITE}/a", device, "default", timeout=1)
+        assert reading.page.gzip
+
+    assert dead_references() - before < 200
     await reader.close()
 
 
