@@ -118,7 +118,7 @@ class _Batch:
         crawls.mark_rendered(self._tx, self._details.flush())
         announcements.queue(self._tx, self._changed)
         targets.save(self._tx, self._edits)
-        if any(each.in_markup for each in self._baselines.patch_comparisons.values()):
+        if any(it.in_markup or it.in_words for it in self._baselines.patch_comparisons.values()):
             withdraw_patches(self._tx)
         for key in self._suspects.values():
             outages.suspect(self._tx, key)

@@ -60,8 +60,8 @@ def walk_document(page: HtmlElement, visit: Visitor) -> None:
     """Offer each of a document's values to a visitor, and write back those that it replaces."""
 
     def visit_unless_code(name: str, value: Any, place: int) -> Any:
-        is_text = type(value) is str and name not in (CODE, INLINE_CODE)
-        if is_text and (name == NEXT_BUILD_ID or _ASSET.fullmatch(value)):
+        may_be_code = type(value) is str and name not in (CODE, INLINE_CODE)
+        if may_be_code and (name == NEXT_BUILD_ID or _ASSET.fullmatch(value)):
             visit(CODE, _CACHE_BUSTER.sub("", value), 0)
             return value
         return visit(name, value, place)

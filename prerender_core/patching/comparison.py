@@ -11,7 +11,7 @@ LONGEST_EXCERPT = 120
 WORDS_AROUND = 5
 
 _TIME_OF_DAY = re.compile(rb"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?")
-_MARKDOWN_ADDRESS = re.compile(r"\]\([^)]*\)")
+_MARKDOWN_ADDRESS = re.compile(r"\]\([^()]*\)")
 _WORD = re.compile(r"\w+(?:[.,]\d+)*")
 # Ids that tie elements together, and long tokens in attributes that no crawler reads.
 _GENERATED = re.compile(
