@@ -175,7 +175,11 @@ async def test_its_pages_are_served_and_its_records_are_shown(reopened):
     assert control.key("/p/2") in {it.url for it in fetches}
 
     await control.admin("Rollback", url="/p/1")
-    assert "12,50" in (await reopened.crawl("/p/1")).html
+
+    async def is_rolled_back():  # on PostgreSQL, the news takes a moment to reach a proxy
+        return "12,50" in (await reopened.crawl("/p/1")).html
+
+    await eventually(is_rolled_back)
 
 
 @later_releases

@@ -254,7 +254,7 @@ class Schedule(RuleBasedStateMachine):
         before, row = self.stored(key), self.do(targets.find, key)
         was_served, version = self.served(key), self.version[key] + 1
         snapshots = dict.fromkeys(DEVICES, page(f"{version} patched").snapshot)
-        patch = Patch(digests, snapshots, Baseline(template=template), "test")
+        patch = Patch(digests, snapshots, Baseline(template=template), "test", template)
         if row and self.do(commit_patches, [(row, patch)]):
             assert template == f"template {self.mismatches}"
             assert all(it.page.generation == it.generation for it in before.values())
