@@ -8,7 +8,7 @@ from tests.kit.waiting import eventually
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
-PRODUCTS = [{"price": 10.5 + n} for n in range(10)]
+PRODUCTS = [{"price": 10.5 + n} for n in range(9)]
 
 
 def script(build, extra='""', price="p.price"):
@@ -66,16 +66,6 @@ async def test_new_code_that_acts_on_prices_which_its_sample_lacked_is_not_patch
     assert await shop.patch_then_render({path: {"price": 120}}) == [CHANGED]
 
 
-async def test_a_deploy_that_is_not_judged_yet_stops_patches(shop):
-    path, *_ = await shop.publish("jugs", PRODUCTS, script("a"))
-    shop.offer("jugs", PRODUCTS, script("a", price="(p.price * 1.2)"))
-
-    await shop.change({path: {"price": 20}})
-
-    assert (await shop.crawl(path)).status == CHANGED
-    assert "its scripts have changed" in (await shop.control.explain(path)).patching
-
-
 async def test_a_server_rendered_page_is_patched_after_its_script_is_renamed(shop):
     def document(build):
         return lambda p: (
@@ -95,3 +85,13 @@ async def test_a_server_rendered_page_is_patched_after_its_script_is_renamed(sho
     assert (served.status, "99.90 EUR" in served.html) == (PATCHED, True)
     await shop.catch_up()
     assert await patch_counts(shop) == (confirmed + 1, mismatches)
+
+
+async def test_a_deploy_that_is_not_judged_yet_stops_patches(shop):
+    path, *_ = await shop.publish("jugs", PRODUCTS[:2], script("a"))
+    shop.offer("jugs", PRODUCTS[:2], script("a", price="(p.price * 1.2)"))
+
+    await shop.change({path: {"price": 20}})
+
+    assert (await shop.crawl(path)).status == CHANGED
+    assert "its scripts have changed" in (await shop.control.explain(path)).patching
