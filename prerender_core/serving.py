@@ -7,6 +7,7 @@ listener and `prerender explain` gather the facts, call these functions and add 
     after_store           the store has answered
     before_serving        it has a page, which may have changed since it was last checked
     wait_for_check        that page is about to be checked
+    after_check           the check or render that the crawler waited for has ended
     after_origin          the origin has answered
     after_origin_failure  the origin has failed
     wait_for_render       the origin has answered with a shell
@@ -290,6 +291,13 @@ def wait_for_check(
         return serve.check_wait if is_canarys else None
     is_changing = is_within(_CHANGING_FOR, volatility.template_changed_at, now)
     return serve.check_wait if volatility.has_offers or is_changing else 0.0
+
+
+def after_check(reading: Reading, serve: ServeSettings, waited_since: float) -> CheckStatus:
+    """Say how current a page is after a wait. What was waited for may have begun long before."""
+    longest = _USUAL_CHECK_AFTER if serve.check_after is None else serve.check_after
+    is_recent = reading.last_seen >= waited_since - longest
+    return CheckStatus.CHECKED if is_recent else CheckStatus.TIMEOUT
 
 
 def remembered_age(

@@ -157,10 +157,14 @@ class PageExchange(CrawlerExchange):
         except StoreError:  # the page came from memory, and may outlast the store for a while
             self._check = CheckStatus.AWAY
             return reading
-        seconds = serving.wait_for_check(reading, volatility, self._serve, self._clock.now())
+        now = self._clock.now()
+        seconds = serving.wait_for_check(reading, volatility, self._serve, now)
         if seconds:
             self._check = await checks.wait_for(key, seconds)
-            return await self._read()
+            reading = await self._read()
+            if self._check is CheckStatus.CHECKED:
+                self._check = serving.after_check(reading, self._serve, now)
+            return reading
         if seconds is not None:
             self._check = checks.check_behind(key)
         return reading
@@ -186,8 +190,7 @@ class PageExchange(CrawlerExchange):
         decided, reading = self._decided, self._reading
         if decided.source is AnswerSource.PAGE and (page := reading.page):
             answer = answers.snapshot(page, self.request, now)
-            check = CheckStatus.CHECKED if waited else self._check or CheckStatus.UNKNOWN
-            self._remarks["check"] = check
+            check = self._remarks["check"] = self._check or CheckStatus.UNKNOWN
             self._log.page_served(reading, decided.reason, check, now)
         elif decided.source is AnswerSource.VERDICT and reading.verdict:
             answer = answers.verdict(reading.verdict, now)
@@ -214,13 +217,16 @@ class PageExchange(CrawlerExchange):
         ) is None:
             self._report(Visit.KIND_MISSED)
         else:
-            self._is_reported = True
+            self._is_reported, began = True, self._clock.now()
             wait = await self.await_render(seconds)
             if wait.reason:
                 self._remarks["wait"] = wait.reason
             try:
-                if wait.finished and self._decide(await self._read(), waited=True):
-                    return
+                if wait.finished:
+                    reading = await self._read()
+                    self._check = serving.after_check(reading, self._serve, began)
+                    if self._decide(reading, waited=True):
+                        return
             except Exception as error:
                 self._store_failed(error)
         await self._answer_miss(wait)

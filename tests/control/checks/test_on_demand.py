@@ -147,6 +147,25 @@ async def test_a_slow_check_lets_its_crawler_go_and_serves_the_next(
 
 
 @sqlite_only
+async def test_a_render_that_was_held_up_is_not_called_checked(
+    start_control, start_proxy, shop, clock
+):
+    control = await shop.open(start_control, render={"lease": "1h"})
+    renderer = await control.renderer()
+    await control.mark_changed("/p/1")
+    job, seen = await renderer.next_job(), shop.visit(control.key("/p/1"))
+    clock.advance("6m")
+    proxy = await start_proxy(control, serve={"miss_wait": "30s"})
+
+    crawl = asyncio.create_task(proxy.crawl("/p/1"))
+    await eventually(lambda: control.plane.dispatcher.waiters.keys)
+    await renderer.finish(job, seen)
+
+    assert (await crawl).cache_status == "fwd=miss; detail=rendered"
+    assert answers(proxy) == {"unchecked timeout": 1}
+
+
+@sqlite_only
 async def test_a_failing_input_leaves_the_page_served_and_is_not_asked_by_every_crawler(
     start_control, start_proxy, shop, clock, origin
 ):
