@@ -87,14 +87,16 @@ async def test_sighup_replaces_the_workers_without_dropping_a_request(shop, tmp_
 
         async def keep_asking():
             statuses = []
-            while not proxy.events("workers_restarted"):
+            while not (proxy.events("workers_restarted") or proxy.events("role_failed_to_start")):
                 statuses.append((await proxy.get("/", PERSON)).status)
                 await asyncio.sleep(0.005)
             return statuses
 
         proxy.process.send_signal(signal.SIGHUP)
-        answers = await asyncio.gather(*(keep_asking() for _ in range(4)))
+        async with asyncio.timeout(150):  # before pytest's own, so that the log is shown
+            answers = await asyncio.gather(*(keep_asking() for _ in range(4)))
 
+        assert not proxy.events("role_failed_to_start")
         assert {status for statuses in answers for status in statuses} == {200}
         assert (len(old_workers), len(proxy.descendants())) == (2, 2)
         assert not any(map(is_running, old_workers))
