@@ -27,6 +27,11 @@ def deploys_since(baseline: Baseline, template: Template) -> Sequence[int]:
     )
 
 
+def sampled_moves(template: Template) -> frozenset[tuple[int, int, int]]:
+    """Return what moved alike on every sampled page, as each field and its two checksums."""
+    return frozenset((each.field, each.before, each.after) for each in template.deploy_moves[:])
+
+
 def template_under(code: int | None, template: Template) -> str:
     """Name the template whose experiments speak for a template's pages under the site's `code`.
 

@@ -4,7 +4,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from control.model.coverage import GapCause
-from control.model.deploys import DeployOutcome
+from control.model.deploys import DeployOutcome, sampled_moves
 from prerender_core.egress import matches
 from prerender_core.settings.probe import ProbeSettings
 from protos.baseline_pb2 import Baseline, Template
@@ -32,8 +32,7 @@ class TemplateFindings:
         self._hidden = frozenset(template.hidden)
         self._tried_traits = frozenset(template.tried_traits)
         is_harmless = template.deploy_outcome == DeployOutcome.HARMLESS
-        moves = template.deploy_moves[:] if is_harmless else ()
-        self.deploy_moves = frozenset((each.field, each.before, each.after) for each in moves)
+        self.deploy_moves = sampled_moves(template) if is_harmless else frozenset()
 
     def speak_for(self, baseline: Baseline) -> bool:
         """Return whether experiments have been made on pages with all of this page's traits."""

@@ -12,7 +12,7 @@ from control.db.baselines import Subject
 from control.db.store import Store
 from control.db.transaction import Transaction
 from control.invalidation import actions
-from control.model.deploys import DeployOutcome, deploys_since
+from control.model.deploys import DeployOutcome, deploys_since, sampled_moves
 from control.model.target import Target
 from control.model.transitions import file_first
 from control.probe.checker import Checker
@@ -111,7 +111,7 @@ def _note_successor(template: Template, old: Baseline, new: Baseline) -> None:
         for move in field_moves(was.answer, made.answer)
     }
     if template.successors:
-        moves &= {(each.field, each.before, each.after) for each in template.deploy_moves}
+        moves &= sampled_moves(template)
     del template.deploy_moves[:]
     for field, before, after in sorted(moves)[:MOVES_KEPT]:
         template.deploy_moves.add(field=field, before=before, after=after)
