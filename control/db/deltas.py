@@ -73,7 +73,7 @@ def unpacked(tx: Transaction, target_id: int, device: str) -> dict[str, bytes]:
         device=device,
     )
     return {
-        digest: zstd.decompress(delta, _as_prefix(_body(tx, base)))
+        digest: zstd.decompress(delta, _as_prefix(whole_body(tx, base)))
         for digest, base, delta in ((row[:3], row[3:]) if row else ())
         if digest
     }
@@ -84,7 +84,7 @@ def _packed(tx: Transaction, page: PackedPage) -> PackedPage:
         return page
     try:
         html, markdown = (
-            zstd.compress(_body(tx, old), zstd_dict=_as_prefix(_body(tx, new)))
+            zstd.compress(whole_body(tx, old), zstd_dict=_as_prefix(whole_body(tx, new)))
             for old, new in ((page.digest, page.base), (page.markdown_digest, page.markdown_base))
         )
     except (OSError, EOFError, zlib.error):  # a damaged body must not hold up the others
@@ -93,7 +93,8 @@ def _packed(tx: Transaction, page: PackedPage) -> PackedPage:
     return page._replace(delta=html, markdown_delta=markdown) if 2 * len(html) < whole else page
 
 
-def _body(tx: Transaction, digest: str) -> bytes:
+def whole_body(tx: Transaction, digest: str) -> bytes:
+    """Return the HTML or Markdown with this digest, or nothing if it is not stored whole."""
     stored = tx.db.value("SELECT gzip FROM bodies WHERE digest = :digest", digest=digest)
     return gzip.decompress(stored or b"")
 

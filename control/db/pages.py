@@ -66,13 +66,7 @@ def html(tx: Transaction, target_id: int, device: str, table: str = CURRENT) -> 
     if table == PREVIOUS and (bodies := deltas.unpacked(tx, target_id, device)):
         return next(iter(bodies.values()))
     query = f"SELECT digest FROM {table} WHERE target_id = :id AND device = :device"
-    return body(tx, tx.db.value(query, id=target_id, device=device) or "")
-
-
-def body(tx: Transaction, digest: str) -> bytes:
-    """Return the HTML or Markdown with this digest, or nothing if it is not stored whole."""
-    stored = tx.db.value("SELECT gzip FROM bodies WHERE digest = :digest", digest=digest)
-    return gzip.decompress(stored or b"")
+    return deltas.whole_body(tx, tx.db.value(query, id=target_id, device=device) or "")
 
 
 def reading(tx: Transaction, location: Location, device: str) -> Reading:

@@ -4,7 +4,7 @@ import gzip
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from control.db import pages, patches, telemetry
+from control.db import deltas, patches, telemetry
 from control.db.patches import Mismatch
 from control.db.transaction import Transaction
 from control.model.page import Pages
@@ -39,7 +39,7 @@ def compare_with_patches(
         if page and page.patched_by and page.generation == row.generation and rendered.gzip:
             found = found or PatchComparison(page.patched_by)
             if not found.in_words and page.digest != rendered.digest:
-                html, markdown = (pages.body(tx, digest) for digest in page.digests)
+                html, markdown = (deltas.whole_body(tx, digest) for digest in page.digests)
                 found = found._replace(
                     in_markup=found.in_markup or difference(html, gzip.decompress(rendered.gzip)),
                     in_words=difference_in_words(markdown, gzip.decompress(rendered.markdown.gzip)),
