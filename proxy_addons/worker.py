@@ -95,5 +95,10 @@ class ProxyWorker:
 
 
 def _own_port(inherited: socket.socket | None, address: Address, flag: str) -> socket.socket:
+    if inherited is None:
+        return listen_on(address, flag)
+    # `dup` sets the port to this object's mode in every process that has it, and a worker that
+    # is already serving would then block in `accept`.
+    inherited.setblocking(False)
     # A copy, so that closing ours leaves the port, and its queue, to the other workers.
-    return inherited.dup() if inherited else listen_on(address, flag)
+    return inherited.dup()

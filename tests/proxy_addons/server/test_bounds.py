@@ -1,6 +1,7 @@
 """Limits, bad requests, a failing origin and draining, at the socket."""
 
 import asyncio
+import os
 import socket
 
 import pytest
@@ -223,6 +224,20 @@ async def test_a_draining_worker_finishes_its_requests_and_leaves_the_port_to_th
 
         await alone(script, listener=port)
         assert (await queued.reply()).text == "ok"
+
+
+async def test_a_starting_worker_never_makes_the_others_block_on_their_port(start, tmp_path):
+    # The addon stops the start at a point where the worker has the port and does not yet serve.
+    broken = tmp_path / "broken.py"
+    broken.write_text("def request(:")
+    with socket.create_server(("127.0.0.1", 0)) as port:
+        await start(listener=port)
+        with (
+            socket.socket(fileno=os.dup(port.fileno())) as inherited,
+            pytest.raises(OperatorError, match="SyntaxError"),
+        ):
+            await start(listener=inherited, proxy={"addons": [str(broken)]})
+        assert not os.get_blocking(port.fileno())
 
 
 async def test_a_drain_ends_at_its_deadline(start, lines):
